@@ -1,0 +1,81 @@
+"""The one way to the vectors, whichever transport reaches the shards."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import torch
+
+from ps.messages import Layout, Metrics, NotLoaded, Progress, Push, Reply, Snapshot, Stamp, Vectors
+
+
+class Transport(Protocol):
+    count: int
+
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Reply]:
+        """Call a `Shard` method once on every shard, each with its own arguments."""
+
+
+class Client:
+    """Every method may raise `Unavailable`. After that, `pull` before the next `push`.
+
+    A failed push may have reached some shards, so it must never be sent again.
+    """
+
+    def __init__(self, transport: Transport, layout: Layout) -> None:
+        self._transport = transport
+        self._layout = layout
+        self._known: list[Stamp] = []
+
+    def load(self, snapshot: Snapshot) -> None:
+        """Replace all that the shards hold. Vectors that the snapshot lacks start afresh."""
+        vectors = {
+            name: snapshot.vectors.get(name, torch.zeros(size))
+            for name, size in self._layout.stored_sizes().items()
+        }
+        for name, follower in self._layout.followers.items():
+            vectors[name] = snapshot.vectors.get(name, vectors[follower.source])
+        stamp = Stamp(uuid.uuid4().hex, snapshot.progress)
+        self._call("load", [(self._layout, piece, stamp) for piece in self._cut(vectors)])
+
+    def pull(self, into: Vectors) -> Progress:
+        return self._receive(self._call("pull"), into)
+
+    def push(self, push: Push, into: Vectors) -> Progress:
+        """Send gradients and receive the new vectors, in one call per shard."""
+        pieces = zip(self._cut(push.gradients), self._known, strict=True)
+        arguments = [
+            (replace(push, gradients=piece, metrics={} if index else push.metrics), known)
+            for index, (piece, known) in enumerate(pieces)
+        ]
+        return self._receive(self._call("push", arguments), into)
+
+    def snapshot(self) -> Snapshot:
+        replies = self._call("snapshot")
+        vectors = {name: torch.cat([reply.vectors[name] for reply in replies]) for name in replies[0].vectors}
+        return Snapshot(vectors, replies[0].stamp.progress)
+
+    def report(self) -> tuple[Progress, Metrics]:
+        """The progress, and the metrics pushed since the last report."""
+        first = self._call("report")[0]
+        return first.stamp.progress, first.metrics
+
+    def _call(self, method: str, arguments: Sequence[tuple[Any, ...]] | None = None) -> list[Reply]:
+        replies = self._transport.call(method, arguments or [()] * self._transport.count)
+        if len({reply.stamp.generation for reply in replies}) > 1:
+            raise NotLoaded("the shards come from different loads")
+        return replies
+
+    def _cut(self, vectors: Vectors) -> list[Vectors]:
+        count = self._transport.count
+        pieces = {name: vector.cpu().tensor_split(count) for name, vector in vectors.items()}
+        # Copies, because RPC sends a large view's whole storage.
+        return [{name: pieces[name][index].clone() for name in vectors} for index in range(count)]
+
+    def _receive(self, replies: list[Reply], into: Vectors) -> Progress:
+        for index, reply in enumerate(replies):
+            for name, piece in reply.vectors.items():
+                into[name].tensor_split(len(replies))[index].copy_(piece)
+        self._known = [reply.stamp for reply in replies]
+        return self._known[0].progress

@@ -1,0 +1,89 @@
+"""What clients and shards say to each other."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ps.rules import Rule
+
+Vectors = dict[str, Tensor]
+Metrics = dict[str, tuple[float, float]]
+"""A sum and a count by name, so that means from many clients merge exactly."""
+
+
+class Unavailable(Exception):
+    """The call was not answered by a whole, consistent set of shards."""
+
+
+class NotLoaded(Unavailable):
+    """The shards answer, but one is empty or was loaded anew."""
+
+
+@dataclass(frozen=True)
+class Follower:
+    """A vector that becomes a copy of `source` every `period` steps."""
+
+    source: str
+    period: int
+
+    def is_due(self, before: int, after: int) -> bool:
+        return before // self.period != after // self.period
+
+
+@dataclass(frozen=True)
+class Layout:
+    sizes: dict[str, int]
+    """The vectors that take gradients."""
+    rules: dict[str, Rule]
+    followers: dict[str, Follower] = field(default_factory=dict)
+
+    def slots(self, name: str) -> list[str]:
+        return [f"{name}/{slot}" for slot in self.rules[name].slots]
+
+    def stored_sizes(self) -> dict[str, int]:
+        """Every vector that a snapshot holds."""
+        slots = {slot: size for name, size in self.sizes.items() for slot in self.slots(name)}
+        return self.sizes | slots | {name: self.sizes[f.source] for name, f in self.followers.items()}
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int = 0
+    updates: int = 0
+    skipped: int = 0
+    """Gradients that were dropped for not being finite."""
+    seconds: float = 0.0
+    """Training time. The clock stands from a load until the first push after it."""
+
+
+@dataclass(frozen=True)
+class Push:
+    gradients: Vectors
+    """Empty to count a skipped update."""
+    lr: float
+    steps: int
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Where a shard stood when it replied."""
+
+    generation: str
+    """Names the load that the shard's contents descend from. Shards belong together when it is equal."""
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Reply:
+    stamp: Stamp
+    vectors: Vectors = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that the servers hold, unsharded."""
+
+    vectors: Vectors
+    progress: Progress

@@ -1,0 +1,122 @@
+"""Shards behind torch.distributed.rpc. Every use of its private API is in this module.
+
+A shared RPC group cannot take back a process that was killed. So each process forms a group of one,
+and clients dial servers by address.
+"""
+
+import itertools
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import rpc
+
+from ps.messages import NotLoaded, Reply, Unavailable
+from ps.shard import Shard
+
+_OWN_NAME = "self"
+_WAIT_SLICE = 0.25
+_peer_ids = itertools.count(1)
+_server: "Server | None" = None
+
+
+def _group_of_one(url: str, **_: Any) -> Iterator[tuple[dist.Store, int, int]]:
+    yield dist.HashStore(), 0, -1
+
+
+def _agent() -> Any:
+    """This process's RPC agent, started on first use. It listens on one ephemeral loopback port."""
+    if not rpc.api._is_current_rpc_agent_set():
+        os.environ["TP_SOCKET_IFNAME"] = "lo"
+        # Handler threads inherit this. Denormal optimiser state makes an update 20 times slower.
+        torch.set_flush_denormal(True)
+        dist.register_rendezvous_handler("alone", _group_of_one)
+        # The default shared-memory transport spins while idle.
+        options = rpc.TensorPipeRpcBackendOptions(
+            init_method="alone://", num_worker_threads=2, _transports=["uv"], _channels=["basic"]
+        )
+        with warnings.catch_warnings(action="ignore"):
+            rpc.init_rpc(_OWN_NAME, rank=0, world_size=None, rpc_backend_options=options)
+    return rpc.api._get_current_rpc_agent()
+
+
+class Server:
+    """Serves one shard from background threads. A process has at most one."""
+
+    def __init__(self, identity: str) -> None:
+        global _server
+        _server = self
+        self.identity = identity
+        self.shard = Shard()
+        self.lock = threading.Lock()
+        self.address: str = _agent().store.get(f"addrs/{_OWN_NAME}").decode()
+
+
+def _handle(identity: str, method: str, arguments: tuple[Any, ...]) -> Reply | Unavailable:
+    """Expected errors are returned, since RPC would log a traceback for each one raised."""
+    if _server is None or _server.identity != identity:
+        return Unavailable(f"another process has taken the port of {identity}")
+    with _server.lock:
+        try:
+            return getattr(_server.shard, method)(*arguments)
+        except NotLoaded as error:
+            return error
+
+
+class RpcTransport:
+    """Calls have no time limit, since a slow server looks like a frozen one from here.
+
+    `address_of` maps a server's identity to its address, or None while it is down.
+    `waiting` is called regularly during a long call, and may raise to abandon it.
+    """
+
+    def __init__(
+        self, identities: Sequence[str], address_of: Callable[[str], str | None], waiting: Callable[[], None]
+    ) -> None:
+        self.count = len(identities)
+        self._identities = identities
+        self._address_of = address_of
+        self._waiting = waiting
+        self._peers: dict[str, Any] = {}
+        _agent()
+
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Reply]:
+        peers = [self._peers.get(identity) or self._dial(identity) for identity in self._identities]
+        futures = [
+            rpc.rpc_async(peer, _handle, (identity, method, own), timeout=0)
+            for peer, identity, own in zip(peers, self._identities, arguments, strict=True)
+        ]
+        results = [self._result(*pair) for pair in zip(self._identities, futures, strict=True)]
+        for result in results:
+            if isinstance(result, Unavailable):
+                raise result
+        return results
+
+    def _dial(self, identity: str) -> Any:
+        address = self._address_of(identity)
+        if address is None:
+            raise Unavailable(f"{identity} is down")
+        # A broken pipe never reopens, so each attempt needs a new name and id.
+        number = next(_peer_ids)
+        peer = self._peers[identity] = rpc.WorkerInfo(f"peer{number}", number)
+        _agent().store.set(f"addrs/{peer.name}", address)
+        _agent()._update_group_membership(peer, [], {}, True)
+        return peer
+
+    def _result(self, identity: str, future: Any) -> Any:
+        # Future.wait would hold off signal handlers and heartbeats.
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(_WAIT_SLICE):
+            self._waiting()
+        try:
+            result = future.wait()
+        except RuntimeError as error:
+            result = Unavailable(f"{identity}: {error}")
+        if type(result) is Unavailable:
+            del self._peers[identity]
+        return result

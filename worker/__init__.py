@@ -1,0 +1,1 @@
+"""Reinforcement learning: settings, the run folder, environments, networks, algorithms and roles."""

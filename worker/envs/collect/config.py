@@ -1,0 +1,89 @@
+"""Collect's config files: XML-like tags, with or without quotes and a root element."""
+
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Any
+
+from worker import parsers
+from worker.errors import InputError, suggestion
+from worker.files import read_user_text
+
+DEFAULT_PATH = "config/collect_deterministic.xml"
+_SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))
+
+_PROBABILITY = parsers.number(0, 1)
+_REWARD = parsers.number(-1e6, 1e6)
+_TAGS: dict[str, dict[str, parsers.Parser]] = {
+    "maze": {"size": parsers.count(4, 64), "time": parsers.count(1, 10_000), "holes": parsers.count(0, 4096)},
+    "object": {"num_goal": parsers.count(1, 4096)},
+    "reward": {"default": _REWARD, "lazy": _REWARD, "goal": _REWARD, "success": _REWARD},
+    "random": {"p_stop": _PROBABILITY, "p_slip": _PROBABILITY, "p_goal": _PROBABILITY},
+    "meta": {"remaining_time": parsers.boolean},
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    size: int = 10
+    time: int = 20
+    holes: int = 5
+    num_goal: int = 8
+    default: float = -0.2
+    lazy: float = -0.5
+    goal: float = 2.0
+    p_stop: float = 0.0
+    p_slip: float = 0.0
+    p_goal: float = 0.0
+    remaining_time: bool = False
+
+    @property
+    def is_deterministic(self) -> bool:
+        return not (self.p_stop or self.p_slip or self.p_goal)
+
+
+def read_config(path: str | Path) -> Config:
+    """The two shipped paths work from any folder, unless it has a file of its own there."""
+    file = Path(path).expanduser()
+    if file in _SHIPPED and not file.exists():
+        file = Path(__file__).parent / file
+    text = read_user_text(file)
+    try:
+        return _ConfigParser().parse(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+class _ConfigParser(HTMLParser):
+    """HTML's grammar is the one that allows unquoted values and any letter case."""
+
+    def parse(self, text: str) -> Config:
+        self.values: dict[str, Any] = {}
+        self.feed(text)
+        if self.rawdata.strip():
+            raise self.error_here(f"{self.rawdata.strip()[:40]!r} is not closed")
+        if not self.values:
+            raise InputError("it holds no settings, such as <maze size=10 time=20 holes=5 />")
+        self.values.pop("success", None)  # Some files carry it, but it has no effect.
+        return Config(**self.values)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if attrs and tag not in _TAGS:
+            raise self.error_here(f"unknown tag <{tag}>.{suggestion(tag, _TAGS)}")
+        for name, value in attrs:
+            if name not in _TAGS[tag]:
+                raise self.error_here(f"<{tag}> has no attribute {name!r}, only {', '.join(_TAGS[tag])}")
+            if name in self.values:
+                raise self.error_here(f"{name} is set twice")
+            try:
+                # In `holes=5/>` the slash counts as part of the value.
+                self.values[name] = _TAGS[tag][name]((value or "").removesuffix("/"))
+            except InputError as error:
+                raise self.error_here(f"{name}: {error}") from None
+
+    def handle_data(self, data: str) -> None:
+        if data.strip():
+            raise self.error_here(f"{data.strip()[:40]!r} stands outside any tag")
+
+    def error_here(self, message: str) -> InputError:
+        return InputError(f"line {self.getpos()[0]}: {message}")
