@@ -31,8 +31,7 @@ class Client:
     def load(self, snapshot: Snapshot) -> None:
         """Replace all that the shards hold. Vectors that the snapshot lacks start afresh."""
         vectors = {
-            name: snapshot.vectors.get(name, torch.zeros(size))
-            for name, size in self._layout.stored_sizes().items()
+            name: snapshot.vectors.get(name, torch.zeros(size)) for name, size in self._layout.stored_sizes().items()
         }
         for name, follower in self._layout.followers.items():
             vectors[name] = snapshot.vectors.get(name, vectors[follower.source])

@@ -11,6 +11,12 @@ Metrics = dict[str, tuple[float, float]]
 """A sum and a count by name, so that means from many clients merge exactly."""
 
 
+def merge_metrics(into: Metrics, more: Metrics) -> None:
+    for name, (total, count) in more.items():
+        old_total, old_count = into.get(name, (0.0, 0.0))
+        into[name] = (old_total + total, old_count + count)
+
+
 class Unavailable(Exception):
     """The call was not answered by a whole, consistent set of shards."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from ps.messages import Layout, Metrics, NotLoaded, Progress, Push, Reply, Stamp, Vectors
+from ps.messages import Layout, Metrics, NotLoaded, Progress, Push, Reply, Stamp, Vectors, merge_metrics
 
 
 @dataclass
@@ -31,9 +31,7 @@ class Ledger:
             self.progress = replace(new, skipped=old.skipped + 1)
             return
         self.progress = replace(new, step=old.step + push.steps, updates=old.updates + 1)
-        for name, (total, count) in {**push.metrics, "staleness": (old.updates - known.updates, 1)}.items():
-            old_total, old_count = self.metrics.get(name, (0.0, 0.0))
-            self.metrics[name] = (old_total + total, old_count + count)
+        merge_metrics(self.metrics, push.metrics | {"staleness": (old.updates - known.updates, 1)})
 
 
 class Shard:
@@ -68,9 +66,7 @@ class Shard:
             for name in self._followers_due(before, ledger.progress.step):
                 self.vectors[name].copy_(self.vectors[self.layout.followers[name].source])
             stamp = ledger.stamp()
-        return self._reply(
-            stamp, [*self.layout.sizes, *self._followers_due(known.progress.step, stamp.progress.step)]
-        )
+        return self._reply(stamp, [*self.layout.sizes, *self._followers_due(known.progress.step, stamp.progress.step)])
 
     def pull(self) -> Reply:
         with self.ledger() as ledger:

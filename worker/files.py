@@ -7,6 +7,7 @@ from worker.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 _MOST_USER_CHARACTERS = 1_000_000
+_BYTES_PER_LINE = 250
 
 
 def read_user_text(path: Path) -> str:
@@ -20,6 +21,16 @@ def read_user_text(path: Path) -> str:
     if len(text) > _MOST_USER_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {_MOST_USER_CHARACTERS:,} characters")
     return text
+
+
+def last_lines(path: Path, count: int) -> str:
+    """The end of a log, however large it is. Nothing, if there is no log yet."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - count * _BYTES_PER_LINE))
+            return "\n".join(file.read().decode(errors="replace").splitlines()[-count:])
+    except FileNotFoundError:
+        return ""
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:

@@ -46,7 +46,7 @@ def generate(config: Config, count: int, rng: np.random.Generator) -> Mazes:
 
 def choose(allowed: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """For each row, a uniformly chosen allowed column, and whether there was one."""
-    return ((1 + rng.random(allowed.shape)) * allowed).argmax(1), allowed.any(1)
+    return ((1 + rng.random(allowed.shape)) * allowed).argmax(1), np.asarray(allowed.any(1))
 
 
 def _walls(config: Config, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,147 @@
+"""The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Exit, Option
+
+from launch.options import DEFAULT_COMMAND, ExactCommand, GroupWithDefault, with_setting_flags
+from launch.views.terminal import err
+from worker.errors import InputError, RunFailure
+from worker.presets import read_preset
+from worker.run_folder import RunFolder
+from worker.settings import Settings, merge, parse_value, parse_values
+
+app = typer.Typer(
+    cls=GroupWithDefault,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+RunArgument = Annotated[str | None, Argument(metavar="[RUN]", help=f"A run folder. Default: {Settings.log}.")]
+Source = Annotated[str | None, Argument(metavar="[RUN|CHECKPOINT]", help="Of a run, the best checkpoint is taken.")]
+Log = Annotated[str | None, Option("--log", "-l", metavar="FOLDER", help="Another way to give RUN.")]
+Preset = Annotated[str | None, Option(metavar="NAME|FILE", help="Flag values to start from. Typed flags win.")]
+DryRun = Annotated[bool, Option("--dry-run", "-d", help="Print the commands and change nothing.")]
+Wait = Annotated[bool, Option("--wait", help="Stay in the foreground until the run ends. Ctrl-C saves and stops.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Branch = Annotated[str | None, Option(metavar="N,N", help="Plan with this tree instead.")]
+Config = Annotated[str | None, Option(metavar="FILE", help="Play this Collect config instead.")]
+Seed = Annotated[str | None, Option(metavar="N", help="Picks the episodes. The run's own seed gives the tester's.")]
+
+
+@app.command(DEFAULT_COMMAND, cls=ExactCommand)
+@with_setting_flags(show_defaults=True)
+def train(
+    preset: Preset = None,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an ended run in the folder.")] = False,
+    **flags: Any,
+) -> None:
+    """Start a run. The word train may be left out.
+
+    Other commands, each with its own --help: status, logs, stop, resume, eval, presets.
+    """
+    from launch.commands import start
+
+    raise Exit(start.launch(_given(preset, flags), dry_run, overwrite, wait))
+
+
+@app.command(cls=ExactCommand)
+@with_setting_flags(show_defaults=False)
+def resume(run: RunArgument = None, dry_run: DryRun = False, wait: Wait = False, **flags: Any) -> None:
+    """Continue a run from its last checkpoint, or bring back its monitor. Flags not typed keep their values."""
+    from launch.commands import start
+
+    folder = _folder(run, flags.pop("log"))
+    raise Exit(start.resume(folder, _typed(**flags), dry_run, wait))
+
+
+@app.command(cls=ExactCommand)
+def status(run: RunArgument = None, log: Log = None, as_json: Json = False) -> None:
+    """Report on a run, live or not."""
+    from launch.commands import control
+
+    control.status(_folder(run, log), as_json)
+
+
+@app.command(cls=ExactCommand)
+def stop(
+    run: RunArgument = None, log: Log = None, launch_id: Annotated[str | None, Option(hidden=True)] = None
+) -> None:
+    """Save a checkpoint and end every process of a run."""
+    from launch.commands import control
+
+    control.stop(_folder(run, log), launch_id)
+
+
+@app.command(cls=ExactCommand)
+def logs(
+    run: RunArgument = None,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="A process, such as w-0. Default: all.")] = None,
+    log: Log = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+) -> None:
+    """Print the end of a run's logs."""
+    from launch.commands import control
+
+    if run and not name and control.is_process_name(run):
+        run, name = None, run
+    control.logs(_folder(run, log), name, follow)
+
+
+@app.command("eval", cls=ExactCommand)
+def evaluate(
+    source: Source = None,
+    log: Log = None,
+    episodes: Annotated[str | None, Option(metavar="N", help="Default: the run's --eval-num.")] = None,
+    seed: Seed = None,
+    branch: Branch = None,
+    config: Config = None,
+    baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Score a trained policy, by default on episodes that played no part in choosing it."""
+    typed = _typed(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
+    from launch.commands import evaluate
+
+    policy, step = evaluate.open_policy(_path(source, log), typed.get("branch"), typed.get("config"))
+    evaluate.run(policy, step, count, typed.get("seed"), baselines, as_json)
+
+
+@app.command(cls=ExactCommand)
+def presets() -> None:
+    """List the shipped presets."""
+    from launch.commands import control
+
+    control.presets()
+
+
+def _typed(**flags: Any) -> dict[str, Any]:
+    return parse_values({name: value for name, value in flags.items() if value is not None})
+
+
+def _given(preset: str | None, flags: dict[str, Any]) -> dict[str, Any]:
+    return merge(read_preset(preset) if preset is not None else {}, _typed(**flags))
+
+
+def _path(argument: str | None, log: str | None) -> str:
+    if argument and log:
+        raise InputError(f"name the run once: either {argument} or -l {log}")
+    return argument or log or Settings.log
+
+
+def _folder(argument: str | None, log: str | None) -> RunFolder:
+    return RunFolder(_path(argument, log))
+
+
+def main() -> None:
+    try:
+        app(prog_name="launch")
+    except (InputError, RunFailure) as error:
+        err.print(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""What each command does. `launch.cli` declares their arguments."""

@@ -1,0 +1,75 @@
+"""From what a user gave to checked settings: defaults < preset < typed flags."""
+
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from launch.checks import check_settings
+from launch.views.terminal import err
+from worker.defaults import suited_defaults
+from worker.envs import atari
+from worker.envs.batch import task_of
+from worker.envs.collect.config import read_config
+from worker.envs.make import env_arguments, is_collect
+from worker.envs.task import Task
+from worker.errors import InputError
+from worker.flags import long_flag
+from worker.settings import FLAGS, Settings, merge, show_value
+
+
+def new_settings(given: dict[str, Any]) -> Settings:
+    settings = _with_environment_recorded(Settings(**given, directory=str(Path.cwd())), given)
+    task = open_environment(settings)
+    defaults = suited_defaults(settings, task, given)
+    settings = replace(settings, **{name: value for name, value in defaults.items() if name not in given})
+    check_settings(settings, task)
+    return settings
+
+
+def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
+    for name, value in given.items():
+        if FLAGS[name].fixed and value != getattr(old, name):
+            raise InputError(
+                f"{long_flag(name)} cannot change on a resume: the run was trained with "
+                f"{show_value(getattr(old, name)) or 'none'}. Start a new run for {show_value(value)}."
+            )
+    settings = Settings(**merge(vars(old), given))
+    if "config" in given:
+        settings = _with_environment_recorded(settings, given)
+    task = open_environment(settings)
+    changed = [long_flag(name) for name in ("config", "env_arg", "wrapper") if name in given]
+    if changed and task != open_environment(replace(old, remotes=settings.remotes)):
+        raise InputError(f"{' and '.join(changed)} would change the observations or actions, and so the network")
+    check_settings(settings, task)
+    return settings
+
+
+def with_available_mode(settings: Settings, given: dict[str, Any]) -> Settings:
+    if settings.mode != "tmux" or shutil.which("tmux"):
+        return settings
+    if "mode" in given:
+        raise InputError("--mode: tmux is not installed. Install it, or use -m nohup.")
+    err.print("tmux is not installed, so this run uses nohup.", style="yellow")
+    return replace(settings, mode="nohup")
+
+
+def open_environment(settings: Settings) -> Task:
+    try:
+        return task_of(settings)
+    except InputError:
+        raise
+    except Exception as error:  # An environment is other people's code, and may raise anything.
+        raise InputError(f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}") from None
+
+
+def _with_environment_recorded(settings: Settings, given: dict[str, Any]) -> Settings:
+    """Settings that no longer depend on a config file, or on the preprocessing defaults of this version."""
+    if is_collect(settings):
+        return replace(settings, collect=asdict(read_config(settings.config)))
+    if "config" in given:
+        raise InputError(f"--config is for Collect. Pass settings to {settings.env_id} with --env-arg.")
+    if atari.is_atari(settings.env_id):
+        arguments = atari.PREPROCESSING | env_arguments(settings)
+        return replace(settings, env_arg=tuple(f"{key}={value!r}" for key, value in arguments.items()))
+    return settings

@@ -1,0 +1,78 @@
+"""The entry point of each process of a run: python -m launch.process NAME RUN."""
+
+import contextlib
+import faulthandler
+import importlib
+import logging
+import os
+import signal
+import sys
+import traceback
+
+from launch.processes.signalling import STACK_DUMP_SIGNAL, kill_helpers
+from worker.errors import InputError, RunFailure
+from worker.heartbeat import Heartbeat
+from worker.run_folder import Ending, RunFolder
+
+log = logging.getLogger(__name__)
+
+_ROLES = {
+    "monitor": "launch.processes.monitor",
+    "chief": "worker.roles.chief",
+    "ps": "worker.roles.server",
+    "w": "worker.roles.worker",
+    "test": "worker.roles.tester",
+    "tb": "launch.processes.board",
+}
+_LONGEST_ERROR = 4000
+
+
+def run(name: str, folder: RunFolder) -> int:
+    if not folder.lock(name).acquire():
+        log.error("Another %s is already running.", name)
+        return 1
+    if folder.is_over():
+        return 0
+    heartbeat = Heartbeat(folder, name)
+    heartbeat.publish()
+    log.info("%s started as process %d.", name, os.getpid())
+    try:
+        with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
+            os.chdir(folder.read_run().settings.directory)
+        importlib.import_module(_ROLES[name.partition("-")[0]]).run(folder, name, heartbeat)
+    except RunFailure as failure:
+        log.error("%s", failure)
+        folder.end(Ending("failed", f"{name}: {failure}"))
+        return 1
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and not error.code:
+            return 0
+        text = str(error) if isinstance(error, InputError) else traceback.format_exc().strip()
+        log.error("%s", text)
+        heartbeat.publish(error=text[-_LONGEST_ERROR:])
+        return 1
+    return 0
+
+
+def main() -> None:
+    faulthandler.enable()
+    faulthandler.register(STACK_DUMP_SIGNAL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+    name, path = sys.argv[1:]
+    status = 1
+    try:
+        status = run(name, RunFolder(path))
+    except Exception:
+        log.exception("%s could not start or report.", name)
+    finally:
+        if name != "monitor":  # Its children are the run, which goes on without it.
+            kill_helpers(os.getpid())
+        # RPC's shutdown can hang once a peer is gone, and there is nothing left to flush.
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Planning, starting, supervising and stopping the processes of a run."""

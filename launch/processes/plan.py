@@ -1,0 +1,55 @@
+"""A run's processes as plain data. A dry run prints the very plan that a real run starts."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from worker.run_folder import RunFolder
+from worker.settings import Settings
+
+PYTHON = (sys.executable, "-P")
+"""-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
+
+# Processes are the parallelism. A thread pool in each would fight over the same cores.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@dataclass(frozen=True)
+class ProcessSpec:
+    name: str
+    argv: tuple[str, ...]
+    environment: dict[str, str]
+    """On top of the caller's."""
+    log: Path
+
+    def command_line(self) -> str:
+        assignments = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return f"{' '.join([*assignments, shlex.join(self.argv)])} >>{shlex.quote(str(self.log))} 2>&1"
+
+
+def process_names(settings: Settings) -> list[str]:
+    servers = [f"ps-{index}" for index in range(settings.num_ps)]
+    workers = [f"w-{index}" for index in range(settings.num_workers)]
+    return ["monitor", "chief", *servers, *workers, "test", *(["tb"] if settings.tensorboard else [])]
+
+
+def plan(settings: Settings, folder: RunFolder) -> list[ProcessSpec]:
+    """The monitor comes first. It starts the others."""
+    prefix = ("nohup",) if settings.mode == "nohup" else ()
+    return [
+        ProcessSpec(
+            name,
+            (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
+            {"CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu), **_ONE_THREAD},
+            folder.log(settings.session, name),
+        )
+        for name in process_names(settings)
+    ]
+
+
+def _gpu_of(name: str, gpus: tuple[int, ...]) -> str:
+    if gpus and name.startswith("w-"):
+        return str(gpus[int(name.removeprefix("w-")) % len(gpus)])
+    # Where workers do not divide evenly, the last GPU has the fewest.
+    return str(gpus[-1]) if gpus and name == "test" else ""

@@ -1,0 +1,68 @@
+"""Signals to processes that may vanish at any moment. psutil refuses a process id that was reused."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+
+import psutil
+
+STACK_DUMP_SIGNAL = signal.SIGUSR1
+
+
+def find(pid: int | None) -> psutil.Process | None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid) if pid else None
+    return None
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        # A killed process turns zombie before its other threads have gone and its locks are free.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def is_frozen(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_STOPPED
+    return False
+
+
+def send(process: psutil.Process, *signals: signal.Signals) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for number in signals:
+            process.send_signal(number)
+
+
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.children(recursive=True)
+    return []
+
+
+def kill_helpers(pid: int) -> None:
+    """Kill what a process has started, such as an environment's simulator."""
+    for helper in descendants(psutil.Process(pid)):
+        send(helper, signal.SIGKILL)
+
+
+def bury(process: psutil.Process) -> None:
+    """Collect a dead process, and kill what it left in its process group."""
+    # A group's id is not reused while the group has members, unless the id names a new process.
+    if process.is_running() or not psutil.pid_exists(process.pid):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(process.pid, os.WNOHANG)
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

@@ -1,0 +1,79 @@
+"""One tmux window per process."""
+
+import itertools
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+import libtmux
+
+from launch.processes.plan import ProcessSpec
+from worker.errors import InputError
+
+_OWNER_OPTION = "@launch-id"
+_SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
+
+
+def _sessions() -> list[tuple[str, str, str]]:
+    """The id, owning launch and name of each. There are none when no server runs."""
+    lines = (
+        libtmux.Server().cmd("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}:#{{session_name}}").stdout
+    )
+    return [(id_, owner, name) for id_, owner, name in (line.split(":", 2) for line in lines)]
+
+
+def free_session_name(wanted: str, may_differ: bool) -> str:
+    taken = {name for _, _, name in _sessions()}
+    if wanted in taken and not may_differ:
+        raise InputError(f"--session: tmux already has a session named {wanted}")
+    candidates = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if name not in taken)
+
+
+class TmuxBackend:
+    """Never kills a session: a window closes with its process, and the session with its last window."""
+
+    def __init__(self, session: str, launch_id: str) -> None:
+        self._session = session
+        self._launch_id = launch_id
+
+    def start(self, spec: ProcessSpec) -> int:
+        # A private script carries the command and the caller's environment. As tmux arguments they
+        # would meet its length limit and its own quoting, and mix with the server's stale environment.
+        with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", delete=False) as script:
+            script.write(os.fsencode(_window_script(spec)))
+        window = ["-d", "-P", "-F", "#{pane_pid}", "-n", spec.name, "/bin/sh", script.name]
+        own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
+        if own:
+            # tmux attach lands on the current window, so a restarted monitor takes that place again.
+            command = ["new-window", "-t", f"{own[0]}:", *window[spec.name == "monitor" :]]
+        else:
+            tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
+            stay = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
+            command = ["new-session", "-s", self._session, *window, ";", *tag, ";", *stay]
+        result = libtmux.Server().cmd(*command)
+        if result.returncode or not result.stdout:
+            Path(script.name).unlink(missing_ok=True)
+            raise OSError(f"tmux: {' '.join(result.stderr)}")
+        return int(result.stdout[0])
+
+
+def _window_script(spec: ProcessSpec) -> str:
+    """The process writes straight to its log, which the window follows. The monitor draws there itself."""
+    log = shlex.quote(str(spec.log))
+    inherited = [
+        f"{name}={value}" for name, value in (os.environ | spec.environment).items() if name not in _SET_BY_TMUX
+    ]
+    from_tmux = " ".join(f'{name}="${name}"' for name in _SET_BY_TMUX)
+    command = f"exec env -i {from_tmux} {shlex.join([*inherited, *spec.argv])}"
+    lines = [
+        'rm -- "$0"',
+        f"cd {shlex.quote(str(Path.cwd()))}",
+        'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off',
+    ]
+    if spec.name == "monitor":
+        lines += [f"{command} 2>>{log}"]
+    else:
+        lines += [f": >>{log}", f"tail -f -s 5 --pid=$$ {log} &", f"{command} </dev/null >>{log} 2>&1"]
+    return "\n".join(lines) + "\n"

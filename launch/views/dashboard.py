@@ -1,0 +1,131 @@
+"""A run's status as one screen, or as one line."""
+
+import math
+from datetime import timedelta
+
+from rich import filesize
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from launch.status import ProcessStatus, Status
+from worker.scores import Score, best_first
+
+_COLOURS = {
+    "starting": "yellow",
+    "running": "green",
+    "finished": "green",
+    "stopped": "yellow",
+    "exited": "dim",
+    "failed": "red",
+    "frozen": "red",
+    "dead": "red",
+}
+_BARS = "▁▂▃▄▅▆▇█"
+_CURVE_WIDTH = 24
+_PROCESS_COLUMN_WIDTH = 40
+_LINES_BESIDE_PROCESSES = 8
+
+
+class Screen:
+    """Redraws the dashboard in place."""
+
+    def __init__(self, whole_window: bool) -> None:
+        self._console = Console()
+        self._live = Live(console=self._console, screen=whole_window, transient=True, auto_refresh=False)
+        self._live.start()
+
+    def show(self, status: Status) -> None:
+        self._live.update(dashboard(status, self._console.width, self._console.height), refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+def dashboard(status: Status, width: int, height: int | None = None) -> RenderableType:
+    """With a `height`, healthy processes give way until it fits."""
+    settings = status.settings
+    title = Text.assemble((status.state, f"bold {_COLOURS[status.state]}"), f"  {settings.alg} on {settings.env_id}")
+    progress = Table.grid(Column(ratio=1), Column(), padding=(0, 1), expand=True)
+    progress.add_row(ProgressBar(total=1, completed=status.fraction_done), Text(_steps(status)))
+    notes = [Text(warning, "yellow") for warning in status.warnings]
+    if status.reason:
+        notes.insert(0, Text(status.reason, "red" if status.state == "failed" else ""))
+    note_lines = sum(math.ceil(len(note) / width) for note in notes)
+    rows = max(1, height - _LINES_BESIDE_PROCESSES - note_lines) if height else None
+    lines = [
+        title.append(f"  {status.folder.path}", "dim"),
+        Text(_pace(status)),
+        Text(_scores(status.scores)),
+        Text(f"TensorBoard {status.tensorboard}" if status.tensorboard else ""),
+    ]
+    for line in lines:
+        line.truncate(width, overflow="ellipsis")
+    processes = _process_tables(status.processes, max(1, width // _PROCESS_COLUMN_WIDTH), rows)
+    return Group(lines[0], progress, *lines[1:], processes, *notes)
+
+
+def summary_line(status: Status) -> str:
+    score = f"score {status.scores[-1].reward:.2f}" if status.scores else None
+    parts = [status.state, f"step {_steps(status)}", _pace(status), score, status.reason, *status.warnings]
+    return " · ".join(part for part in parts if part)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e12))))
+
+
+def _steps(status: Status) -> str:
+    limit = status.settings.max_step
+    return f"{status.step:,}" + (f" of {limit:,}" if limit else "")
+
+
+def _pace(status: Status) -> str:
+    parts = [
+        f"{status.steps_per_second:,.0f} steps/s" if status.steps_per_second else None,
+        f"{_clock(status.seconds)} trained",
+        None if status.seconds_left is None else f"{_clock(status.seconds_left)} left",
+        None if status.checkpoint_step is None else f"saved at {status.checkpoint_step:,}",
+    ]
+    return " · ".join(part for part in parts if part)
+
+
+def _scores(scores: list[Score]) -> str:
+    if not scores:
+        return "no score yet"
+    latest, best = scores[-1], best_first(scores)[0]
+    return f"score {latest.reward:.2f} ± {latest.stderr:.2f} · best {best.reward:.2f} (epoch {best.epoch})  {_curve(scores)}"
+
+
+def _curve(scores: list[Score]) -> str:
+    stride = math.ceil(len(scores) / _CURVE_WIDTH)
+    rewards = [score.reward for score in scores[::-stride][::-1] if math.isfinite(score.reward)]
+    low, high = min(rewards, default=0), max(rewards, default=0)
+    return "".join(_BARS[round((reward - low) / (high - low or 1) * (len(_BARS) - 1))] for reward in rewards)
+
+
+def _process_tables(processes: list[ProcessStatus], columns: int, most_rows: int | None) -> RenderableType:
+    shown = processes
+    if most_rows and len(processes) > most_rows * columns:
+        troubled_first = sorted(processes, key=lambda p: (p.state == "running", -p.restarts))[: most_rows * columns]
+        shown = [process for process in processes if process in troubled_first]
+    rows = max(math.ceil(len(shown) / columns), min(8, most_rows or 8))
+    side_by_side = Table.grid(padding=(0, 2))
+    side_by_side.add_row(*(_process_table(shown[first : first + rows]) for first in range(0, len(shown), rows)))
+    hidden = len(processes) - len(shown)
+    return Group(side_by_side, Text(f"and {hidden} more", "dim")) if hidden else side_by_side
+
+
+def _process_table(processes: list[ProcessStatus]) -> Table:
+    numbers = (Column(title, justify="right") for title in ("restarts", "CPU", "memory"))
+    table = Table("process", "state", *numbers, box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    for process in processes:
+        load = (
+            (f"{process.cpu:.0f}%", filesize.decimal(process.memory, precision=0, separator=""))
+            if process.memory
+            else ()
+        )
+        table.add_row(process.name, Text(process.state, _COLOURS[process.state]), str(process.restarts), *load)
+    return table

@@ -1,0 +1,56 @@
+"""Acting in a batch of environments, one rollout after another."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worker.envs.batch import EnvBatch
+from worker.nets.encoder import Encoder
+from worker.rollouts import Observation, Rollout
+from worker.stopwatch import Stopwatch
+
+Choose = Callable[[Tensor, Tensor], Tensor]
+"""From encoded states [N, …], and a mask [N] on the CPU of those whose action matters, to actions."""
+
+
+class Actor:
+    def __init__(
+        self, envs: EnvBatch, encoder: Encoder, device: torch.device, stopwatch: Stopwatch, beat: Callable[[], None]
+    ) -> None:
+        self.envs = envs
+        self.scores: list[float] = []
+        """Raw returns of the episodes that ended. Whoever reports them clears the list."""
+        self.latest: Rollout | None = None
+        self._encoder = encoder
+        self._device = device
+        self._stopwatch = stopwatch
+        self._beat = beat
+        self._memory = encoder.blank_memory(envs.count, device)
+
+    @torch.no_grad()
+    def rollout(self, length: int, choose: Choose | None) -> Rollout:
+        """Without `choose`, discrete actions are drawn uniformly."""
+        first_memory = self._memory
+        observations, actions, steps = [self.envs.observation], [], []
+        with self._stopwatch.timing("acting"):
+            for _ in range(length):
+                self._beat()
+                actions.append(self._act(choose).cpu().numpy())
+                with self._stopwatch.timing("environment"):
+                    steps.append(self.envs.step(actions[-1]))
+                self.scores += self.envs.scores[self.envs.ended].tolist()
+                observations.append(self.envs.observation)
+            columns = (*zip(*observations, strict=True), actions, *zip(*steps, strict=True))
+            self.latest = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self._device) for c in columns))
+        return self.latest
+
+    def _act(self, choose: Choose | None) -> Tensor:
+        playing = torch.from_numpy(~self.envs.ended)
+        if choose or self._encoder.is_recurrent:
+            observation = Observation.from_arrays(self.envs.observation, self._device)
+            states, memory = self._encoder(observation, self._memory)
+            if self._encoder.is_recurrent:
+                self._memory = memory * playing.to(self._device)[:, None]
+        return choose(states, playing) if choose else torch.randint(self.envs.task.action_size, playing.shape)

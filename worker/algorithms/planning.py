@@ -1,0 +1,46 @@
+"""VPN's tree search, a whole level at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_FLOATS_PER_PASS = 250_000
+
+
+class Expansion(NamedTuple):
+    """What each option would do in each state."""
+
+    rewards: Tensor  # [N, A]
+    discounts: Tensor  # [N, A]
+    values: Tensor  # [N, A], of the next states
+    states: Tensor  # [N, A, …]
+
+
+def plan(expand: Callable[[Tensor], Expansion], states: Tensor, branch: Sequence[int], options: int) -> Tensor:
+    """Qᵈ(s, o) for d = len(branch), [N, A]. It is −∞ for an option that was pruned before the last level.
+
+        Qᵈ(s, o) = r + γ Vᵈ(s′)
+        Vᵈ(s)    = V(s) / d + (d − 1) / d · max over o of Qᵈ⁻¹(s, o)
+
+    Level i keeps the `branch[i]` options with the highest Q¹. A level is expanded in passes that fit
+    the cache, and each pass is searched to the bottom before the next, which bounds the memory.
+    """
+    per_pass = max(1, _FLOATS_PER_PASS // (options * math.prod(states.shape[1:])))
+    if len(states) > per_pass:
+        passes = states.tensor_split(math.ceil(len(states) / per_pass))
+        return torch.cat([plan(expand, part, branch, options) for part in passes])
+
+    rewards, discounts, values, next_states = expand(states)
+    one_step = rewards + discounts * values
+    depth = len(branch)
+    if depth == 1:
+        return one_step
+    rows = torch.arange(len(states), device=states.device)[:, None]
+    kept = one_step.topk(min(branch[0], options)).indices
+    deeper = plan(expand, next_states[rows, kept].flatten(0, 1), branch[1:], options).amax(1).view(kept.shape)
+    backed_up = (values[rows, kept] + (depth - 1) * deeper) / depth
+    planned = rewards[rows, kept] + discounts[rows, kept] * backed_up
+    return torch.full_like(one_step, -math.inf).scatter(1, kept, planned)

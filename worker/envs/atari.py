@@ -1,0 +1,71 @@
+"""Atari games through ale-py's vector environment."""
+
+import importlib.util
+import re
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from worker.errors import InputError, suggestion
+from worker.settings import Settings
+
+PREPROCESSING = {
+    "frameskip": 4,
+    "repeat_action_probability": 0.25,
+    "img_height": 84,
+    "img_width": 84,
+    "grayscale": True,
+    "stack_num": 4,
+    "maxpool": True,
+    "noop_max": 30,
+    "use_fire_reset": True,
+}
+"""A launch writes these into its --env-arg settings, so that no later default can change a saved run."""
+
+_FRAMES_PER_GAME = 108_000
+_OLDER_ID = re.compile(r"(\w+?)(?:NoFrameskip|Deterministic)?-v[04]")
+
+
+def is_atari(env_id: str) -> bool:
+    return env_id.removeprefix("ale_py:").startswith("ALE/")
+
+
+def game_of(env_id: str) -> str | None:
+    """The ROM behind an id such as ALE/Pong-v5, or None for an environment that is not Atari."""
+    env_id = env_id.removeprefix("ale_py:")
+    older = None if env_id in gym.registry and not _is_ale(env_id) else _OLDER_ID.fullmatch(env_id)
+    if not (is_atari(env_id) or older):
+        return None
+    if importlib.util.find_spec("ale_py") is None:
+        if older and not re.search("NoFrameskip|Deterministic", env_id):
+            return None
+        raise InputError(f'{env_id} needs the atari extra. In a clone of launch, run: pip install ".[atari]"')
+    importlib.import_module("ale_py")
+    if older:
+        if (current := f"ALE/{older[1]}-v5") not in gym.registry:
+            return None
+        sticky = " --env-arg repeat_action_probability=0" if env_id.endswith("v4") else ""
+        raise InputError(f"{env_id} is replaced by: -e {current}{sticky}")
+    if env_id not in gym.registry:
+        raise InputError(f"--env-id: there is no Atari game {env_id!r}.{suggestion(env_id, gym.registry)}")
+    return gym.registry[env_id].kwargs["game"]
+
+
+def make_vector(game: str, count: int, settings: Settings, arguments: dict[str, Any]) -> VectorEnv:
+    """Episodes are whole games with raw rewards. Clipping for learning happens later."""
+    from ale_py import ALEInterface, LoggerMode
+    from ale_py.vector_env import AtariVectorEnv
+
+    if settings.wrapper or settings.remotes:
+        raise InputError("Atari takes neither --wrapper nor --remotes. Set its preprocessing with --env-arg.")
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    arguments = PREPROCESSING | {"num_threads": 1} | arguments
+    frames = settings.max_episode_length * arguments["frameskip"] or _FRAMES_PER_GAME
+    return AtariVectorEnv(
+        game, count, reward_clipping=False, episodic_life=False, max_num_frames_per_episode=frames, **arguments
+    )
+
+
+def _is_ale(env_id: str) -> bool:
+    return str(gym.registry[env_id].entry_point).startswith("ale_py")

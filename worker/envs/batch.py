@@ -1,0 +1,67 @@
+"""A batch of environments, in the terms that algorithms learn from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worker.envs.atari import is_atari
+from worker.envs.make import make_vector
+from worker.envs.task import Observer, Task
+from worker.settings import Settings
+
+
+class Step(NamedTuple):
+    """Each is [N]."""
+
+    reward: np.ndarray
+    """For learning: discounted within the option, clipped on Atari, and scaled."""
+    duration: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: np.ndarray
+    """False where the step only reset an ended episode, and so is no transition."""
+
+
+class EnvBatch:
+    """After an episode's last step, `observation` is its true final one. The next step ignores the action."""
+
+    def __init__(self, settings: Settings, count: int, seed: int, remote: str | None = None) -> None:
+        self.envs = make_vector(settings, count, remote)
+        self.count = count
+        self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
+        self.task = self._observer.task
+        self._reward_scale = settings.reward_scale
+        self._clips_rewards = is_atari(settings.env_id)
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
+        self.observation = self._observer(self.envs.reset(seed=seed)[0], self.count)
+        self.ended = np.zeros(self.count, bool)
+        self.scores = np.zeros(self.count)
+        """The raw return of each current or just ended episode."""
+
+    def step(self, actions: np.ndarray) -> Step:
+        observation, score, terminated, truncated, info = self.envs.step(self.task.env_actions(actions))
+        self.observation = self._observer(observation, self.count)
+        valid, self.ended = ~self.ended, terminated | truncated
+        self.scores = (self.scores + score) * valid
+        reward = _reported(info, "discounted_reward", score)
+        reward = self._reward_scale * (np.sign(reward) if self._clips_rewards else reward)
+        duration = _reported(info, "duration", np.ones(self.count))
+        return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def task_of(settings: Settings) -> Task:
+    envs = make_vector(settings, 1, settings.remotes[0] if settings.remotes else None)
+    try:
+        return Observer(envs.single_observation_space, envs.single_action_space).task
+    finally:
+        envs.close()
+
+
+def _reported(info: dict[str, Any], key: str, otherwise: np.ndarray) -> np.ndarray:
+    """Gymnasium marks under `_key` which environments reported `key`."""
+    return np.where(info.get(f"_{key}", True), info[key], otherwise) if key in info else otherwise

@@ -1,0 +1,90 @@
+"""From settings to Gymnasium environments."""
+
+import ast
+import inspect
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from worker.envs import atari
+from worker.envs.collect.config import Config
+from worker.errors import InputError, suggestion
+from worker.imports import import_module, import_object
+from worker.settings import COLLECT, Settings
+
+COLLECT_IDS = (COLLECT, "Collect-v0", "worker.envs:Collect-v0")
+
+
+def is_collect(settings: Settings) -> bool:
+    return settings.env_id in COLLECT_IDS
+
+
+def make_vector(settings: Settings, count: int, remote: str | None = None) -> VectorEnv:
+    """`count` environments that reset on the step after their episode ends."""
+    if game := atari.game_of(settings.env_id):
+        return atari.make_vector(game, count, settings, env_arguments(settings))
+    spec, arguments = find_spec(settings), _arguments(settings, remote)
+    if spec.vector_entry_point and not settings.wrapper:
+        limit = {"max_episode_steps": settings.max_episode_length} if settings.max_episode_length else {}
+        if _accepts(spec.vector_entry_point, *arguments, *limit):
+            envs = gym.make_vec(spec, count, "vector_entry_point", **arguments | limit)
+            if envs.metadata.get("autoreset_mode") == AutoresetMode.NEXT_STEP:
+                return envs
+            envs.close()
+    makers = [lambda: make_single(settings, remote)] * count
+    return SyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
+
+
+def make_single(settings: Settings, remote: str | None = None, **extra: Any) -> gym.Env:
+    env = gym.make(
+        find_spec(settings),
+        max_episode_steps=settings.max_episode_length or None,
+        disable_env_checker=True,
+        **_arguments(settings, remote) | extra,
+    )
+    for path in settings.wrapper:
+        env = import_object(path, settings.directory)(env)
+    return env
+
+
+def find_spec(settings: Settings) -> Any:
+    module, _, env_id = settings.env_id.rpartition(":")
+    if module:
+        import_module(module, settings.directory)
+    env_id = "Collect-v0" if env_id == COLLECT else env_id
+    if env_id not in gym.registry:
+        hint = suggestion(env_id, [COLLECT, *gym.registry]) or " Name your own as module:Id-v0."
+        raise InputError(f"--env-id: no environment is registered as {env_id!r}.{hint}")
+    return gym.registry[env_id]
+
+
+def env_arguments(settings: Settings) -> dict[str, Any]:
+    """Each --env-arg value is a Python literal, true or false, or else text."""
+    pairs = (assignment.split("=", 1) for assignment in settings.env_arg)
+    return {key: _literal(value) for key, value in pairs}
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _arguments(settings: Settings, remote: str | None) -> dict[str, Any]:
+    arguments = env_arguments(settings)
+    if is_collect(settings):
+        arguments = {"config": Config(**settings.collect), "gamma": settings.gamma} | arguments
+    if remote is not None:
+        if not _accepts(find_spec(settings).entry_point, "remote"):
+            raise InputError(f"--remotes: the environment {settings.env_id} takes no remote= argument")
+        arguments["remote"] = remote
+    return arguments
+
+
+def _accepts(entry_point: Any, *names: str) -> bool:
+    creator = entry_point if callable(entry_point) else load_env_creator(entry_point)
+    parameters = inspect.signature(creator).parameters
+    return set(names) <= parameters.keys() or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

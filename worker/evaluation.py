@@ -1,0 +1,105 @@
+"""Scoring a policy. The tester and `launch eval` both go through here."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from worker.algorithms.base import Policy, build_policy
+from worker.checkpoints import Checkpoint
+from worker.envs.batch import EnvBatch, task_of
+from worker.envs.make import is_collect
+from worker.rollouts import Observation
+from worker.seeds import derive_seed
+from worker.settings import Settings
+from worker.vectors import load_weights
+
+LONGEST_EPISODE = 100_000
+"""Steps after which evaluation gives up on an episode, if nothing else limits it."""
+_COLLECT_WAVE, _OTHER_WAVE = 250, 10
+
+
+@dataclass
+class Tally:
+    """Running mean and spread, so that memory does not grow with the number of episodes."""
+
+    episodes: int = 0
+    capped: int = 0
+    """Episodes that were cut short by --max-episode-length or `LONGEST_EPISODE`."""
+    mean: float = 0.0
+    _squares: float = 0.0
+
+    def add(self, scores: np.ndarray) -> None:
+        for score in scores.tolist():
+            self.episodes += 1
+            surprise = score - self.mean
+            self.mean += surprise / self.episodes
+            self._squares += surprise * (score - self.mean)
+
+    @property
+    def stderr(self) -> float:
+        return math.sqrt(self._squares / (self.episodes - 1) / self.episodes) if self.episodes > 1 else 0.0
+
+
+def restore_policy(checkpoint: Checkpoint, device: torch.device) -> Policy:
+    """The checkpoint's policy, set up for evaluation."""
+    settings = replace(checkpoint.settings, branch=checkpoint.settings.eval_branch or checkpoint.settings.branch)
+    policy = build_policy(task_of(settings), settings).to(device)
+    load_weights(policy, checkpoint)
+    return policy.eval().requires_grad_(False)
+
+
+def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBatch, np.ndarray]]:
+    """Freshly reset environments, and a mask of those that count, until there are `episodes`.
+
+    Each environment plays one episode per wave. So the starts depend on the seed alone, and short
+    episodes are not favoured.
+    """
+    size = 1 if settings.remotes else _COLLECT_WAVE if is_collect(settings) else _OTHER_WAVE
+    envs = EnvBatch(settings, size, 0, settings.remotes[0] if settings.remotes else None)
+    try:
+        for first in range(0, episodes, size):
+            envs.reset(derive_seed(seed, "evaluation", first))
+            yield envs, np.arange(first, first + size) < episodes
+    finally:
+        envs.close()
+
+
+def play_wave(
+    envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally, longest: int
+) -> None:
+    """Play the counted episodes to their end. `choose` gets the mask of those still playing."""
+    playing, scores = counted.copy(), np.zeros(envs.count)
+    for length in range(1, (longest or LONGEST_EPISODE) + 1):
+        step = envs.step(choose(playing))
+        scores[playing] = envs.scores[playing]
+        if length == (longest or LONGEST_EPISODE):
+            tally.capped += int((playing & ~step.terminated).sum())
+        playing &= ~envs.ended
+        if not playing.any():
+            break
+    tally.add(scores[counted])
+
+
+def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], None] = lambda _: None) -> Tally:
+    """Greedy play, but for --eps-eval. `on_step` is told how many episodes have ended."""
+    settings, task, device = policy.settings, policy.task, next(policy.parameters()).device
+    tally, rng = Tally(), np.random.default_rng(derive_seed(seed, "exploration"))
+
+    @torch.no_grad()
+    def choose(playing: np.ndarray) -> np.ndarray:
+        on_step(tally.episodes + int(counted.sum() - playing.sum()))
+        rows = torch.from_numpy(playing).to(device)
+        chosen, memory[rows] = policy(Observation.from_arrays(envs.observation, device)[rows], memory[rows])
+        actions = task.random_actions(envs.count, rng)
+        exploits = rng.random(envs.count) >= settings.eps_eval
+        actions[playing & exploits] = chosen.cpu().numpy()[exploits[playing]]
+        return actions
+
+    for envs, counted in waves(settings, episodes, seed):
+        memory = policy.encoder.blank_memory(envs.count, device)
+        play_wave(envs, counted, choose, tally, settings.max_episode_length)
+    on_step(tally.episodes)
+    return tally

@@ -1,0 +1,45 @@
+"""Importing what a user names as module:Name."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from worker.errors import InputError
+
+_OUR_PACKAGES = ("launch", "worker", "ps")
+
+
+def import_module(name: str, directory: str) -> ModuleType:
+    """Looks among the installed packages, then in the run's `directory`, then in the current one."""
+    folders = [str(Path(directory).absolute()), str(Path.cwd())]
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    if name in _OUR_PACKAGES:
+        for folder in folders:
+            if (file := Path(folder, f"{name}.py")).is_file():
+                return _import_file(f"users_{name}", file)
+    try:
+        return importlib.import_module(name)
+    except (ModuleNotFoundError, ValueError, TypeError) as error:
+        raise InputError(f"cannot import {name!r} from {folders[0]}: {error}") from None
+
+
+def import_object(path: str, directory: str) -> Any:
+    module_name, colon, name = path.partition(":")
+    if not colon:
+        raise InputError(f"expected module:Name, but got {path!r}")
+    module = import_module(module_name, directory)
+    if not hasattr(module, name):
+        raise InputError(f"the module {module_name} has no {name!r}")
+    return getattr(module, name)
+
+
+def _import_file(alias: str, file: Path) -> ModuleType:
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, file)
+        assert spec and spec.loader
+        sys.modules[alias] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[alias])
+    return sys.modules[alias]

@@ -1,0 +1,105 @@
+"""From observations to states: a body chosen by --model, with optional normalisation and memory."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from worker.envs.task import Task
+from worker.errors import InputError
+from worker.imports import import_object
+from worker.nets.geometry import convolutions
+from worker.nets.layers import dense_stack, features, he, initialised
+from worker.nets.normaliser import Normaliser
+from worker.rollouts import Observation, Rollout
+from worker.settings import Settings
+
+_MLP_WIDTHS = (128, 128)
+
+
+class MLP(nn.Module):
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+        self.layers = dense_stack(math.prod(task.image_shape) + task.vector_size, settings.h_dim or _MLP_WIDTHS)
+
+    def forward(self, image: Tensor, vector: Tensor) -> Tensor:
+        return self.layers(torch.cat([image.flatten(1), vector], 1))
+
+
+class CNN(nn.Module):
+    """Convolutions, then each number of the vector as one more constant plane, then any dense layers."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+        self.convolutions = nn.Sequential()
+        channels, height, width = task.image_shape
+        for filters, kernel, stride, (left, right, top, bottom) in convolutions(settings, height, width):
+            if (left, top) != (right, bottom):
+                self.convolutions.append(nn.ZeroPad2d((0, right - left, 0, bottom - top)))
+            self.convolutions.append(initialised(nn.Conv2d(channels, filters, kernel, stride, (top, left)), he))
+            self.convolutions.append(nn.ELU())
+            channels = filters
+        planes = self.convolutions(torch.zeros(1, *task.image_shape))
+        self.dense = dense_stack(planes.numel() + task.vector_size, settings.h_dim)
+
+    def forward(self, image: Tensor, vector: Tensor) -> Tensor:
+        planes = self.convolutions(image.contiguous(memory_format=torch.channels_last))
+        if self.dense:
+            return self.dense(torch.cat([features(planes), vector], 1))
+        constants = vector[:, None, None].expand(-1, *planes.shape[2:], -1)
+        return torch.cat([planes.movedim(1, -1), constants], -1).movedim(-1, 1)
+
+
+def _body(task: Task, settings: Settings) -> nn.Module:
+    if ":" in settings.model:
+        return import_object(settings.model, settings.directory)(task, settings)
+    return CNN(task, settings) if task.has_image and settings.model != "MLP" else MLP(task, settings)
+
+
+class Encoder(nn.Module):
+    shape: tuple[int, ...]
+    """Of one state: (C, H, W) or (C,)."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+        self._image_scale = task.image_scale
+        self.normaliser = Normaliser(task.vector_size) if settings.normalize else None
+        self.body = _body(task, settings)
+        with torch.no_grad():
+            self.shape = tuple(self.body(torch.zeros(2, *task.image_shape), torch.zeros(2, task.vector_size)).shape[1:])
+        if len(self.shape) not in (1, 3):
+            raise InputError(f"--model: {settings.model} must return [N, C] or [N, C, H, W], not {self.shape}")
+        self.lstm = nn.LSTMCell(math.prod(self.shape), settings.lstm_dim) if settings.model == "LSTM" else None
+        self.is_recurrent = self.lstm is not None
+        if self.is_recurrent:
+            self.shape = (settings.lstm_dim,)
+
+    def blank_memory(self, count: int, device: torch.device) -> Tensor:
+        return torch.zeros(count, 2 * self.shape[0] if self.is_recurrent else 0, device=device)
+
+    def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """One step: the states [N, …] and the next memory."""
+        return self._remember(self._perceive(observation), memory)
+
+    def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
+        if not self.is_recurrent:
+            return self._perceive(rollout.observations[wanted]), rollout.memory
+        *inputs, last = self._perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
+        memory, states = rollout.memory, []
+        for percept, valid in zip(inputs, rollout.valid, strict=True):
+            state, memory = self._remember(percept, memory)
+            memory = memory * valid[:, None]
+            states.append(state)
+        states.append(self._remember(last, memory)[0])
+        return torch.stack(states)[wanted], memory
+
+    def _perceive(self, observation: Observation) -> Tensor:
+        vector = self.normaliser(observation.vector) if self.normaliser else observation.vector
+        return self.body(observation.image * self._image_scale, vector)
+
+    def _remember(self, percept: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        if self.lstm is None:
+            return percept, memory
+        hidden, cell = self.lstm(features(percept), memory.chunk(2, 1))
+        return hidden, torch.cat([hidden, cell], 1)

@@ -1,0 +1,38 @@
+"""The sizes that the convolution flags imply. Free of torch, so that a dry run can check them."""
+
+from typing import NamedTuple
+
+from worker.errors import InputError
+from worker.settings import Settings
+
+
+class Convolution(NamedTuple):
+    filters: int
+    kernel: int
+    stride: int
+    padding: tuple[int, int, int, int]
+    """Left, right, top, bottom."""
+
+
+def convolutions(settings: Settings, height: int, width: int) -> list[Convolution]:
+    pads = settings.f_pad * len(settings.f_num) if len(settings.f_pad) == 1 else settings.f_pad
+    layers: list[Convolution] = []
+    for filters, kernel, stride, pad in zip(settings.f_num, settings.f_size, settings.f_stride, pads, strict=True):
+        if pad == "VALID" and min(height, width) < kernel:
+            raise InputError(
+                f"--f-size: convolution {len(layers) + 1} is {kernel} wide with VALID padding, "
+                f"but its input is only {height}×{width}"
+            )
+        height, top, bottom = _along_one_axis(height, kernel, stride, pad)
+        width, left, right = _along_one_axis(width, kernel, stride, pad)
+        layers.append(Convolution(filters, kernel, stride, (left, right, top, bottom)))
+    return layers
+
+
+def _along_one_axis(size: int, kernel: int, stride: int, pad: str) -> tuple[int, int, int]:
+    """The output size, and the padding before and after, as TensorFlow defines them."""
+    if pad == "VALID":
+        return (size - kernel) // stride + 1, 0, 0
+    output = -(-size // stride)
+    total = max(0, (output - 1) * stride + kernel - size)
+    return output, total // 2, total - total // 2

@@ -1,0 +1,52 @@
+"""Presets: TOML files of flag values, shipped or a user's own."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from worker.errors import InputError, suggestion
+from worker.files import read_user_text
+from worker.settings import FLAGS, parse_values
+
+_SHIPPED = Path(__file__).parent
+_NAMES = {name: name for name in FLAGS} | {flag.short[1:]: name for name, flag in FLAGS.items() if flag.short}
+
+
+def shipped_presets() -> dict[str, str]:
+    """Descriptions by name. A preset's first line is a comment that describes it."""
+    files = sorted(_SHIPPED.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: read_user_text(path).splitlines()[0].removeprefix("# ") for path in files}
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    """Checked values by setting name. A relative `config` is first looked for beside the file."""
+    shipped = shipped_presets()
+    path = _SHIPPED / f"{name}.toml" if name in shipped else Path(name).expanduser()
+    if not path.suffix and not path.exists():
+        raise InputError(f"--preset: there is no preset {name!r}.{suggestion(name, shipped)} See: launch presets")
+    text = read_user_text(path)
+    try:
+        values = parse_values(_by_setting(tomllib.loads(text)))
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{name}: {error}") from None
+    if "config" in values and (path.parent / values["config"]).is_file():
+        values["config"] = str(path.parent / values["config"])
+    return values
+
+
+def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
+    values = {}
+    for key, value in table.items():
+        name = key.strip().lstrip("-").lower().replace("-", "_")
+        if name == "env_arg" and isinstance(value, dict):
+            value = [f"{argument}={given!r}" for argument, given in value.items()]
+        if isinstance(value, dict):
+            raise InputError(f"[{key}] is a table. Write each flag at the top level, such as lr = 1e-3.")
+        if name not in _NAMES:
+            raise InputError(
+                f"{key!r} is not a flag.{suggestion(name.replace('_', '-'), (n.replace('_', '-') for n in FLAGS))}"
+            )
+        if _NAMES[name] in values:
+            raise InputError(f"{key!r} is set twice")
+        values[_NAMES[name]] = value
+    return values

@@ -1,0 +1,33 @@
+"""Returns, as pure functions of per-step arrays."""
+
+import torch
+from torch import Tensor
+
+from worker.rollouts import Rollout
+
+
+def lambda_returns(rewards: Tensor, discounts: Tensor, traces: Tensor, next_values: Tensor) -> tuple[Tensor, Tensor]:
+    """The return G from each step's start, and the return G′ from where it leads. All are [T, N].
+
+        G′ₜ = (1 − λₜ) Vₜ₊₁ + λₜ Gₜ₊₁
+        Gₜ  = rₜ + γₜ G′ₜ
+
+    With λ = 1 inside an episode this is the n-step return, and G − V is GAE(λ) for any λ.
+    """
+    next_returns = (1 - traces) * next_values
+    returns = torch.empty_like(rewards)
+    later = torch.zeros_like(rewards[0])
+    for t in reversed(range(len(rewards))):
+        next_returns[t].addcmul_(traces[t], later)
+        later = returns[t] = rewards[t].addcmul(discounts[t], next_returns[t])
+    return returns, next_returns
+
+
+def rollout_returns(rollout: Rollout, values: Tensor, gamma: float, ld: float) -> tuple[Tensor, Tensor]:
+    """`lambda_returns` from the values of the observations that `rollout.bootstraps(ld)` marks.
+
+    Termination is worth 0, and truncation the value of the final observation.
+    """
+    bootstraps = rollout.bootstraps(ld)
+    next_values = values.new_zeros(bootstraps.shape).masked_scatter_(bootstraps, values)[1:]
+    return lambda_returns(rollout.rewards, gamma**rollout.durations, rollout.traces(ld), next_values)

@@ -1,0 +1,1 @@
+"""What each kind of process does. Each module has a `run(folder, name, heartbeat)`."""

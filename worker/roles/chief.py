@@ -1,0 +1,168 @@
+"""chief: fill the servers, write checkpoints, and end the run."""
+
+import logging
+import time
+
+from ps.messages import NotLoaded, Progress, Snapshot, Unavailable
+from worker import checkpoints
+from worker.algorithms.base import build_policy
+from worker.checkpoints import Checkpoint
+from worker.curves import Curves
+from worker.devices import seed_globals
+from worker.envs.batch import task_of
+from worker.errors import RunFailure
+from worker.events import EventLog
+from worker.heartbeat import Heartbeat
+from worker.run_folder import Ending, RunFolder
+from worker.schedules import fraction_done
+from worker.scores import read_scores, reason_to_finish
+from worker.seeds import derive_seed
+from worker.servers import connect, layout_of
+from worker.signals import StopSignal
+from worker.vectors import check_shapes, flatten, load_weights, shapes_of
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+_PATIENCE_WHILE_LEAVING = 5.0
+
+
+def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+    Chief(folder, heartbeat).run()
+
+
+class Chief:
+    def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
+        run = folder.read_run()
+        self.settings = settings = run.settings
+        self.folder = folder
+        self.heartbeat = heartbeat
+        seed_globals(derive_seed(settings.seed, "weights"))
+        self.policy = build_policy(task_of(settings), settings)
+        self.client = connect(folder, run, layout_of(flatten(self.policy), settings), self._while_waiting)
+        self.curves = Curves(EventLog(folder.train_events))
+        self.progress = Progress()
+        self.saved_at = time.monotonic()
+        self.saved_step = max(folder.checkpoint_steps(), default=-1)
+        # Marks first: the tester removes one only after it has written the score.
+        self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scores(folder.scores))])
+        self.leaving_since: float | None = None
+        self.stop = StopSignal()
+
+    def run(self) -> None:
+        while not self._is_leaving():
+            try:
+                self._look()
+            except NotLoaded:
+                self._restore()
+            except Unavailable:
+                pass  # The monitor is restarting a server.
+            time.sleep(self._pause())
+            self.heartbeat.beat()
+        self._save_before_leaving()
+
+    def _look(self) -> None:
+        self.progress, metrics = self.client.report()
+        self.curves.add(self.progress, metrics)
+        self._publish(**{"has_trained": True} if metrics else {})
+        step, frequency = self.progress.step, self.settings.eval_freq
+        scores = read_scores(self.folder.scores) if self.settings.target_score is not None else []
+        if reason := reason_to_finish(self.settings, step, self.progress.seconds, scores):
+            self._finish(reason)
+        elif step // frequency > self.epoch_step // frequency:
+            self._save_or_warn(self.client.snapshot(), is_epoch=True)
+        elif step != self.saved_step and time.monotonic() - self.saved_at >= self.settings.checkpoint_interval:
+            self._save_or_warn(self.client.snapshot(), is_epoch=False)
+
+    def _pause(self) -> float:
+        """Short when an epoch or the run is about to end, and before the first update."""
+        rate, frequency = self.curves.steps_per_second, self.settings.eval_freq
+        if fraction_done(self.settings, self.progress.step + int(rate), self.progress.seconds + 1) >= 1 or not rate:
+            return 0.1
+        return min(max((frequency - self.progress.step % frequency) / rate, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+
+    def _restore(self) -> None:
+        """Load every shard, so that none keeps updates that another has lost."""
+        checkpoint, warning = checkpoints.load_newest(self.folder)
+        if warning:
+            log.warning(warning)
+            self.heartbeat.publish(restore_warning=warning)
+        if checkpoint:
+            check_shapes(self.policy, checkpoint)
+            snapshot = checkpoint.snapshot
+        else:
+            if self.settings.init_from:
+                load_weights(self.policy, Checkpoint.load(checkpoints.find_checkpoint(self.settings.init_from)))
+            snapshot = Snapshot(flatten(self.policy), Progress())
+        if not checkpoint or self.epoch_step < 0:
+            self._save_or_fail(snapshot)
+        self.progress, self.saved_step, self.saved_at = (snapshot.progress, snapshot.progress.step, time.monotonic())
+        self.curves.rewind(self.progress.step)
+        self._publish()
+        try:
+            self.client.load(snapshot)
+        except Unavailable:
+            return
+        log.info("Training starts from step %s.", f"{self.progress.step:,}")
+
+    def _finish(self, reason: str) -> None:
+        self._save_or_fail(self.client.snapshot())
+        self.curves.flush(self.progress)
+        self.folder.end(Ending("finished", reason))
+        log.info("Finished: %s", reason)
+        raise SystemExit
+
+    def _save_before_leaving(self) -> None:
+        try:
+            snapshot = self.client.snapshot()
+        except Unavailable as error:
+            log.warning("No last checkpoint: %s", error)
+            return
+        if snapshot.progress.step != self.saved_step:
+            self._save_or_warn(snapshot, is_epoch=False)
+        self.curves.flush(self.progress)
+
+    def _save_or_fail(self, snapshot: Snapshot) -> None:
+        if problem := self._save(snapshot, is_epoch=True):
+            raise RunFailure(problem)
+
+    def _save_or_warn(self, snapshot: Snapshot, is_epoch: bool) -> None:
+        if problem := self._save(snapshot, is_epoch):
+            log.error(problem)
+            time.sleep(1)  # An epoch's checkpoint is tried again at the next look.
+        self._publish(save_warning=problem)
+
+    def _save(self, snapshot: Snapshot, is_epoch: bool) -> str | None:
+        """Returns what went wrong with the disk, if anything."""
+        if not all(vector.isfinite().all() for vector in snapshot.vectors.values()):
+            raise RunFailure("The weights overflowed, and were not saved. Lower --lr and resume.")
+        step = snapshot.progress.step
+        self.progress, self.saved_at = snapshot.progress, time.monotonic()
+        self.heartbeat.publish(saving=True)
+        try:
+            Checkpoint(self.settings, shapes_of(self.policy), snapshot).save(self.folder.checkpoint(step))
+            if is_epoch and step > self.epoch_step:
+                self.folder.unscored_mark(step).touch()
+                self.epoch_step = step
+        except OSError as error:
+            return f"Cannot save the checkpoint at step {step:,}: {error.strerror}. Earlier ones are intact."
+        finally:
+            self._publish(saving=False)
+        self.saved_step = step
+        checkpoints.prune(self.folder, self.settings)
+        log.info("Saved step %s.", f"{step:,}")
+        return None
+
+    def _publish(self, **facts: object) -> None:
+        self.folder.progress.write(vars(self.progress))
+        self.heartbeat.publish(ready=True, steps_per_second=self.curves.steps_per_second, **facts)
+
+    def _is_leaving(self) -> bool:
+        return bool(self.stop.received_at or self.heartbeat.ending)
+
+    def _while_waiting(self) -> None:
+        self.heartbeat.beat()
+        if self._is_leaving():
+            self.leaving_since = self.leaving_since or time.monotonic()
+            if time.monotonic() - self.leaving_since > _PATIENCE_WHILE_LEAVING:
+                raise Unavailable("a server does not answer")

@@ -1,0 +1,32 @@
+"""ps-N: hold one slice of every vector."""
+
+import logging
+import time
+
+from ps.rpc import Server
+from worker.heartbeat import Heartbeat
+from worker.run_folder import RunFolder
+from worker.signals import StopSignal
+
+log = logging.getLogger(__name__)
+
+_LONGEST_LINGER = 8.0
+
+
+def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+    stop = StopSignal()
+    server = Server(f"{folder.read_run().launch_id}/{name}")
+    heartbeat.publish(address=server.address, ready=True)
+    log.info("Serving on %s.", server.address)
+
+    def is_needed() -> bool:
+        """A signal or an ending reaches the chief at the same moment, and it still has to save."""
+        if not (stop.received_at or heartbeat.ending):
+            return True
+        lingered = time.monotonic() - stop.received_at if stop.received_at and not heartbeat.ending else 0
+        return lingered < _LONGEST_LINGER and folder.lock("chief").holder() is not None
+
+    while is_needed():
+        with server.lock:  # An update that never returns must silence the heartbeat.
+            pass
+        heartbeat.rest()

@@ -1,0 +1,160 @@
+"""The run folder. This class owns every path in it."""
+
+import contextlib
+import json
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from worker.errors import InputError
+from worker.files import PARTIAL_SUFFIX, write_atomically
+from worker.records import Lock, Record
+from worker.settings import Settings
+
+FORMAT = 1
+PROCESS_NAME = r"(monitor|chief|test|tb|(ps|w)-\d+)"
+_OWN_FILES = re.compile(
+    rf"(run\.json|cmd\.sh|kill\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
+    r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
+    r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
+    r"|state|state/[\w-]+\.(json|lock|unscored))" + f"({re.escape(PARTIAL_SUFFIX)})?"
+)
+
+
+def check_format(number: Any, source: Path) -> None:
+    if number != FORMAT:
+        raise InputError(
+            f"{source} has format {number}, and this version of launch reads up to format {FORMAT}. Upgrade launch."
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """The contents of run.json."""
+
+    settings: Settings
+    launch_id: str
+    """New with each launch and resume. It marks their tmux session, servers and kill.sh."""
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: Literal["finished", "stopped", "failed"]
+    reason: str
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.run_json = self.path / "run.json"
+        self.cmd_script = self.path / "cmd.sh"
+        self.kill_script = self.path / "kill.sh"
+        self.scores = self.path / "eval.csv"
+        self.events = self.path / "events"
+        self.train_events = self.events / "train"
+        self.eval_events = self.events / "eval"
+        self.checkpoints = self.path / "checkpoints"
+        self.best_checkpoint = self.checkpoints / "best.pt"
+        self.state = self.path / "state"
+        self.launch_lock = Lock(self.state / "launch.lock")
+        self.progress = Record(self.state / "progress.json")
+        """The global step, updates, skipped gradients and training seconds, as the chief last saw them."""
+        self.supervision = Record(self.state / "supervision.json")
+        """Each process's restarts, CPU and memory, as the monitor last saw them."""
+        self._ending = Record(self.state / "ending.json")
+
+    def log(self, session: str, name: str) -> Path:
+        return self.path / f"{session}.{name}.out"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"step-{step}.pt"
+
+    def unscored_mark(self, step: int) -> Path:
+        """While this file exists, the checkpoint at `step` is kept for the tester."""
+        return self.state / f"{step}.unscored"
+
+    def record(self, name: str) -> Record:
+        return Record(self.state / f"{name}.json")
+
+    def lock(self, name: str) -> Lock:
+        return Lock(self.state / f"{name}.lock")
+
+    @staticmethod
+    def shared_memory(launch_id: str) -> Path:
+        return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}")
+
+    def remove_shared_memory(self) -> None:
+        with contextlib.suppress(InputError):
+            self.shared_memory(self.read_run().launch_id).unlink(missing_ok=True)
+
+    def count_start(self, name: str) -> int:
+        """How often this process has started before, over all resumes. It keeps their random streams apart."""
+        record = Record(self.state / f"{name}-starts.json")
+        earlier = record.read().get("starts", 0)
+        record.write({"starts": earlier + 1})
+        return earlier
+
+    def checkpoint_steps(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d+)\.pt", path.name) for path in self.checkpoints.glob("*.pt"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def unscored_steps(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.state.glob("*.unscored"))
+
+    def live_processes(self) -> dict[str, int]:
+        """Process ids by name."""
+        locks = (Lock(path) for path in self.state.glob("*.lock") if path != self.launch_lock.path)
+        return {lock.path.stem: pid for lock in locks if (pid := lock.holder())}
+
+    def contents(self) -> tuple[list[Path], list[Path]]:
+        """What a run made here, children before their folders, and what else is here."""
+        own: list[Path] = []
+        foreign: list[Path] = []
+        folders = [self.path] if self.path.is_dir() else []
+        for folder in folders:
+            for path in sorted(folder.iterdir()):
+                is_own = _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()) and not path.is_symlink()
+                (own if is_own else foreign).append(path)
+                if is_own and path.is_dir():
+                    folders.append(path)
+        return own[::-1], foreign
+
+    def read_run(self) -> Run:
+        try:
+            values = json.loads(self.run_json.read_bytes())
+            check_format(values["format"], self.run_json)
+            return Run(Settings.from_json(values["settings"]), values["launch_id"], values["versions"])
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path} holds no run") from None
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"cannot read {self.run_json}: {error!r}") from None
+
+    def write_run(self, run: Run) -> None:
+        values = {"format": FORMAT, "launch_id": run.launch_id, "versions": run.versions}
+        text = json.dumps(values | {"settings": run.settings.to_json()}, indent=2)
+        write_atomically(self.run_json, os.fsencode(text + "\n"))
+
+    def ending(self) -> Ending | None:
+        """How the run ends, once that is decided. Every process watches this."""
+        values = self._ending.read()
+        return Ending(**values) if values else None
+
+    def end(self, ending: Ending) -> None:
+        """The first ending stands, except that a run is not finished until its last checkpoint is scored."""
+        earlier = self.ending()
+        if earlier is None or (earlier.state == "finished" and self.unscored_steps()):
+            self._ending.write(vars(ending))
+
+    def clear_ending(self) -> None:
+        self._ending.write({})
+
+    def is_over(self) -> bool:
+        """Whether nothing is left to do, not even for the tester."""
+        ending = self.ending()
+        return ending is not None and not (ending.state == "finished" and self.unscored_steps())

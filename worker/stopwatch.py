@@ -1,0 +1,35 @@
+"""Where a worker's time goes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Stopwatch:
+    """Charges each moment to the innermost running activity."""
+
+    def __init__(self, activity: str) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._activity = activity
+        self._since = time.perf_counter()
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        outer = self._switch(activity)
+        try:
+            yield
+        finally:
+            self._switch(outer)
+
+    def take(self) -> dict[str, float]:
+        """Seconds by activity since the last call."""
+        self._switch(self._activity)
+        seconds, self._seconds = self._seconds, defaultdict(float)
+        return seconds
+
+    def _switch(self, activity: str) -> str:
+        now, previous = time.perf_counter(), self._activity
+        self._seconds[previous] += now - self._since
+        self._activity, self._since = activity, now
+        return previous
