@@ -13,6 +13,8 @@ PYTHON = (sys.executable, "-P")
 
 # Processes are the parallelism. A thread pool in each would fight over the same cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Otherwise malloc hands each large tensor back to the kernel, and faults its pages in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ def plan(settings: Settings, folder: RunFolder) -> list[ProcessSpec]:
         ProcessSpec(
             name,
             (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
-            {"CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu), **_ONE_THREAD},
+            {
+                "CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu),
+                **_ONE_THREAD,
+                **(_KEEP_FREED_MEMORY if name.startswith("w-") else {}),
+            },
             folder.log(settings.session, name),
         )
         for name in process_names(settings)

@@ -49,6 +49,9 @@ class Supervisor:
         self._monitor, *self._wards = (Ward(spec, restarts.get(spec.name, 0)) for spec in plan(run.settings, folder))
         self._monitor.process = psutil.Process()
         self._monitor.restarts += bool(earlier)
+        if earlier:  # Whatever died while there was no monitor is about to be restarted.
+            for ward in self._wards:
+                ward.restarts += folder.lock(ward.spec.name).holder() is None and self._is_needed(ward)
         self._has_trained: bool = earlier.get("has_trained", False)
         self._ticked_at = time.monotonic()
         self._step, self._stalled = None, 0.0

@@ -96,7 +96,8 @@ def _scores(scores: list[Score]) -> str:
     if not scores:
         return "no score yet"
     latest, best = scores[-1], best_first(scores)[0]
-    return f"score {latest.reward:.2f} ± {latest.stderr:.2f} · best {best.reward:.2f} (epoch {best.epoch})  {_curve(scores)}"
+    figures = f"score {latest.reward:.2f} ± {latest.stderr:.2f} · best {best.reward:.2f} (epoch {best.epoch})"
+    return f"{figures}  {_curve(scores)}"
 
 
 def _curve(scores: list[Score]) -> str:

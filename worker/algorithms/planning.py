@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_FLOATS_PER_PASS = 250_000
+_FLOATS_PER_PASS = 420_000
 
 
 class Expansion(NamedTuple):

@@ -37,7 +37,7 @@ class CNN(nn.Module):
             if (left, top) != (right, bottom):
                 self.convolutions.append(nn.ZeroPad2d((0, right - left, 0, bottom - top)))
             self.convolutions.append(initialised(nn.Conv2d(channels, filters, kernel, stride, (top, left)), he))
-            self.convolutions.append(nn.ELU())
+            self.convolutions.append(nn.ELU(inplace=True))
             channels = filters
         planes = self.convolutions(torch.zeros(1, *task.image_shape))
         self.dense = dense_stack(planes.numel() + task.vector_size, settings.h_dim)

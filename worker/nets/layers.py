@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from worker.nets.winograd import StateConvolution
+
 Init = Callable[[Tensor], Any]
 Layer = TypeVar("Layer", bound=nn.Conv2d | nn.Linear)
 
@@ -37,7 +39,7 @@ def dense(inputs: int, outputs: int, init: Init = glorot) -> nn.Linear:
 def dense_stack(inputs: int, widths: Sequence[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in widths:
-        layers += [dense(inputs, width), nn.ELU()]
+        layers += [dense(inputs, width), nn.ELU(inplace=True)]
         inputs = width
     return nn.Sequential(*layers)
 
@@ -46,12 +48,19 @@ def state_layer(shape: Sequence[int], kernel: int, init: Init) -> nn.Conv2d | nn
     """Maps a state to one of the same shape."""
     if len(shape) == 1:
         return dense(shape[0], shape[0])
-    return initialised(nn.Conv2d(shape[0], shape[0], kernel, padding=kernel // 2), init)
+    return initialised(StateConvolution(shape[0], kernel), init)
 
 
 def features(states: Tensor) -> Tensor:
     """Each state as one row. Planes lie channels-last in memory, so this order needs no copy."""
     return states.movedim(1, -1).flatten(1)
+
+
+def concatenate(batches: Sequence[Tensor]) -> Tensor:
+    """`torch.cat` that keeps the memory order of `StateConvolution`, and otherwise channels last."""
+    if batches[0].dim() == 4 and batches[0].stride(0) < batches[0].stride(3):
+        return torch.cat([batch.permute(2, 3, 0, 1) for batch in batches], 2).permute(2, 3, 0, 1)
+    return torch.cat([batch.movedim(1, -1) for batch in batches]).movedim(-1, 1)
 
 
 class PerOption(nn.ModuleList):
@@ -63,10 +72,10 @@ class PerOption(nn.ModuleList):
     def forward(self, states: Tensor, options: Tensor | None) -> Tensor:
         """With no `options`, every option for every state: [A · N, …], option by option."""
         if options is None:
-            return torch.cat([layer(states) for layer in self])
+            return concatenate([layer(states) for layer in self])
         order = options.argsort()
         groups = states[order].split(options.bincount(minlength=len(self)).tolist())
-        return torch.cat([layer(group) for layer, group in zip(self, groups, strict=True)])[order.argsort()]
+        return concatenate([layer(group) for layer, group in zip(self, groups, strict=True)])[order.argsort()]
 
 
 class Head(nn.Module):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
@@ -21,9 +20,8 @@ class Transition(nn.Module):
 
     def forward(self, states: Tensor, options: Tensor | None = None) -> Tensor:
         hidden = elu(self.hidden(elu(self.per_option(states, options))))
-        if options is None:
-            states = torch.cat([states] * len(self.per_option))
-        return elu(states.addcmul(self.change(hidden), self.gate(hidden).sigmoid()))
+        gated = self.change(hidden) * self.gate(hidden).sigmoid()
+        return elu((gated.unflatten(0, (-1 if options is None else 1, len(states))) + states).flatten(0, 1))
 
 
 class Outcome(nn.Module):

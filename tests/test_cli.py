@@ -1,0 +1,208 @@
+"""Flags and refusals, none of which starts a process."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import USER_CODE
+
+from launch import cli
+from launch.configure import new_settings
+from launch.scripts import as_arguments
+from worker import schedules
+from worker.presets import read_preset, shipped_presets
+from worker.settings import FLAGS, Settings, cores
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(USER_CODE)
+
+    def command(*arguments, expect=0):
+        monkeypatch.setattr(sys, "argv", ["launch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            cli.main()
+        output = capsys.readouterr()
+        assert exit_info.value.code == expect, output
+        return output.err if expect else output.out
+
+    return command
+
+
+@pytest.fixture
+def given(monkeypatch, command):
+    """What a command line hands to the launch."""
+
+    def given(*arguments):
+        seen = {}
+        monkeypatch.setattr("launch.commands.start.launch", lambda values, *_: seen.update(values) or 0)
+        command(*arguments)
+        return seen
+
+    return given
+
+
+def test_the_originals_spellings_and_defaults(given):
+    typed = given(
+        *["-w", "16", "-ps", "4", "-e", "maze", "-l", "/tmp/vpn", "-m", "tmux", "-a", "VPN", "-mo", "CNN", "-ms", "15e6", "--config", "config/collect_deterministic.xml", "--seed", "0", "--eval-freq", "250000", "--eval-num", "2000", "-n", "10", "-g", "0.98", "-lr", "1e-4", "--decay", "0.95", "--dim", "64", "--f-num", "32,32,64", "--f-size", "3,3,4", "--f-stride", "1,1,2", "--f-pad", "SAME", "--h-dim=", "-s", "10000", "-f", "1", "--eps-step", "1e6", "--eps", "0.05", "--eps-eval", "0", "--prediction-step", "3", "--branch", "4,4,4", "--buf", "1000000", "-ld", "1", "-gpu=", "-r="]
+    )
+    assert len(typed) == 34
+    assert new_settings(typed) == new_settings({})
+
+
+def test_other_spellings(given):
+    assert given("-w=auto", "-a", "a3c", "--branch", "3, 2", "--target-score", "-2") == {
+        "num_workers": cores(),
+        "alg": "A3C",
+        "branch": (3, 2),
+        "target_score": -2,
+    }
+
+
+def test_every_setting_survives_being_written_as_flags(given):
+    values = {name: value for name in FLAGS if (value := getattr(Settings(), name)) not in (None, ())}
+    values |= {"env_arg": ("a=1,2", "b='x y'"), "shared": False, "log": "a $b 'c'"}
+    assert given(*as_arguments(values)) == values
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-pss 2", "no flag -pss. Did you mean -ps?"),
+        ("-lr0.1", "no flag -lr0.1"),
+        ("stpo", "Did you mean stop?"),
+        ("-l x stop", "'stop' belongs to no flag"),
+        ("-l --wait", "-l needs a value"),
+        ("-a PPO", "--alg: expected one of A3C, Q, VPN"),
+        ("-m screen", "--mode: expected one of"),
+        ("--branch 4,,4", "--branch: in the list '4,,4'"),
+        ("--f-num 8,8", "--f-num has 2, --f-size has 3"),
+        ("--f-size 9,9,9 --f-pad VALID", "its input is only 2×2"),
+        ("-w 0", "--num-workers: expected a whole number from 1"),
+        ("-ms 1.5", "--max-step: expected a whole number"),
+        ("-g 1.5", "--gamma: expected a number from 0 to 1"),
+        ("-lr nan", "--lr: expected a number"),
+        ("--session a.b", "--session: expected"),
+        ("--config nothing.xml", "cannot read nothing.xml"),
+        ("--branch 4,4,4,4,4,4,4,4,4", "349,524 nodes"),
+        ("--buf 1e14", "--buf: that needs over"),
+        ("-ms 0 --lr-schedule linear", "needs --max-step or --max-time"),
+        ("--preset vpn4", "Did you mean vpn"),
+        ("-e CartPol-v1", "Did you mean CartPole-v1?"),
+        ("-e nowhere:Task-v0", "cannot import 'nowhere'"),
+        ("-e Pendulum-v1 -a Q", "Box actions of Pendulum-v1. Use A3C"),
+        ("-e CartPole-v1 -mo CNN", "CNN needs an image"),
+        ("-e CartPole-v1 --env-arg gravity=2", "unexpected keyword argument 'gravity'"),
+        ("-e CartPole-v1 -w 1 -r a:1", "takes no remote="),
+        ("-e tasks:Remote-v0 -w 2 -r a:1", "2 workers need as many addresses"),
+        ("-mo tasks:Nothing", "has no 'Nothing'"),
+        ("-a tasks:Counter", "not a subclass"),
+        ("--gpu 900", "there is no GPU 900"),
+        ("--init-from nothing.pt", "--init-from:"),
+        ("-l /proc/run", "cannot write to /proc/run"),
+        ("-l /dev/null/run", "/dev/null is not a folder"),
+        ("status nothing", "holds no run"),
+        ("resume nothing", "holds no run"),
+        ("eval nothing", "neither a checkpoint nor a run"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(command, tmp_path, arguments, message):
+    folder = ["-l", "run"] if arguments.startswith("-") and not arguments.startswith("-l ") else []
+    error = command(*arguments.split(), *folder, expect=2)
+    assert message in error
+    assert len(error.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "eval.csv", "checkpoints/best.pt"])
+def test_a_folder_with_other_files_is_never_touched(command, tmp_path, name):
+    file = tmp_path / "mine" / name
+    file.parent.mkdir(parents=True)
+    file.write_text("precious")
+    assert "never overwritten" in command("-l", "mine", "--overwrite", expect=2)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [file]
+
+
+def test_a_dry_run_prints_the_plan_without_torch_and_changes_nothing(tmp_path):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "launch",
+        "-d",
+        "-w",
+        "3",
+        "-ps",
+        "2",
+        "--gpu",
+        "4,7",
+        "-l",
+        "r",
+    ]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    lines = [line.split() for line in result.stdout.splitlines() if not line.startswith("#")]
+    gpus = {line[line.index("launch.process") + 1]: line[0].removeprefix("CUDA_VISIBLE_DEVICES=") for line in lines}
+    assert gpus == dict.fromkeys(["monitor", "chief", "ps-0", "ps-1", "tb"], "''") | {
+        "w-0": "4",
+        "w-1": "7",
+        "w-2": "4",
+        "test": "7",
+    }
+    assert all("OMP_NUM_THREADS=1" in line for line in lines)
+    assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+    assert not list(tmp_path.iterdir())
+
+
+def test_typed_flags_beat_the_preset_which_beats_the_defaults(given, tmp_path):
+    (tmp_path / "p.toml").write_bytes(
+        b'\xef\xbb\xbfw = 3\r\nMax_Step = 1e5\r\nbranch = "2,1"\r\nlr = 0.5\r\n[env-arg]\r\na = "1"\r\nb = 2\r\n'
+    )
+    assert given("--preset", "p.toml", "-lr", "1e-4", "--env-arg", "b=3") == {
+        "num_workers": 3,
+        "max_step": 100_000,
+        "branch": (2, 1),
+        "lr": 1e-4,
+        "env_arg": ("a='1'", "b=3"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("gama = 1", "Did you mean gamma"), ("lr = 1\nlr = 2", "line 2"), ("w = true", "--num-workers: expected")],
+)
+def test_a_bad_preset_is_refused(command, tmp_path, text, message):
+    (tmp_path / "p.toml").write_text(text)
+    assert message in command("--preset", "p.toml", "-d", expect=2)
+
+
+@pytest.mark.parametrize("name", shipped_presets())
+def test_shipped_presets_are_valid_listed_and_end_by_themselves(command, name):
+    settings = new_settings(read_preset(name))
+    assert settings.max_step or settings.max_time
+    assert name in command("presets")
+
+
+def test_schedules():
+    settings = Settings(lr=1, decay=0.5, max_step=8_000_000, max_time=100, eps=0.2, eps_step=100)
+    assert schedules.learning_rate(settings, 2_000_000, 0) == 0.25
+    linear = Settings(**vars(settings) | {"lr_schedule": "linear"})
+    assert [schedules.learning_rate(linear, 2_000_000, seconds) for seconds in (0, 50, 200)] == [0.75, 0.5, 0]
+    assert [schedules.epsilon(settings, step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
+
+
+@pytest.mark.parametrize(("package", "forbidden"), [("ps", {"worker", "launch"}), ("worker", {"launch", "libtmux"})])
+def test_imports_run_one_way(package, forbidden):
+    imported = set()
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                imported |= {name.partition(".")[0] for name in names}
+    assert "torch" in imported
+    assert not imported & forbidden

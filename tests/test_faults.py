@@ -1,0 +1,173 @@
+"""A short version of every fault that a run must survive."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from harness import MODES, processes_naming, wait_for
+
+from launch.processes.vitals import Vitals
+from worker.checkpoints import Checkpoint
+
+
+def restarts(launcher):
+    return {process["name"]: process["restarts"] for process in launcher.status()["processes"] if process["restarts"]}
+
+
+@pytest.fixture
+def faulty(launcher):
+    launcher.bring_user_code()
+
+    def start(*flags):
+        launcher.start("-e", "tasks:Faulty-v0", "-ms", 0, *flags)
+        return launcher.directory
+
+    return start
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_role_restarts_alone(launcher, mode):
+    launcher.start("-ps", 2, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
+    names = ["w-0", "test", "tb", "chief"]
+    for name, pid in [(name, launcher.signal(name)) for name in names]:
+        launcher.wait_for_restart(name, pid)
+    launcher.wait_for_training()
+    assert launcher.log("chief").count("Training starts from") == 1
+
+    saved = launcher.status()["checkpoint_step"]
+    launcher.wait_for_restart("ps-1", launcher.signal("ps-1"))
+    wait_for(lambda: launcher.log("chief").count("Training starts from") == 2)
+    assert f"Training starts from step {saved:,}." in launcher.log("chief").rpartition("started as")[2]
+    launcher.wait_for_training()
+
+    launcher.signal("monitor")
+    wait_for(lambda: "monitor is dead" in " ".join(launcher.status()["warnings"]))
+    launcher.wait_for_training()
+    assert launcher.status()["state"] == "running"
+    pid = launcher.signal("w-0")
+    launcher("resume", launcher.run)
+    launcher.wait_for_restart("w-0", pid)
+    launcher.wait_for_training()
+    assert restarts(launcher) == dict.fromkeys(["monitor", *names, "ps-1"], 1) | {"w-0": 2}
+    launcher("stop", launcher.run)
+    assert launcher.wait_for_end()["state"] == "stopped"
+
+
+def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
+    launcher.start("-ps", 0)
+    worker = psutil.Process(launcher.process("w-0")["pid"])
+    (memory,) = [file.path for file in worker.open_files() if file.path.startswith("/dev/shm")]
+    for name in ("chief", "w-0"):
+        launcher.wait_for_restart(name, launcher.signal(name))
+    launcher.wait_for_training()
+    assert launcher.log("chief").count("Training starts from") == 1
+    launcher("stop", launcher.run)
+    assert not os.path.exists(memory)  # noqa: PTH110
+
+
+def test_a_run_finishes_without_its_monitor(launcher):
+    launcher.start("--max-time", 6, "--tensorboard")
+    launcher.signal("monitor")
+    assert launcher.wait_for_end()["state"] == "finished"
+
+
+def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launcher):
+    launcher.start("--hang-timeout", 4)
+    launcher.wait_for_restart("ps-0", launcher.signal("ps-0", signal.SIGSTOP))
+    launcher.wait_for_training()
+    assert "most recent call first" in launcher.log("ps-0")
+    pid = launcher.signal("monitor", signal.SIGSTOP)
+    wait_for(lambda: "monitor is frozen" in " ".join(launcher.status()["warnings"]))
+    launcher("resume", launcher.run)
+    launcher.wait_for_restart("monitor", pid)
+    assert restarts(launcher) == {"monitor": 1, "ps-0": 1}
+
+
+@pytest.mark.parametrize("fault", ["hang", "spin"])
+def test_a_hung_worker_has_its_stack_dumped_and_its_helpers_killed(launcher, faulty, fault):
+    directory = faulty("--hang-timeout", 3)
+    (directory / "helper").touch()
+    wait_for(lambda: processes_naming(directory / "helper"))
+    (directory / fault).touch()
+    wait_for(lambda: restarts(launcher) == {"w-0": 1})
+    (directory / fault).unlink()
+    assert "tasks.py" in launcher.log("w-0").partition("hung")[2]
+    wait_for(lambda: not processes_naming(directory / "helper"))
+    launcher.wait_for_training()
+
+
+def test_waiting_for_a_cpu_is_not_silence():
+    core = str(min(os.sched_getaffinity(0)))
+    spin = ["taskset", "-c", core, "sh", "-c", "while :; do :; done"]
+    children = [subprocess.Popen(command) for command in (spin, ["nice", "-n", "19", *spin], ["sleep", "600"])]
+    try:
+        _, starved, asleep = [(psutil.Process(child.pid), Vitals()) for child in children]
+        while not asleep[1].is_hung(2, is_ready=True):
+            time.sleep(0.1)
+            for process, vitals in (starved, asleep):
+                vitals.update(process, beats=1, elapsed=0.1)
+        assert starved[1].silence < 1
+    finally:
+        for child in children:
+            child.kill()
+            child.wait()
+
+
+def test_a_crash_loop_fails_the_run_with_its_traceback(launcher, faulty):
+    (faulty("--max-restarts", 1) / "raise").touch()
+    assert launcher.wait_for_end()["state"] == "failed"
+    assert restarts(launcher) == {"w-0": 1}
+    assert "ZeroDivisionError: the simulator broke" in launcher("status", launcher.run)
+
+
+def test_no_progress_fails_the_run(launcher, faulty):
+    (faulty("--stall-timeout", 5) / "hang").touch()
+    status = launcher.wait_for_end()
+    assert status["state"] == "failed"
+    assert "No update arrived" in status["reason"]
+    assert "tasks.py" in status["reason"]
+
+
+def test_bad_gradients_are_counted_and_fail_the_run_only_if_they_persist(launcher, faulty):
+    directory = faulty()
+    (directory / "nan-once").touch()
+    wait_for(lambda: launcher.status()["skipped_gradients"] == 1)
+    launcher.wait_for_training()
+    (directory / "nan").touch()
+    status = launcher.wait_for_end()
+    assert status["state"] == "failed"
+    assert "not finite" in status["reason"]
+    for path in (launcher.run / "checkpoints").iterdir():
+        assert all(vector.isfinite().all() for vector in Checkpoint.load(path).snapshot.vectors.values())
+
+
+def test_processes_leave_when_their_folder_is_deleted(launcher):
+    launcher.start()
+    shutil.rmtree(launcher.run.rename(launcher.directory / "doomed"), ignore_errors=True)
+    assert wait_for(lambda: not processes_naming(launcher.run))
+
+
+def test_a_full_disk_is_reported_and_harms_no_checkpoint(launcher):
+    disk = launcher.directory / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("mounting a small file system needs root")
+    try:
+        launcher.run = disk / "run"
+        launcher.start("--checkpoint-interval", 0.5)
+        filler = ["dd", "if=/dev/zero", f"of={disk / 'filler'}", "oflag=append", "conv=notrunc"]
+        wait_for(lambda: subprocess.run(filler, capture_output=True) and launcher.status()["warnings"])
+        assert "No space left" in launcher.status()["warnings"][0]
+        launcher.wait_for_training()
+        steps = [Checkpoint.load(path).snapshot.progress.step for path in (launcher.run / "checkpoints").glob("*.pt")]
+
+        (disk / "filler").unlink()
+        wait_for(lambda: not launcher.status()["warnings"] and launcher.status()["checkpoint_step"] > max(steps))
+        assert not restarts(launcher)
+    finally:
+        launcher.clean_up()
+        subprocess.run(["umount", "--lazy", disk], check=True)

@@ -1,0 +1,170 @@
+"""Parameter servers as real processes, and as shared memory."""
+
+import math
+import subprocess
+import sys
+from functools import partial
+
+import psutil
+import pytest
+import torch
+
+from ps.client import Client
+from ps.messages import Follower, Layout, NotLoaded, Progress, Push, Snapshot, Unavailable
+from ps.rpc import RpcTransport
+from ps.rules import SGD, Adam, RMSprop
+from ps.shared_memory import SharedShard
+from worker.optimisers import LocalOptimiser
+
+SERVER = "import sys; from ps.rpc import Server; print(Server(sys.argv[1]).address, flush=True); sys.stdin.read()"
+SIZE = 103
+RULES = [
+    (Adam(), torch.optim.Adam),
+    (Adam((0.8, 0.9), 1e-3, 0.1), partial(torch.optim.Adam, betas=(0.8, 0.9), eps=1e-3, weight_decay=0.1)),
+    (Adam(weight_decay=0.1, decoupled=True), partial(torch.optim.AdamW, weight_decay=0.1)),
+    (RMSprop(0.9, 1e-3, 0.5, 0.1), partial(torch.optim.RMSprop, alpha=0.9, eps=1e-3, momentum=0.5, weight_decay=0.1)),
+    (RMSprop(), torch.optim.RMSprop),
+    (SGD(0.9, 0.1), partial(torch.optim.SGD, momentum=0.9, weight_decay=0.1)),
+]
+
+
+class Servers:
+    def __init__(self):
+        self.processes, self.addresses = {}, {}
+
+    def start(self, *names):
+        for name in names:
+            command = [sys.executable, "-c", SERVER, name]
+            self.processes[name] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        for name in names:
+            self.addresses[name] = self.processes[name].stdout.readline().strip()
+
+    def kill(self, name):
+        self.processes[name].kill()
+        self.processes[name].communicate()
+
+
+@pytest.fixture(scope="module")
+def servers():
+    servers = Servers()
+    servers.start("a", "b", "c")
+    yield servers
+    for name in servers.processes:
+        servers.kill(name)
+
+
+@pytest.fixture(params=[0, 1, 3], ids="{} servers".format)
+def connect(request, servers, tmp_path):
+    def connect(rule=RULES[0][0]):
+        layout = Layout({"weights": SIZE}, {"weights": rule}, {"target": Follower("weights", 25)})
+        if request.param == 0:
+            return Client(SharedShard(tmp_path / "memory", layout), layout)
+        return Client(RpcTransport("abc"[: request.param], servers.addresses.get, lambda: None), layout)
+
+    return connect
+
+
+def loaded(client, weights=None):
+    if weights is not None:
+        client.load(Snapshot({"weights": weights}, Progress()))
+    vectors = {"weights": torch.zeros(SIZE), "target": torch.zeros(SIZE)}
+    client.pull(vectors)
+    return vectors
+
+
+def push(gradient, lr=0.1, metrics=None):
+    return Push({"weights": gradient}, lr, 10, metrics or {})
+
+
+@pytest.mark.parametrize(("rule", "make_optimiser"), RULES)
+def test_sharded_updates_equal_torch_optim_also_through_a_snapshot(connect, rule, make_optimiser):
+    reference = torch.randn(SIZE)
+    optimiser, client = make_optimiser([reference], lr=1), connect(rule)
+    vectors = loaded(client, reference.clone())
+    for update in range(6):
+        if update == 3:
+            client.load(client.snapshot())
+            vectors = loaded(client)
+        reference.grad, optimiser.param_groups[0]["lr"] = torch.randn(SIZE), 0.1 / (update + 1)
+        progress = client.push(push(reference.grad, 0.1 / (update + 1)), vectors)
+        optimiser.step()
+        torch.testing.assert_close(vectors["weights"], reference)
+    assert (progress.step, progress.updates) == (60, 6)
+
+
+@pytest.mark.parametrize(("rule", "make_optimiser"), RULES)
+def test_a_workers_own_optimiser_equals_torch_optim(rule, make_optimiser):
+    reference = torch.randn(SIZE)
+    weights, optimiser = reference.clone(), make_optimiser([reference], lr=0.1)
+    local = LocalOptimiser(rule, weights)
+    for _ in range(4):
+        reference.grad = torch.randn(SIZE)
+        weights += local.change(reference.grad, 0.1)
+        optimiser.step()
+    torch.testing.assert_close(weights, reference)
+
+
+def test_the_target_is_copied_on_schedule_and_sent_only_when_it_changed(connect):
+    first, second = connect(SGD()), connect(SGD())
+    mine, theirs = loaded(first, torch.zeros(SIZE)), loaded(second)
+    mine["target"].fill_(77)
+    targets = []
+    for _ in range(4):
+        first.push(push(-torch.ones(SIZE), lr=1), mine)
+        targets.append(mine["target"].unique().item())
+    assert targets == [77, 77, 3, 3]
+    second.push(push(torch.zeros(SIZE)), theirs)
+    assert theirs["target"].unique().item() == 4
+
+
+def test_metrics_merge_and_staleness_counts_the_updates_in_between(connect):
+    first, second = connect(), connect()
+    mine, theirs = loaded(first, torch.zeros(SIZE)), loaded(second)
+    first.push(push(torch.ones(SIZE), metrics={"return": (6.0, 2)}), mine)
+    second.push(push(torch.ones(SIZE), metrics={"return": (1.0, 1)}), theirs)
+    assert {name: tuple(pair) for name, pair in first.report()[1].items()} == {"return": (7, 3), "staleness": (1, 2)}
+    assert first.report()[1] == {}
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_a_gradient_that_is_not_finite_is_counted_and_not_applied(connect, value):
+    client = connect()
+    vectors = loaded(client, torch.ones(SIZE))
+    progress = client.push(push(torch.full((SIZE,), value)), vectors)
+    assert (progress.step, progress.skipped) == (0, 1)
+    assert vectors["weights"].eq(1).all()
+    assert all(vector.isfinite().all() for vector in client.snapshot().vectors.values())
+
+
+def test_a_gradient_from_before_a_reload_is_refused(connect):
+    worker, chief = connect(), connect()
+    vectors = loaded(worker, torch.zeros(SIZE))
+    chief.load(Snapshot({"weights": torch.ones(SIZE)}, Progress(step=5)))
+    with pytest.raises(NotLoaded):
+        worker.push(push(torch.ones(SIZE)), vectors)
+    assert worker.pull(vectors).step == 5
+    assert vectors["weights"].eq(1).all()
+
+
+def test_a_client_outlives_a_killed_server_and_never_mixes_shards(servers):
+    layout = Layout({"weights": SIZE}, {"weights": Adam()})
+    client = Client(RpcTransport("ab", servers.addresses.get, lambda: None), layout)
+    vectors = loaded(client, torch.ones(SIZE))
+    servers.kill("b")
+    with pytest.raises(Unavailable):
+        client.pull(vectors)
+    servers.start("b")
+    with pytest.raises(NotLoaded):
+        client.pull(vectors)
+    loaded(Client(RpcTransport("b", servers.addresses.get, lambda: None), layout), torch.ones(SIZE))
+    with pytest.raises(NotLoaded, match="different loads"):
+        client.pull(vectors)
+    assert loaded(client, torch.full((SIZE,), 2.0))["weights"].eq(2).all()
+
+
+def test_a_server_answers_only_to_its_own_name_and_only_on_loopback(servers):
+    layout = Layout({"weights": SIZE}, {"weights": Adam()})
+    with pytest.raises(Unavailable, match="taken the port"):
+        Client(RpcTransport(["other"], lambda _: servers.addresses["a"], lambda: None), layout).report()
+    connections = psutil.Process(servers.processes["a"].pid).net_connections()
+    assert [c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN] == ["127.0.0.1"]
