@@ -4,9 +4,10 @@ import psutil
 
 from worker.catalogue import ALGORITHMS, entry
 from worker.defaults import observation_bytes
+from worker.envs.make import is_collect
 from worker.envs.task import Task
 from worker.errors import InputError
-from worker.nets.geometry import convolutions
+from worker.nets.geometry import centred_shape, convolutions
 from worker.settings import Settings, show_value
 
 MOST_EXPANSIONS = 100_000
@@ -19,8 +20,12 @@ def check_settings(settings: Settings, task: Task) -> None:
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{flag} has {length}" for flag, length in lengths.items())
         raise InputError(f"each convolution needs one value in each list, but {counts}")
+    if settings.model == "MAP" and not (settings.alg == "VPN" and settings.centred and not settings.normalize):
+        raise InputError("--model: MAP is for -a VPN on Collect, centred and without --normalize")
+    if settings.centred and (not is_collect(settings) or settings.wrapper):
+        raise InputError("--centred: only Collect's own grid, without a --wrapper, can be centred")
     if task.has_image and settings.model in ("CNN", "LSTM"):
-        convolutions(settings, *task.image_shape[1:])
+        convolutions(settings, *(centred_shape(task.image_shape[1]) if settings.centred else task.image_shape)[1:])
     if not task.has_image and settings.model == "CNN":
         raise InputError(f"--model: CNN needs an image, and {settings.env_id} has none. Use MLP or LSTM.")
     if settings.normalize and not task.vector_size:

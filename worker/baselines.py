@@ -1,6 +1,7 @@
 """Collect's greedy and optimal scores, on the very mazes of an evaluation."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np

@@ -14,7 +14,7 @@ _LARGE_IMAGE = 36
 
 def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> dict[str, Any]:
     if is_collect(settings):
-        return {}
+        return {"centred": True} if settings.model == "MAP" else {}
     is_large_image = min(task.image_shape[1:]) >= _LARGE_IMAGE
     usual_length = 10_000_000 if is_large_image else 500_000
     length = settings.max_step if "max_step" in given and settings.max_step else usual_length

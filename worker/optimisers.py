@@ -1,13 +1,24 @@
 """From the optimiser flags to update rules, run on the servers or in the worker."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from ps.rules import SGD, Adam, RMSprop, Rule
+from worker.muon import Muon
 from worker.settings import Settings
 
 
-def update_rule(settings: Settings) -> Rule:
+def runs_on_servers(settings: Settings) -> bool:
+    """Muon needs whole matrices, which a shard does not have."""
+    return settings.shared and settings.optimizer != "muon"
+
+
+def update_rule(settings: Settings, shapes: Sequence[torch.Size] = ()) -> Rule:
+    """`shapes` are those of the tensors in the vector, for Muon."""
+    if settings.optimizer == "muon":
+        return Muon(tuple(shapes), Adam(settings.betas, settings.optimizer_eps), settings.weight_decay)
     if settings.optimizer == "rmsprop":
         return RMSprop(settings.alpha, settings.optimizer_eps, settings.momentum, settings.weight_decay)
     if settings.optimizer == "sgd":

@@ -30,6 +30,16 @@ class Observation:
         return Observation(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
+class Steps(NamedTuple):
+    """Single steps out of a rollout. Each is [n, …]."""
+
+    actions: Tensor
+    rewards: Tensor
+    durations: Tensor
+    terminated: Tensor
+    next_observations: Observation
+
+
 class Rollout(NamedTuple):
     """Step t leads from observation t to observation t + 1.
 
@@ -55,6 +65,11 @@ class Rollout(NamedTuple):
     def starts(self) -> Tensor:
         """Marks, among the T + 1 observations, those where a transition starts."""
         return torch.cat([self.valid, torch.zeros_like(self.valid[:1])])
+
+    def steps(self, time: Tensor, env: Tensor) -> Steps:
+        columns = (self.actions, self.rewards, self.durations, self.terminated)
+        actions, rewards, durations, terminated = (column[time, env] for column in columns)
+        return Steps(actions, rewards, durations, terminated, self.observations[time + 1, env])
 
     def traces(self, ld: float) -> Tensor:
         """λ for each step, but 0 where no later step of the episode is in this rollout."""

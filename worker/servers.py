@@ -8,7 +8,7 @@ from ps.rpc import RpcTransport
 from ps.rules import Add
 from ps.shared_memory import SharedShard
 from worker.algorithms.base import learner_class
-from worker.optimisers import update_rule
+from worker.optimisers import runs_on_servers, update_rule
 from worker.run_folder import Run, RunFolder
 from worker.settings import Settings
 from worker.vectors import TARGET, WEIGHTS
@@ -18,7 +18,9 @@ def layout_of(vectors: Vectors, settings: Settings) -> Layout:
     has_target = learner_class(settings).uses_target and settings.sync > 0
     return Layout(
         sizes={name: len(vector) for name, vector in vectors.items()},
-        rules={name: update_rule(settings) if name == WEIGHTS and settings.shared else Add() for name in vectors},
+        rules={
+            name: update_rule(settings) if name == WEIGHTS and runs_on_servers(settings) else Add() for name in vectors
+        },
         followers={TARGET: Follower(WEIGHTS, settings.sync)} if has_target else {},
     )
 

@@ -102,8 +102,10 @@ class Settings:
         False, boolean, "Standardise vector observations by running statistics that all workers share.", fixed=True)
 
     model: str = _network(
-        "CNN", choice("CNN", "LSTM", "MLP", importable=True), "CNN, LSTM, MLP, or your encoder as module:Class.",
+        "CNN", choice("CNN", "LSTM", "MLP", "MAP", importable=True),
+        "CNN, LSTM, MLP, MAP (VPN on Collect only), or your encoder as module:Class.",
         short="-mo", metavar="NAME", fixed=True)
+    centred: bool = _network(False, boolean, "Show Collect's grid with the agent in the middle.", fixed=True)
     f_num: tuple[int, ...] = _network(
         (32, 32, 64), listed(count(1, 4096), 1, 64), "Filters of each convolution.", fixed=True)
     f_size: tuple[int, ...] = _network((3, 3, 4), listed(count(1, 64), 1, 64), "Their kernel sizes.", fixed=True)
@@ -112,7 +114,7 @@ class Settings:
         ("SAME",), listed(choice("SAME", "VALID"), 1, 64), "SAME or VALID, for all of them or for each.",
         metavar="PAD", fixed=True)
     h_dim: tuple[int, ...] = _network(
-        (), listed(count(1, 16_384), 0, 64), "Dense layers after the convolutions. An MLP without any gets 128,128.",
+        (), listed(count(1, 16_384), 0, 64), "Dense layers after the convolutions. MLP and MAP default to 128,128.",
         fixed=True)
     dim: int = _network(64, count(1, 16_384), "Hidden units of each head.", fixed=True)
     lstm_dim: int = _network(128, count(1, 16_384), "Units of the LSTM.", fixed=True)
@@ -126,17 +128,19 @@ class Settings:
     reward_scale: float = _learning(1.0, _POSITIVE, "Multiplies rewards for learning. Scores stay raw.")
     value_coef: float = _learning(0.25, _NOT_NEGATIVE, "Weight of A3C's squared value error.")
     entropy_coef: float = _learning(0.01, _NOT_NEGATIVE, "Weight of A3C's entropy bonus.")
-    outcome_coef: float = _learning(1.0, _NOT_NEGATIVE, "Weight of VPN's reward and duration losses.")
+    outcome_coef: float = _learning(1.0, _NOT_NEGATIVE, "Weight of all VPN's losses but that of the value.")
     max_grad_norm: float = _learning(40.0, _POSITIVE, "Each worker clips its whole gradient to this norm.")
 
     optimizer: str = _optimiser(
-        "adam", choice("adam", "adamw", "rmsprop", "sgd"), "adam, adamw, rmsprop or sgd.", metavar="NAME")
+        "adam", choice("adam", "adamw", "rmsprop", "sgd", "muon"),
+        "adam, adamw, rmsprop, sgd, or muon, whose statistics are always per worker.", metavar="NAME")
     lr: float = _optimiser(1e-4, _POSITIVE, "Learning rate at the start.", short="-lr")
     lr_schedule: str = _optimiser(
         "exponential", choice("exponential", "linear", "cosine", "constant"),
         "exponential follows --decay. linear and cosine reach 0 as the run ends. Or constant.", metavar="NAME")
     decay: float = _optimiser(0.95, number(0, 1, above=True), "Factor on the rate per million steps.")
-    betas: tuple[float, float] = _optimiser((0.9, 0.999), listed(_BELOW_ONE, 2, 2), "Adam's betas.", metavar="X,X")
+    betas: tuple[float, float] = _optimiser(
+        (0.9, 0.999), listed(_BELOW_ONE, 2, 2), "Adam's betas. The first is also Muon's momentum.", metavar="X,X")
     alpha: float = _optimiser(0.99, _BELOW_ONE, "RMSprop's smoothing constant.")
     momentum: float = _optimiser(0.0, _BELOW_ONE, "Momentum of RMSprop and SGD.")
     optimizer_eps: float = _optimiser(1e-8, _POSITIVE, "Added to the denominator of Adam and RMSprop.")

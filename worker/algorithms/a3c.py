@@ -46,7 +46,7 @@ class ActorCritic(Policy):
 
 
 class A3C(Learner[ActorCritic]):
-    policy_class = ActorCritic
+    make_policy = ActorCritic
 
     def update(self, progress: Progress) -> Update:
         return self.loss(self.actor.rollout(self.settings.t_max, lambda states, _: self.policy.sample(states)))

@@ -38,6 +38,8 @@ class ActionValueLearner(Learner[V]):
     def __init__(self, policy: V, target: V, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
         self._target_memory: Tensor | None = None
+        self._planned: Tensor | None = None
+        """Greedy actions for the next rollout's first step, or −1 where none is known."""
 
     @abstractmethod
     def loss(self, rollout: Rollout) -> Update: ...
@@ -52,13 +54,20 @@ class ActionValueLearner(Learner[V]):
         """Call it once per rollout, in order: the target network carries a memory of its own."""
         if self._target_memory is not None and self.target is not self.policy:
             rollout = rollout._replace(memory=self._target_memory)
-        states, self._target_memory = self.target.encoder.unroll(rollout, rollout.bootstraps(self.settings.ld))
-        values = self.target.action_values(states).amax(1) if len(states) else states.new_zeros(0)
+        bootstraps = rollout.bootstraps(self.settings.ld)
+        states, self._target_memory = self.target.encoder.unroll(rollout, bootstraps)
+        if not len(states):
+            return rollout_returns(rollout, states.new_zeros(0), self.settings.gamma, self.settings.ld)
+        values, best = self.target.action_values(states).max(1)
+        if self.target is self.policy:
+            # The last bootstrap has planned the next step already. With short rollouts that halves the planning.
+            self._planned = torch.full_like(bootstraps, -1, dtype=torch.long).masked_scatter(bootstraps, best)[-1].cpu()
         return rollout_returns(rollout, values, self.settings.gamma, self.settings.ld)
 
     def _explore(self, share: float, states: Tensor, playing: Tensor) -> Tensor:
-        actions = torch.randint(self.policy.task.action_size, playing.shape)
-        exploits = playing & (torch.rand(playing.shape) >= share)
-        if exploits.any():
-            actions[exploits] = self.policy.greedy(states[exploits]).cpu()
-        return actions
+        actions = torch.full(playing.shape, -1) if self._planned is None else self._planned
+        self._planned = None
+        explores = ~playing | (torch.rand(playing.shape) < share)
+        if (unplanned := ~explores & (actions < 0)).any():
+            actions[unplanned] = self.policy.greedy(states[unplanned]).cpu()
+        return torch.randint(self.policy.task.action_size, playing.shape).where(explores, actions)

@@ -51,7 +51,8 @@ P = TypeVar("P", bound=Policy)
 class Learner(ABC, Generic[P]):
     """Between calls of `update`, the worker writes fresh weights into `policy` and `target`."""
 
-    policy_class: ClassVar[type[Policy]]
+    make_policy: Callable[[Task, Settings], Policy]
+    """Usually the policy's class."""
     uses_target: ClassVar[bool] = False
 
     def __init__(self, policy: P, target: P, make_actor: Callable[[str], Actor]) -> None:
@@ -74,4 +75,4 @@ def learner_class(settings: Settings) -> type[Learner]:
 
 
 def build_policy(task: Task, settings: Settings) -> Policy:
-    return learner_class(settings).policy_class(task, settings)
+    return learner_class(settings).make_policy(task, settings)

@@ -22,7 +22,7 @@ class QNetwork(ActionValuePolicy):
 
 
 class Q(ActionValueLearner[QNetwork]):
-    policy_class = QNetwork
+    make_policy = QNetwork
 
     def loss(self, rollout: Rollout) -> Update:
         """Huber(Q(s, o) − return)"""

@@ -27,7 +27,7 @@ def make_vector(settings: Settings, count: int, remote: str | None = None) -> Ve
         return atari.make_vector(game, count, settings, env_arguments(settings))
     spec, arguments = find_spec(settings), _arguments(settings, remote)
     if spec.vector_entry_point and not settings.wrapper:
-        limit = {"max_episode_steps": settings.max_episode_length} if settings.max_episode_length else {}
+        limit: dict[str, Any] = {"max_episode_steps": settings.max_episode_length} if settings.max_episode_length else {}
         if _accepts(spec.vector_entry_point, *arguments, *limit):
             envs = gym.make_vec(spec, count, "vector_entry_point", **arguments | limit)
             if envs.metadata.get("autoreset_mode") == AutoresetMode.NEXT_STEP:

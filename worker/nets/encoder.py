@@ -1,6 +1,7 @@
 """From observations to states: a body chosen by --model, with optional normalisation and memory."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -8,19 +9,20 @@ from torch import Tensor, nn
 from worker.envs.task import Task
 from worker.errors import InputError
 from worker.imports import import_object
-from worker.nets.geometry import convolutions
+from worker.nets.centred import centre
+from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.layers import dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
 from worker.rollouts import Observation, Rollout
 from worker.settings import Settings
 
-_MLP_WIDTHS = (128, 128)
+DEFAULT_WIDTHS = (128, 128)
 
 
 class MLP(nn.Module):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        self.layers = dense_stack(math.prod(task.image_shape) + task.vector_size, settings.h_dim or _MLP_WIDTHS)
+        self.layers = dense_stack(math.prod(task.image_shape) + task.vector_size, settings.h_dim or DEFAULT_WIDTHS)
 
     def forward(self, image: Tensor, vector: Tensor) -> Tensor:
         return self.layers(torch.cat([image.flatten(1), vector], 1))
@@ -50,7 +52,14 @@ class CNN(nn.Module):
         return torch.cat([planes.movedim(1, -1), constants], -1).movedim(-1, 1)
 
 
+class Unchanged(nn.Module):
+    def forward(self, image: Tensor, vector: Tensor) -> Tensor:
+        return torch.cat([image.flatten(1), vector], 1)
+
+
 def _body(task: Task, settings: Settings) -> nn.Module:
+    if settings.model == "MAP":
+        return Unchanged()
     if ":" in settings.model:
         return import_object(settings.model, settings.directory)(task, settings)
     return CNN(task, settings) if task.has_image and settings.model != "MLP" else MLP(task, settings)
@@ -63,6 +72,9 @@ class Encoder(nn.Module):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
         self._image_scale = task.image_scale
+        self._centres = settings.centred
+        if settings.centred:
+            task = replace(task, image_shape=centred_shape(task.image_shape[1]))
         self.normaliser = Normaliser(task.vector_size) if settings.normalize else None
         self.body = _body(task, settings)
         with torch.no_grad():
@@ -79,13 +91,13 @@ class Encoder(nn.Module):
 
     def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the states [N, …] and the next memory."""
-        return self._remember(self._perceive(observation), memory)
+        return self._remember(self.perceive(observation), memory)
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
         if not self.is_recurrent:
-            return self._perceive(rollout.observations[wanted]), rollout.memory
-        *inputs, last = self._perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
+            return self.perceive(rollout.observations[wanted]), rollout.memory
+        *inputs, last = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
         memory, states = rollout.memory, []
         for percept, valid in zip(inputs, rollout.valid, strict=True):
             state, memory = self._remember(percept, memory)
@@ -94,9 +106,11 @@ class Encoder(nn.Module):
         states.append(self._remember(last, memory)[0])
         return torch.stack(states)[wanted], memory
 
-    def _perceive(self, observation: Observation) -> Tensor:
+    def perceive(self, observation: Observation) -> Tensor:
+        """The body's output, which without an LSTM is the state."""
         vector = self.normaliser(observation.vector) if self.normaliser else observation.vector
-        return self.body(observation.image * self._image_scale, vector)
+        image = centre(observation.image) if self._centres else observation.image
+        return self.body(image * self._image_scale, vector)
 
     def _remember(self, percept: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:

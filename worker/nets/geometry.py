@@ -14,6 +14,12 @@ class Convolution(NamedTuple):
     """Left, right, top, bottom."""
 
 
+def centred_shape(size: int) -> tuple[int, int, int]:
+    """Wide enough to hold a maze's interior wherever the agent stands."""
+    side = 2 * (size - 2) - 1
+    return 2, side, side
+
+
 def convolutions(settings: Settings, height: int, width: int) -> list[Convolution]:
     pads = settings.f_pad * len(settings.f_num) if len(settings.f_pad) == 1 else settings.f_pad
     layers: list[Convolution] = []

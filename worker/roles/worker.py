@@ -17,7 +17,7 @@ from worker.devices import beat_while_computing, own_device, seed_globals
 from worker.envs.batch import EnvBatch
 from worker.errors import RunFailure
 from worker.heartbeat import Heartbeat
-from worker.optimisers import LocalOptimiser, update_rule
+from worker.optimisers import LocalOptimiser, runs_on_servers, update_rule
 from worker.run_folder import RunFolder
 from worker.seeds import derive_seed
 from worker.servers import connect, layout_of
@@ -73,7 +73,8 @@ class Worker:
             self.vectors[TARGET] = flatten(target)[WEIGHTS]
             share_buffers(policy, target)
         self.learner = learner_class(settings)(policy, target, make_actor)
-        self.optimiser = None if settings.shared else LocalOptimiser(update_rule(settings), self.vectors[WEIGHTS])
+        rule = update_rule(settings, [weight.shape for weight in policy.parameters()])
+        self.optimiser = None if runs_on_servers(settings) else LocalOptimiser(rule, self.vectors[WEIGHTS])
         self.client = connect(folder, run, layout, self.beat)
         heartbeat.publish(ready=True)
 
