@@ -28,8 +28,6 @@ def check_settings(settings: Settings, task: Task) -> None:
         convolutions(settings, *(centred_shape(task.image_shape[1]) if settings.centred else task.image_shape)[1:])
     if not task.has_image and settings.model == "CNN":
         raise InputError(f"--model: CNN needs an image, and {settings.env_id} has none. Use MLP or LSTM.")
-    if settings.normalize and not task.vector_size:
-        raise InputError(f"--normalize: it standardises vectors, and {settings.env_id} has only an image")
     if settings.remotes and len(settings.remotes) != settings.num_workers:
         raise InputError(
             f"--remotes: {settings.num_workers} workers need as many addresses, not {len(settings.remotes)}"

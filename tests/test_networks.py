@@ -44,7 +44,7 @@ def test_same_padding_puts_the_odd_cell_last_as_tensorflow_does():
 
 
 def test_the_normaliser_merges_batches_exactly():
-    normaliser, data = Normaliser(3), torch.randn(100, 3) * 5 + 7
+    normaliser, data = Normaliser((3,)), torch.randn(100, 3) * 5 + 7
     normaliser.absorb(data[:30], 1.0)
     normaliser.absorb(data[30:], 0.7)
     torch.testing.assert_close(normaliser(data), (data - data.mean(0)) / data.std(0, correction=0))

@@ -99,7 +99,7 @@ class Settings:
     max_episode_length: int = _environment(
         0, count(0), "Truncate episodes after this many steps. 0 keeps the environment's own limit.")
     normalize: bool = _environment(
-        False, boolean, "Standardise vector observations by running statistics that all workers share.", fixed=True)
+        False, boolean, "Standardise observations by running statistics that all workers share.", fixed=True)
 
     model: str = _network(
         "CNN", choice("CNN", "LSTM", "MLP", "MAP", importable=True),

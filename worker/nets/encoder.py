@@ -75,7 +75,8 @@ class Encoder(nn.Module):
         self._centres = settings.centred
         if settings.centred:
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
-        self.normaliser = Normaliser(task.vector_size) if settings.normalize else None
+        shapes = (task.image_shape, (task.vector_size,)) if settings.normalize else ()
+        self.normalisers = nn.ModuleList(Normaliser(shape) for shape in shapes)
         self.body = _body(task, settings)
         with torch.no_grad():
             self.shape = tuple(self.body(torch.zeros(2, *task.image_shape), torch.zeros(2, task.vector_size)).shape[1:])
@@ -108,9 +109,20 @@ class Encoder(nn.Module):
 
     def perceive(self, observation: Observation) -> Tensor:
         """The body's output, which without an LSTM is the state."""
-        vector = self.normaliser(observation.vector) if self.normaliser else observation.vector
+        parts = self._inputs(observation)
+        for index, normaliser in enumerate(self.normalisers):
+            parts[index] = normaliser(parts[index])
+        return self.body(*parts)
+
+    def absorb(self, observation: Observation, share: float) -> None:
+        """Let the normalisers learn from a batch that makes up `share` of all that has been seen."""
+        for normaliser, part in zip(self.normalisers, self._inputs(observation), strict=True):
+            if part.numel():
+                normaliser.absorb(part, share)  # type: ignore[operator]
+
+    def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image
-        return self.body(image * self._image_scale, vector)
+        return [image * self._image_scale, observation.vector]
 
     def _remember(self, percept: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:

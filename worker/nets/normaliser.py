@@ -1,4 +1,4 @@
-"""Running standardisation of vectors."""
+"""Running standardisation of observations, each number by itself."""
 
 import torch
 from torch import Tensor, nn
@@ -10,16 +10,17 @@ class Normaliser(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        return ((vectors - self.mean) * self.variance.clamp(min=1e-8).rsqrt()).clamp(-_LIMIT, _LIMIT)
+    def forward(self, batch: Tensor) -> Tensor:
+        return ((batch - self.mean) * self.variance.clamp(min=1e-8).rsqrt()).clamp(-_LIMIT, _LIMIT)
 
-    def absorb(self, vectors: Tensor, share: float) -> None:
-        """Merge in `vectors` [N, D], which make up `share` of all that has been seen."""
-        variance, mean = torch.var_mean(vectors, 0, correction=0)
+    def absorb(self, batch: Tensor, share: float) -> None:
+        """Merge in `batch` [N, …], which makes up `share` of all that has been seen."""
+        mean = batch.mean(0)
+        variance = (batch - mean).square_().mean(0)
         self.variance.lerp_(variance + (1 - share) * (mean - self.mean) ** 2, share)
         self.mean.lerp_(mean, share)

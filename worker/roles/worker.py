@@ -140,12 +140,11 @@ class Worker:
         return torch.cat([piece.reshape(-1) for piece in pieces]), steps, scalars
 
     def _update_normaliser(self, progress: Progress) -> None:
-        normaliser, rollout = self.policy.encoder.normaliser, self.learner.actor.latest
-        if normaliser and rollout:
-            seen = rollout.vectors[1:].flatten(0, 1)
+        if self.settings.normalize and (rollout := self.learner.actor.latest):
+            seen = rollout.observations[1:].map(lambda part: part.flatten(0, 1))
             # All workers may be sending such a change now. Together their shares must not pass 1.
             count = len(seen) * self.settings.update_freq
-            normaliser.absorb(seen, count / (progress.step + count * self.settings.num_workers))
+            self.policy.encoder.absorb(seen, count / (progress.step + count * self.settings.num_workers))
 
     def _metrics(self, scalars: dict[str, float]) -> Metrics:
         metrics: Metrics = {name: (value, 1) for name, value in scalars.items()}
