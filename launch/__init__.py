@@ -3,6 +3,20 @@
 import importlib
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from worker.agent import Agent
+
+__all__ = ["load_policy"]
+
+
+def load_policy(path: str | Path) -> "Agent":
+    """The greedy policy of a checkpoint file, or of a run folder's best checkpoint."""
+    from worker.agent import Agent
+    from worker.checkpoints import Checkpoint, find_checkpoint
+
+    return Agent(Checkpoint.load(find_checkpoint(path)))
 
 
 def _import_own_packages() -> None:

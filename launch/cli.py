@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
 
+import os
 import sys
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Exit, Option
@@ -43,7 +45,7 @@ def train(
 ) -> None:
     """Start a run. The word train may be left out.
 
-    Other commands, each with its own --help: status, logs, stop, resume, eval, presets.
+    Other commands, each with its own --help: status, logs, stop, resume, eval, play, plot, export, presets.
     """
     from launch.commands import start
 
@@ -109,8 +111,58 @@ def evaluate(
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
     from launch.commands import evaluate
 
-    policy, step = evaluate.open_policy(_path(source, log), typed.get("branch"), typed.get("config"))
-    evaluate.run(policy, step, count, typed.get("seed"), baselines, as_json)
+    agent = evaluate.open_agent(_path(source, log), typed.get("branch"), typed.get("config"))
+    evaluate.run(agent, count, typed.get("seed"), baselines, as_json)
+
+
+@app.command(cls=ExactCommand)
+def play(
+    source: Source = None,
+    log: Log = None,
+    gif: Annotated[Path | None, Option(metavar="FILE", help="Write a GIF instead. It needs no display.")] = None,
+    episodes: Annotated[str, Option(metavar="N", help="How many to play.")] = "1",
+    seed: Annotated[str, Option(metavar="N", help="Picks the episodes.")] = "0",
+    branch: Branch = None,
+    config: Config = None,
+) -> None:
+    """Watch a trained policy, in the terminal or as a GIF."""
+    typed, count = _typed(seed=seed, branch=branch, config=config), parse_value("eval_num", episodes, "--episodes")
+    if gif:
+        _check_output(gif, ".gif")
+    from launch.commands import evaluate, play
+
+    agent = evaluate.open_agent(_path(source, log), typed.get("branch"), typed.get("config"))
+    play.run(agent, count, typed["seed"], gif)
+
+
+@app.command(cls=ExactCommand)
+def plot(
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Run folders.")] = None,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf.")] = Path(
+        "scores.png"
+    ),
+    x: Annotated[Literal["steps", "time"], Option("--x", "-x", help="The horizontal axis.")] = "steps",
+) -> None:
+    """Draw evaluation scores. Runs that differ only in their seed share a line, with a band over their range."""
+    _check_output(output, ".png", ".svg", ".pdf")
+    from launch.commands import plot
+
+    plot.run([RunFolder(run) for run in runs or [Settings.log]], output, against_time=x == "time")
+
+
+@app.command(cls=ExactCommand)
+def export(
+    source: Source = None,
+    log: Log = None,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .pt2 file.")] = Path("policy.pt2"),
+    branch: Branch = None,
+) -> None:
+    """Write a policy that needs only torch to run."""
+    typed = _typed(branch=branch)
+    _check_output(output, ".pt2")
+    from launch.commands import evaluate, export
+
+    export.run(evaluate.open_agent(_path(source, log), typed.get("branch")), output)
 
 
 @app.command(cls=ExactCommand)
@@ -137,6 +189,13 @@ def _path(argument: str | None, log: str | None) -> str:
 
 def _folder(argument: str | None, log: str | None) -> RunFolder:
     return RunFolder(_path(argument, log))
+
+
+def _check_output(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: it needs to be a file in an existing, writable folder")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import torch
 from worker.algorithms.base import Policy, build_policy
 from worker.checkpoints import Checkpoint
 from worker.envs.batch import EnvBatch, task_of
-from worker.envs.make import is_collect
+from worker.envs.make import first_remote, is_collect
 from worker.rollouts import Observation
 from worker.seeds import derive_seed
 from worker.settings import Settings
@@ -58,7 +58,7 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
     episodes are not favoured.
     """
     size = 1 if settings.remotes else _COLLECT_WAVE if is_collect(settings) else _OTHER_WAVE
-    envs = EnvBatch(settings, size, 0, settings.remotes[0] if settings.remotes else None)
+    envs = EnvBatch(settings, size, 0, first_remote(settings))
     try:
         for first in range(0, episodes, size):
             envs.reset(derive_seed(seed, "evaluation", first))

@@ -52,8 +52,10 @@ def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:
 
 def load_weights(module: nn.Module, checkpoint: Checkpoint) -> None:
     check_shapes(module, checkpoint)
-    for name, vector in flatten(module).items():
-        vector.copy_(checkpoint.snapshot.vectors[name])
+    for name, group in tensors_of(module).items():
+        pieces = checkpoint.snapshot.vectors[name].split([tensor.numel() for tensor in group.values()])
+        for tensor, piece in zip(group.values(), pieces, strict=True):
+            tensor.data.copy_(piece.view(tensor.shape))
 
 
 def share_buffers(source: nn.Module, copy: nn.Module) -> None:

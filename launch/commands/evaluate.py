@@ -4,13 +4,12 @@ import json
 from dataclasses import asdict, replace
 from typing import Any
 
-import torch
 from rich.progress import Progress
 
 from launch.checks import check_tree
 from launch.configure import open_environment
 from launch.views.terminal import err, out
-from worker.algorithms.base import Policy
+from worker.agent import Agent
 from worker.baselines import baseline_scores
 from worker.catalogue import entry
 from worker.checkpoints import Checkpoint, find_checkpoint
@@ -18,12 +17,11 @@ from worker.devices import seed_globals
 from worker.envs.collect.config import read_config
 from worker.envs.make import is_collect
 from worker.errors import InputError
-from worker.evaluation import evaluate, restore_policy
+from worker.evaluation import evaluate
 from worker.seeds import derive_seed
 
 
-def open_policy(path: str, branch: tuple[int, ...] | None = None, config: str | None = None) -> tuple[Policy, int]:
-    """The policy of a run or checkpoint, and its global step."""
+def open_agent(path: str, branch: tuple[int, ...] | None = None, config: str | None = None) -> Agent:
     checkpoint = Checkpoint.load(find_checkpoint(path))
     settings = checkpoint.settings
     if config:
@@ -38,12 +36,11 @@ def open_policy(path: str, branch: tuple[int, ...] | None = None, config: str | 
             raise InputError(f"--branch: {settings.alg} does not plan")
         check_tree("--branch", branch, task.action_size)
         settings = replace(settings, eval_branch=branch)
-    return restore_policy(
-        replace(checkpoint, settings=settings), torch.device("cpu")
-    ), checkpoint.snapshot.progress.step
+    return Agent(replace(checkpoint, settings=settings))
 
 
-def run(policy: Policy, step: int, episodes: int | None, seed: int | None, baselines: bool, as_json: bool) -> None:
+def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, as_json: bool) -> None:
+    policy, step = agent.network, agent.step
     settings = policy.settings
     episodes = episodes or settings.eval_num
     # The tester's episodes chose the best checkpoint, so they would flatter it.

@@ -78,5 +78,6 @@ class Spaces(gym.Env):
         return self.observation_space.sample(), 1.0, False, False, {}
 
 
+gym.register("Spaces-v0", Spaces, max_episode_steps=4)
 for kind in (Counter, Remote, Faulty):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=4)

@@ -19,6 +19,15 @@ class Expansion(NamedTuple):
     states: Tensor  # [N, A, …]
 
 
+def best_line(expand: Callable[[Tensor], Expansion], state: Tensor, branch: Sequence[int], options: int) -> list[int]:
+    """The options that the plan for one state, [1, …], intends to take."""
+    line = []
+    for level in range(len(branch)):
+        line.append(int(plan(expand, state, branch[level:], options).argmax()))
+        state = expand(state).states[:, line[-1]]
+    return line
+
+
 def plan(expand: Callable[[Tensor], Expansion], states: Tensor, branch: Sequence[int], options: int) -> Tensor:
     """Qᵈ(s, o) for d = len(branch), [N, A]. It is −∞ for an option that was pruned before the last level.
 

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from worker.errors import InputError, suggestion
@@ -65,6 +66,27 @@ def make_vector(game: str, count: int, settings: Settings, arguments: dict[str, 
     return AtariVectorEnv(
         game, count, reward_clipping=False, episodic_life=False, max_num_frames_per_episode=frames, **arguments
     )
+
+
+class WatchedGame(gym.Env):
+    """The vector environment cannot render, so a twin with full-size colour frames makes the same moves."""
+
+    def __init__(self, game: str, settings: Settings, arguments: dict[str, Any]) -> None:
+        colour = {"grayscale": False, "img_height": 210, "img_width": 160}
+        self._played, self._twin = (make_vector(game, 1, settings, arguments | extra) for extra in ({}, colour))
+        self.metadata = {"render_fps": 60 / (PREPROCESSING | arguments)["frameskip"]}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._frames = self._twin.reset(seed=seed)[0]
+        return self._played.reset(seed=seed)[0][0], {}
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._frames = self._twin.step(np.array([action]))[0]
+        observation, reward, terminated, truncated, _ = self._played.step(np.array([action]))
+        return observation[0], reward[0], terminated[0], truncated[0], {}
+
+    def render(self) -> Any:
+        return self._frames[0, -1]
 
 
 def _is_ale(env_id: str) -> bool:

@@ -1,11 +1,13 @@
 """A batch of environments, in the terms that algorithms learn from."""
 
+from contextlib import closing
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from worker.envs.atari import is_atari
-from worker.envs.make import make_vector
+from worker.envs.make import first_remote, make_vector
 from worker.envs.task import Observer, Task
 from worker.settings import Settings
 
@@ -54,12 +56,14 @@ class EnvBatch:
         self.envs.close()
 
 
+def spaces_of(settings: Settings) -> tuple[gym.Space, gym.Space]:
+    """The observation space and the action space of one environment."""
+    with closing(make_vector(settings, 1, first_remote(settings))) as envs:
+        return envs.single_observation_space, envs.single_action_space
+
+
 def task_of(settings: Settings) -> Task:
-    envs = make_vector(settings, 1, settings.remotes[0] if settings.remotes else None)
-    try:
-        return Observer(envs.single_observation_space, envs.single_action_space).task
-    finally:
-        envs.close()
+    return Observer(*spaces_of(settings)).task
 
 
 def _reported(info: dict[str, Any], key: str, otherwise: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
@@ -21,13 +22,20 @@ def is_collect(settings: Settings) -> bool:
     return settings.env_id in COLLECT_IDS
 
 
+def first_remote(settings: Settings) -> str | None:
+    """The address for everything but the workers, which each have their own."""
+    return settings.remotes[0] if settings.remotes else None
+
+
 def make_vector(settings: Settings, count: int, remote: str | None = None) -> VectorEnv:
     """`count` environments that reset on the step after their episode ends."""
     if game := atari.game_of(settings.env_id):
         return atari.make_vector(game, count, settings, env_arguments(settings))
     spec, arguments = find_spec(settings), _arguments(settings, remote)
     if spec.vector_entry_point and not settings.wrapper:
-        limit: dict[str, Any] = {"max_episode_steps": settings.max_episode_length} if settings.max_episode_length else {}
+        limit: dict[str, Any] = (
+            {"max_episode_steps": settings.max_episode_length} if settings.max_episode_length else {}
+        )
         if _accepts(spec.vector_entry_point, *arguments, *limit):
             envs = gym.make_vec(spec, count, "vector_entry_point", **arguments | limit)
             if envs.metadata.get("autoreset_mode") == AutoresetMode.NEXT_STEP:
@@ -47,6 +55,16 @@ def make_single(settings: Settings, remote: str | None = None, **extra: Any) -> 
     for path in settings.wrapper:
         env = import_object(path, settings.directory)(env)
     return env
+
+
+def make_watchable(settings: Settings, render_mode: str) -> gym.Env | None:
+    """One environment that renders in that mode, if it can."""
+    if game := atari.game_of(settings.env_id):
+        return atari.WatchedGame(game, settings, env_arguments(settings)) if render_mode == "rgb_array" else None
+    with closing(make_single(settings, first_remote(settings))) as env:
+        if render_mode not in env.metadata.get("render_modes", ()):
+            return None
+    return make_single(settings, first_remote(settings), render_mode=render_mode)
 
 
 def find_spec(settings: Settings) -> Any:

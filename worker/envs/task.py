@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +15,7 @@ from worker.errors import InputError
 _MOST_FEATURES = 10_000_000
 _MOST_CHANNELS_LAST = 4
 
-Convert = Callable[[Any], np.ndarray]
+Convert = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,29 @@ class Task:
             return rng.integers(self.action_size, size=count)
         return rng.uniform(-1, 1, (count, self.action_size))
 
-    def env_actions(self, actions: np.ndarray) -> np.ndarray:
+    def env_actions(self, actions: Any, xp: ModuleType = np) -> Any:
         """Networks count discrete actions from 0, and see each bounded range as −1 to 1."""
         space = self.action_space
         if isinstance(space, spaces.Discrete):
-            return actions + space.start
+            return actions + int(space.start)
         bounded = np.isfinite(space.low) & np.isfinite(space.high)
-        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
+        low, high = (xp.asarray(np.where(bounded, end, unit)) for end, unit in ((space.low, -1), (space.high, 1)))
         scaled = low + (actions.reshape(-1, *space.shape) + 1) * (high - low) / 2
-        return scaled.clip(space.low, space.high).astype(space.dtype)
+        clipped = scaled.clip(xp.asarray(space.low), xp.asarray(space.high))
+        return xp.asarray(clipped, dtype=getattr(xp, str(space.dtype)))
 
 
 class Observer:
-    """Converts batched observations.
+    """Converts batched observations, with `xp` as NumPy or, for an exported policy, as torch.
 
     Three-dimensional Boxes of one size, and two-dimensional ones of bytes, stack into the image.
     All else is flattened into the vector, with discrete values one-hot.
     """
 
-    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space, xp: ModuleType = np) -> None:
         if not isinstance(action_space, spaces.Discrete | spaces.Box):
             raise InputError(f"no algorithm handles the action space {action_space}, only Discrete and Box")
+        self._xp = xp
         self._images: list[Convert] = []
         self._vectors: list[Convert] = []
         channels, size, peak, image_bytes, vector_size = 0, None, 1.0, 1, 0
@@ -81,19 +84,20 @@ class Observer:
                 else:
                     image_bytes = 4
                 channels, size = channels + shape[0], shape[1:]
-                self._images.append(_image_converter(leaf, pick))
+                self._images.append(_then(pick, _image_converter(leaf, xp)))
             else:
                 vector_size += spaces.flatdim(leaf)
-                self._vectors.append(_vector_converter(leaf, pick))
+                self._vectors.append(_then(pick, _vector_converter(leaf, xp)))
         self.task = Task((channels, *(size or (0, 0))), 1 / peak, image_bytes, vector_size, action_space)
         if not 0 < np.prod(self.task.image_shape) + vector_size <= _MOST_FEATURES:
             raise InputError(f"an observation must hold 1 to {_MOST_FEATURES:,} numbers: {observation_space}")
 
-    def __call__(self, observation: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, observation: Any, count: int) -> tuple[Any, Any]:
         """Copies of the images [N, C, H, W], as bytes if they came so, and of the vectors [N, D]."""
-        images = [convert(observation) for convert in self._images] or [np.empty((count, 0, 0, 0), np.uint8)]
-        vectors = [convert(observation) for convert in self._vectors] or [np.empty((count, 0), np.float32)]
-        return np.concatenate(images, 1), np.concatenate(vectors, 1, dtype=np.float32)
+        xp = self._xp
+        images = [convert(observation) for convert in self._images] or [xp.zeros((count, 0, 0, 0), dtype=xp.uint8)]
+        vectors = [convert(observation) for convert in self._vectors] or [xp.zeros((count, 0))]
+        return xp.concatenate(images, 1), xp.concatenate([xp.asarray(part, dtype=xp.float32) for part in vectors], 1)
 
 
 def _leaves(space: gym.Space, pick: Convert) -> Iterator[tuple[gym.Space, Convert]]:
@@ -123,28 +127,27 @@ def _image_shape(space: gym.Space) -> tuple[int, ...] | None:
     return (1, *space.shape) if len(space.shape) == 2 and space.dtype == np.uint8 else None
 
 
-def _image_converter(space: spaces.Box, pick: Convert) -> Convert:
-    dtype = np.uint8 if space.dtype == np.uint8 else np.float32
-
-    def convert(observation: Any) -> np.ndarray:
-        image = pick(observation).astype(dtype, copy=False)
+def _image_converter(space: spaces.Box, xp: ModuleType) -> Convert:
+    def convert(values: Any) -> Any:
+        image = xp.asarray(values, dtype=xp.uint8 if space.dtype == np.uint8 else xp.float32)
         if _is_channels_last(space.shape):
-            return image.transpose(0, 3, 1, 2)
+            return xp.moveaxis(image, 3, 1)
         return image if image.ndim == 4 else image[:, None]
 
     return convert
 
 
-def _vector_converter(space: gym.Space, pick: Convert) -> Convert:
-    def flat(observation: Any) -> np.ndarray:
-        values = pick(observation)
+def _vector_converter(space: gym.Space, xp: ModuleType) -> Convert:
+    def flat(values: Any) -> Any:
         return values.reshape(len(values), -1)
 
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         column = np.repeat(np.arange(len(sizes)), sizes)
         value = np.concatenate([np.arange(size) for size in sizes]) + np.ravel(space.start)[column]
-        return lambda observation: flat(observation)[:, column] == value
+        column, value = xp.asarray(column), xp.asarray(value)
+        return lambda values: flat(values)[:, column] == value
     if isinstance(space, spaces.Box) and space.dtype == np.uint8:
-        return lambda observation: flat(observation) / space.high.ravel().clip(1)
+        peak = xp.asarray(space.high.ravel().clip(1))
+        return lambda values: flat(values) / peak
     return flat

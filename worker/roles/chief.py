@@ -71,8 +71,13 @@ class Chief:
             self._finish(reason)
         elif step // frequency > self.epoch_step // frequency:
             self._save_or_warn(self.client.snapshot(), is_epoch=True)
-        elif step != self.saved_step and time.monotonic() - self.saved_at >= self.settings.checkpoint_interval:
+        elif step != self.saved_step and self._is_save_due():
             self._save_or_warn(self.client.snapshot(), is_epoch=False)
+
+    def _is_save_due(self) -> bool:
+        """A little early, since the next look could be too late to keep the loss within one interval."""
+        interval = self.settings.checkpoint_interval
+        return time.monotonic() - self.saved_at >= max(interval - 2 * _LONGEST_PAUSE, interval / 2)
 
     def _pause(self) -> float:
         """Short when an epoch or the run is about to end, and before the first update."""

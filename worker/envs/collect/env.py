@@ -24,7 +24,7 @@ class CollectVectorEnv(VectorEnv):
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         "autoreset_mode": AutoresetMode.NEXT_STEP,
         "render_modes": ["ansi", "rgb_array"],
-        "render_fps": 3,
+        "render_fps": 2,
     }
     mazes: Mazes
 

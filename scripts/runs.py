@@ -1,0 +1,54 @@
+"""Driving the installed `launch` command from a script."""
+
+import contextlib
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from launch.status import Status, read_status
+from worker.run_folder import RunFolder
+
+LAUNCH = (sys.executable, "-P", "-m", "launch")
+
+
+def launch(*arguments: object) -> str:
+    result = subprocess.run([*LAUNCH, *map(str, arguments)], capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"launch {shlex.join(map(str, arguments))} failed:\n{result.stderr}")
+    return result.stdout
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[RunFolder]:
+    """Stops whatever runs in it at the end."""
+    with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
+        folder = RunFolder(Path(directory, "run"))
+        try:
+            yield folder
+        finally:
+            if folder.run_json.exists():
+                launch("stop", folder.path)
+
+
+def wait_for(folder: RunFolder, condition: Callable[[Status], object], seconds: float = 600) -> Status:
+    deadline = time.monotonic() + seconds
+    while not condition(status := read_status(folder)):
+        if time.monotonic() > deadline or not status.is_live:
+            raise RuntimeError(f"gave up waiting for a run that is {status.state}: {status.reason}")
+        time.sleep(0.2)
+    return status
+
+
+def processes(folder: RunFolder) -> dict[str, psutil.Process]:
+    return {name: psutil.Process(pid) for name, pid in folder.live_processes().items()}
+
+
+def curves(folder: RunFolder) -> EventAccumulator:
+    return EventAccumulator(str(folder.train_events), size_guidance={"scalars": 0}).Reload()

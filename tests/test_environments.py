@@ -1,0 +1,121 @@
+"""Users' environments, as the learners see them."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from parts import make_learner
+
+from launch.configure import new_settings
+from ps.messages import Progress
+from worker.envs.batch import EnvBatch
+from worker.envs.task import Observer
+from worker.errors import InputError
+from worker.evaluation import evaluate
+
+GO_ON, STOP = 0, 1
+MIXED = spaces.Dict(
+    camera=spaces.Box(0, 255, (12, 11, 3), np.uint8),
+    rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
+)
+OBSERVATIONS = [spaces.Discrete(5), spaces.Box(0, 1, (2, 9, 9)), spaces.Box(0, 255, (8, 8), np.uint8), MIXED]
+
+
+def play(actions, **flags):
+    envs, seen = EnvBatch(new_settings({"env_id": "tasks:Counter-v0"} | flags), 1, 0), []
+    for action in actions:
+        step = envs.step(np.array([action]))
+        seen.append({"observation": envs.observation[1].item()} | {k: v.item() for k, v in step._asdict().items()})
+    return {name: [step[name] for step in seen] for name in seen[0]}
+
+
+def test_episode_ends_keep_their_final_observation_and_resets_are_no_transitions():
+    steps = play([GO_ON, STOP, GO_ON, GO_ON, GO_ON, GO_ON, GO_ON], max_episode_length=3)
+    assert steps["observation"] == [1, 2, 0, 1, 2, 3, 0]
+    assert steps["terminated"] == [0, 1, 0, 0, 0, 0, 0]
+    assert steps["truncated"] == [0, 0, 0, 0, 0, 1, 0]
+    assert steps["valid"] == [1, 1, 0, 1, 1, 1, 0]
+
+
+def test_arguments_wrappers_durations_and_the_reward_scale_arrive():
+    steps = play([GO_ON, GO_ON], env_arg=("duration=3",), wrapper=("tasks:Doubled",), reward_scale=0.25)
+    assert (steps["reward"], steps["duration"]) == ([0.5, 1], [3, 3])
+
+
+@pytest.mark.parametrize(("env_id", "kind"), [("CartPole-v1", "CartPoleVectorEnv"), ("maze", "CollectVectorEnv")])
+def test_native_vector_forms_are_used_and_obey_the_length_limit(env_id, kind):
+    envs = EnvBatch(new_settings({"env_id": env_id, "max_episode_length": 2}), 3, 0)
+    assert type(envs.envs.unwrapped).__name__ == kind
+    assert [envs.step(np.zeros(3, int)).truncated.all() for _ in range(5)] == [0, 1, 0, 0, 1]
+
+
+def test_any_structure_becomes_one_image_and_one_vector():
+    camera = np.arange(12 * 11 * 3, dtype=np.uint8).reshape(1, 12, 11, 3)
+    observation = {"camera": camera, "rest": (np.array([1]), np.array([[1, 0]]), np.full((1, 2, 2), 0.5))}
+    observer = Observer(MIXED, spaces.Discrete(2))
+    image, vector = observer(observation, 1)
+    assert (observer.task.image_shape, observer.task.image_scale) == ((3, 12, 11), 1 / 255)
+    assert image[0, :, 1, 2].tolist() == camera[0, 1, 2].tolist()
+    assert vector.tolist() == [[0, 0, 1, 0, 1, 1, 0, 0, 0.5, 0.5, 0.5, 0.5]]
+
+
+def test_continuous_actions_span_each_bounded_range():
+    task = Observer(spaces.Discrete(2), spaces.Box(np.float32([0, -np.inf]), np.float32([10, np.inf]))).task
+    assert task.env_actions(np.array([[0.5, 7.0], [-3.0, -7.0]])).tolist() == [[7.5, 7], [0, -7]]
+
+
+@pytest.mark.parametrize("observations", OBSERVATIONS, ids=["discrete", "planes", "grey", "mixed"])
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize(
+    ("alg", "actions"),
+    [("A3C", spaces.Box(-2, 3, (2, 1))), *((alg, spaces.Discrete(3, start=2)) for alg in ("A3C", "Q", "VPN"))],
+)
+def test_every_algorithm_trains_all_its_weights_on_every_kind_of_space(
+    monkeypatch, observations, recurrent, alg, actions
+):
+    monkeypatch.setattr(
+        gym.registry["Spaces-v0"], "kwargs", {"observation_space": observations, "action_space": actions}
+    )
+    flags = {"model": "LSTM"} if recurrent else {}
+    learner = make_learner(
+        env_id="tasks:Spaces-v0", alg=alg, f_num=(2, 2, 2), branch=(2, 1), buf=40, eps_step=0, **flags
+    )
+    update = learner.update(Progress())
+    update.loss.backward()
+    assert update.steps == 8 * learner.settings.num_envs
+    assert all(weight.grad.isfinite().all() for weight in learner.policy.parameters())
+    assert evaluate(learner.policy, 3, 0).mean == 4
+
+
+def test_unusable_spaces_are_refused():
+    with pytest.raises(InputError, match="only Discrete and Box"):
+        Observer(spaces.Discrete(2), spaces.MultiBinary(2))
+    with pytest.raises(InputError, match="Text need a --wrapper"):
+        Observer(spaces.Text(3), spaces.Discrete(2))
+
+
+def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
+    policy = make_learner(env_id="tasks:Counter-v0", alg="A3C").policy
+    policy.greedy = lambda states: torch.zeros(len(states), dtype=torch.long)
+    assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2 + 3 + 4, 0)
+    monkeypatch.setattr("worker.evaluation.LONGEST_EPISODE", 2)
+    assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2, 12)
+
+
+def test_defaults_follow_the_task_and_the_runs_length_but_typed_flags_win():
+    settings = new_settings({"env_id": "CartPole-v1", "max_step": 100_000, "gamma": 0.98})
+    assert (settings.model, settings.eval_freq, settings.eps_step, settings.gamma) == ("MLP", 5000, 20_000, 0.98)
+
+
+def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores():
+    pytest.importorskip("ale_py")
+    settings = new_settings({"env_id": "ALE/SpaceInvaders-v5", "alg": "A3C", "env_arg": ("img_width=60",)})
+    assert {"frameskip=4", "repeat_action_probability=0.25", "img_width=60"} < set(settings.env_arg)
+    envs = EnvBatch(settings, 1, 0)
+    assert envs.task.image_shape == (4, 84, 60)
+    rewards = [envs.step(np.array([1])).reward.item() for _ in range(150)]
+    assert set(rewards) == {0, 1}
+    assert envs.scores.item() >= 5 * sum(rewards)
+    with pytest.raises(InputError, match="replaced by: -e ALE/Pong-v5 --env-arg repeat_action_probability=0"):
+        new_settings({"env_id": "PongNoFrameskip-v4"})

@@ -1,0 +1,133 @@
+"""What a user does with a checkpoint."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from parts import make_learner
+from PIL import Image
+from test_environments import MIXED
+
+import launch
+from launch.commands import evaluate, export, play, plot
+from ps.messages import Progress, Snapshot
+from worker.agent import as_tensors
+from worker.checkpoints import Checkpoint
+from worker.envs.make import make_single
+from worker.errors import InputError
+from worker.run_folder import Run, RunFolder
+from worker.scores import Score, write_scores
+from worker.settings import Settings
+from worker.vectors import flatten, shapes_of
+
+RUN_EXPORTED = """
+import pickle, sys, torch
+sys.modules.update(launch=None, worker=None, ps=None)
+policy, (observations, memory) = torch.export.load("policy.pt2").module(), pickle.load(sys.stdin.buffer)
+for observation in observations:
+    action, memory = policy(observation, memory) if len(memory) else (policy(observation), memory)
+    print(action.tolist())
+"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(**flags):
+        policy = make_learner(**flags).policy
+        vectors = flatten(policy)
+        vectors["weights"].normal_(std=0.3)
+        Checkpoint(policy.settings, shapes_of(policy), Snapshot(vectors, Progress(7))).save(tmp_path / "saved.pt")
+        return str(tmp_path / "saved.pt")
+
+    return saved
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"f_num": (4, 4, 33), "branch": (4, 2, 1)},
+        {"model": "MAP", "branch": (2, 1)},
+        {"alg": "A3C", "env_id": "tasks:Spaces-v0", "model": "LSTM", "normalize": True, "f_num": (2, 2, 2)},
+    ],
+)
+def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, monkeypatch, flags):
+    arguments = {"observation_space": MIXED, "action_space": spaces.Box(-2, 3, (2,))}
+    monkeypatch.setattr(gym.registry["Spaces-v0"], "kwargs", arguments)
+    agent = launch.load_policy(saved(**flags))
+    export.run(agent, tmp_path / "policy.pt2")
+    env = make_single(agent.network.settings)
+    observations = [env.reset(seed=seed)[0] for seed in range(8)]
+    inputs = pickle.dumps(([as_tensors(observation) for observation in observations], agent.memory))
+
+    result = subprocess.run([sys.executable, "-c", RUN_EXPORTED], input=inputs, cwd=tmp_path, capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()
+    exported = [json.loads(line) for line in result.stdout.splitlines()]
+    np.testing.assert_allclose(exported, [agent(observation) for observation in observations], atol=1e-5)
+
+
+def test_eval_takes_another_branch_or_config_but_not_one_that_changes_the_network(saved, tmp_path):
+    path = saved(model="MLP")
+    agent = evaluate.open_agent(path, (2,), "config/collect_stochastic.xml")
+    assert (agent.network.settings.branch, agent.network.settings.collect["p_slip"], agent.step) == ((2,), 0.3, 7)
+    (tmp_path / "small.xml").write_text("<maze size=8 /><meta remaining_time=1 />")
+    with pytest.raises(InputError, match="changes the maze's size"):
+        evaluate.open_agent(path, None, str(tmp_path / "small.xml"))
+
+
+def test_play_shows_the_maze_the_values_and_the_plan(saved, capsys):
+    play.run(launch.load_policy(saved(model="MLP", branch=(3, 1))), 1, 0, None)
+    screen = capsys.readouterr().out
+    assert all(part in screen for part in ("██", "o ", "pruned", "plan ", "time 20 of 20", "Episode 1 scored"))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "size"), [("maze", (240, 240)), ("CartPole-v1", (600, 400)), ("ALE/Pong-v5", (160, 210))]
+)
+def test_play_writes_a_gif_without_a_display(saved, tmp_path, env_id, size):
+    if env_id.startswith("ALE"):
+        pytest.importorskip("ale_py")
+    path = saved(env_id=env_id, alg="A3C", model="MLP", h_dim=(4,), max_episode_length=30)
+    play.run(launch.load_policy(path), 3, 0, tmp_path / "play.gif")
+    with Image.open(tmp_path / "play.gif") as gif:
+        assert gif.size == size
+        assert gif.n_frames >= 3
+
+
+def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
+    folders = [RunFolder(tmp_path / name) for name in "abc"]
+    curves = [[(0, 0), (10, 1), (20, 5)], [(0, 2), (20, 4), (30, 9)], [(0, 0)]]
+    for folder, curve, flags in zip(folders, curves, [{}, {"seed": 1}, {"lr": 0.5}], strict=True):
+        folder.path.mkdir()
+        folder.write_run(Run(Settings(**flags), "", {}))
+        write_scores(folder.scores, [Score(0, reward, 0, 1, step, 0) for step, reward in curve])
+    groups = plot.group_by_experiment(folders)
+    assert groups == {"VPN on maze --lr 0.0001 (2 seeds)": folders[:2], "VPN on maze --lr 0.5": folders[2:]}
+    x, scores = plot.aligned_scores(folders[:2], against_time=False)
+    assert (x.tolist(), scores.tolist()) == ([0, 10, 20], [[0, 1, 5], [2, 3, 4]])
+    plot.run(folders, tmp_path / "scores.png", against_time=False)
+    with Image.open(tmp_path / "scores.png") as picture:
+        assert picture.format == "PNG"
+
+
+def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_run(launcher):
+    launcher.bring_user_code()
+    own = {"env": {"PYTHONPATH": "."}}
+    flags = "-e", "tasks:Counter-v0", "-mo", "worker:Encoder", "--normalize", "-lr", 0.01, "--wait"
+    launcher.start(*flags, "-w", 2, "-ms", 4000, **own)
+    launcher("resume", launcher.run, "-ms", 8000, "--wait", **own)
+    assert json.loads(launcher("eval", launcher.run, "--json", **own))["mean"] == 1 + 2 + 3 + 4
+
+    trained = Checkpoint.load(launcher.run / "checkpoints" / "best.pt")
+    mean, variance = trained.snapshot.vectors["statistics"]
+    assert (mean, variance) == pytest.approx((2, 2), abs=0.3)  # It sees 0, 1, 2, 3 and 4 about equally often.
+    source, launcher.run = launcher.run, launcher.directory / "second"
+    launcher.start(*flags, "-ms", 1, "--init-from", source, **own)
+    first = Checkpoint.load(launcher.run / "checkpoints" / "step-0.pt")
+    assert torch.equal(first.snapshot.vectors["weights"], trained.snapshot.vectors["weights"])
+    assert "another network" in launcher.start("--init-from", source, "--overwrite", expect=2)
