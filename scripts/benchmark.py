@@ -1,0 +1,170 @@
+"""Speed, start-up time and memory, as a table and as JSON. Run it on an idle machine."""
+
+import argparse
+import importlib.util
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.table import Table
+from runs import curves, launch, processes, temporary_folder, wait_for
+
+from worker.envs.collect.env import CollectVectorEnv
+from worker.run_folder import RunFolder
+from worker.settings import cores
+
+Row = dict[str, Any]
+
+ORIGINAL_STEPS_PER_SECOND = {"A3C": 393, "Q": 190, "VPN": 35.5}
+"""The original code with 2 workers and 1 server, on 2 cores that each had `ORIGINAL_GFLOPS`."""
+ORIGINAL_GFLOPS = 95
+ACTIVITIES = ("environment", "acting", "learning", "servers")
+UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
+
+
+def matrix_gflops() -> float:
+    """One thread multiplying 1024×1024 float32 matrices, best of 30."""
+    torch.set_num_threads(1)
+    matrix, seconds = torch.randn(1024, 1024), []
+    for _ in range(30):
+        started = time.perf_counter()
+        matrix @ matrix
+        seconds.append(time.perf_counter() - started)
+    return 2 * 1024**3 / min(seconds) / 1e9
+
+
+def throughput(flags: str, seconds: float) -> Row:
+    """Timed from when every worker is past its first update and the first evaluation is over."""
+    with temporary_folder() as folder:
+        started = time.monotonic()
+        launch(*UNDISTURBED.split(), *flags.split(), "-l", folder.path)
+        row: Row = {"flags": flags, "start-up s": time.monotonic() - started}
+        count = folder.read_run().settings.num_workers
+        wait_for(folder, lambda status: status.scores and folder.progress.read()["updates"] >= count)
+        helpers = [process for name, process in processes(folder).items() if not name.startswith(("w-", "ps-"))]
+        first, cpu_before = folder.progress.read(), sum(sum(process.cpu_times()[:2]) for process in helpers)
+
+        def is_long_enough(_: object) -> bool:
+            """Workers tend to push in bursts, so only whole rounds of them are counted."""
+            now.update(folder.progress.read())
+            rounds, rest = divmod(now["updates"] - first["updates"], count)
+            return now["seconds"] - first["seconds"] >= seconds and (rounds > 20 or (rounds > 0 and not rest))
+
+        now: dict[str, float] = {}
+        wait_for(folder, is_long_enough)
+        elapsed = now["seconds"] - first["seconds"]
+        row["steps/s"] = (now["step"] - first["step"]) / elapsed
+        row["idle roles % CPU"] = 100 * (sum(sum(p.cpu_times()[:2]) for p in helpers) - cpu_before) / elapsed
+        row["PSS GB"] = sum(process.memory_full_info().pss for process in processes(folder).values()) / 1e9
+        events = curves(folder)
+    for activity in ACTIVITIES:
+        row[f"% {activity}"] = 100 * statistics.median(point.value for point in events.Scalars(f"time/{activity}"))
+    return row
+
+
+def algorithms(seconds: float) -> Iterator[Row]:
+    scale = matrix_gflops() / ORIGINAL_GFLOPS
+    for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
+        row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs 32", seconds)
+        yield row | {"× original": row["steps/s"] / (original * scale)}
+
+
+def scaling(seconds: float) -> Iterator[Row]:
+    for flags in ("-a A3C -w 2 -ps 0", "-a A3C -w 16 -ps 4", "-a Q -w 2 -ps 0", "-a Q -w 16 -ps 4"):
+        yield throughput(f"{flags} --num-envs 32", seconds)
+    for flags in ("-a VPN -w 2 -ps 1", "-a VPN -w 16 -ps 4"):
+        yield throughput(flags, seconds)
+
+
+def batch(seconds: float) -> Iterator[Row]:
+    for count in (1, 4, 8, 16):
+        yield throughput(f"-a VPN -w 2 -ps 1 --num-envs {count}", seconds)
+
+
+def collect(seconds: float) -> Iterator[Row]:
+    """Random options on one core. Steps that only reset an environment are not counted."""
+    for variant in ("deterministic", "stochastic"):
+        for count in (32, 256, 1024):
+            envs, rng = CollectVectorEnv(count, f"config/collect_{variant}.xml"), np.random.default_rng(0)
+            envs.reset(seed=0)
+            started, steps = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - started) < seconds / 10:
+                steps += np.count_nonzero(envs.step(rng.integers(4, size=count))[4]["duration"])
+            yield {"variant": variant, "environments": count, "steps/s": steps / elapsed}
+
+
+def solved_at(folder: RunFolder) -> float | None:
+    """The time of the first point at which the last 100 or more training episodes average 475."""
+    events = curves(folder)
+    if "train/return" not in events.Tags()["scalars"]:
+        return None
+    points = list(zip(events.Scalars("train/return"), events.Scalars("train/episodes"), strict=False))
+    for end in range(len(points)):
+        total = episodes = 0.0
+        for mean, count in points[end::-1]:
+            total, episodes = total + mean.value * count.value, episodes + count.value
+            if episodes >= 100:
+                if total / episodes >= 475:
+                    return points[end][0].wall_time
+                break
+    return None
+
+
+def peer(*arguments: object) -> float:
+    if not importlib.util.find_spec("stable_baselines3"):
+        sys.exit('This part needs the benchmark extra: pip install ".[benchmark,atari]"')
+    command = [sys.executable, str(Path(__file__).with_name("peer.py")), *map(str, arguments)]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+
+
+def cartpole(_: float) -> Iterator[Row]:
+    """From the command to a training mean of 475."""
+    for seed in range(3):
+        with temporary_folder() as folder:
+            started = time.time()
+            launch("--preset", "cartpole", "--seed", seed, "-m", "nohup", "--tb-port", 0, "-l", folder.path, "--wait")
+            ours = (solved_at(folder) or np.inf) - started
+        started = time.time()
+        peer("cartpole", "--seed", seed)
+        yield {"seed": seed, "launch s": ours, "Stable-Baselines3 s": time.time() - started}
+
+
+def pong(seconds: float) -> Iterator[Row]:
+    row = throughput("-a A3C -e ALE/Pong-v5 -w 2 -ps 1 --num-envs 16 -n 20", seconds)
+    yield row | {"Stable-Baselines3 steps/s": peer("pong", "--seconds", seconds)}
+
+
+PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
+    part.__name__: part for part in (algorithms, scaling, batch, collect, cartpole, pong)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--seconds", type=float, default=20, help="length of each timed window")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    console = Console(stderr=True, markup=False, width=160)
+    results: dict[str, Any] = {"cores": cores(), "torch": torch.__version__, "matrix GFLOP/s": matrix_gflops()}
+    console.print(results)
+    for name in options.parts or PARTS:
+        rows = results[name] = list(PARTS[name](options.seconds))
+        table = Table(*rows[0], title=name)
+        for row in rows:
+            table.add_row(*(f"{value:,.1f}" if isinstance(value, float) else str(value) for value in row.values()))
+        console.print(table)
+    print(json.dumps(results, indent=2, ensure_ascii=False))
+
+
+if __name__ == "__main__":
+    main()
