@@ -35,6 +35,8 @@ def read_preset(name: str) -> dict[str, Any]:
 
 
 def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
+    if not table:
+        raise InputError("it sets no flag")
     values = {}
     for key, value in table.items():
         name = key.strip().lstrip("-").lower().replace("-", "_")
