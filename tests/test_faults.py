@@ -60,7 +60,7 @@ def test_each_role_restarts_alone(launcher, mode):
 def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
     launcher.start("-ps", 0)
     worker = psutil.Process(launcher.process("w-0")["pid"])
-    (memory,) = [file.path for file in worker.open_files() if file.path.startswith("/dev/shm")]
+    (memory,) = {file.path for file in worker.open_files() if file.path.startswith("/dev/shm")}
     for name in ("chief", "w-0"):
         launcher.wait_for_restart(name, launcher.signal(name))
     launcher.wait_for_training()

@@ -20,6 +20,7 @@ from worker.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_EARN_TRUST = 60.0
+_SHORTEST_STALL_WHILE_STARTING = 300.0
 _LONGEST_TICK = 2.0
 """After a suspend, or a pause of the monitor itself, the time that passed counts against nobody."""
 
@@ -126,14 +127,15 @@ class Supervisor:
     def _check_progress(self, elapsed: float) -> None:
         step = self._folder.progress.read().get("step")
         self._step, self._stalled = step, self._stalled + elapsed if step == self._step else 0.0
-        if self._stalled > self._settings.stall_timeout and not self._folder.ending():
+        limit = max(self._settings.stall_timeout, 0 if self._has_trained else _SHORTEST_STALL_WHILE_STARTING)
+        if self._stalled > limit and not self._folder.ending():
             for ward in self._wards:
                 if ward.process and ward.was_ready:
                     send(ward.process, STACK_DUMP_SIGNAL)
             time.sleep(0.5)
             worker = next(ward for ward in self._wards if ward.spec.name == "w-0")
             raise RunFailure(
-                f"No update arrived for {self._settings.stall_timeout:g} s (--stall-timeout). "
+                f"No update arrived for {limit:g} s (--stall-timeout). "
                 f"Each log now ends with its process's stack. That of w-0:\n{last_lines(worker.spec.log, 20)}"
             )
 
