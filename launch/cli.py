@@ -11,9 +11,9 @@ from typer import Argument, Exit, Option
 from launch.options import DEFAULT_COMMAND, ExactCommand, GroupWithDefault, with_setting_flags
 from launch.views.terminal import err
 from worker.errors import InputError, RunFailure
-from worker.presets import read_preset
+from worker.presets import with_preset
 from worker.run_folder import RunFolder
-from worker.settings import Settings, merge, parse_value, parse_values
+from worker.settings import Settings, parse_value, parse_values
 
 app = typer.Typer(
     cls=GroupWithDefault,
@@ -49,7 +49,7 @@ def train(
     """
     from launch.commands import start
 
-    raise Exit(start.launch(_given(preset, flags), dry_run, overwrite, wait))
+    raise Exit(start.launch(with_preset(preset, _typed(**flags)), dry_run, overwrite, wait))
 
 
 @app.command(cls=ExactCommand)
@@ -77,7 +77,7 @@ def stop(
     """Save a checkpoint and end every process of a run."""
     from launch.commands import control
 
-    control.stop(_folder(run, log), launch_id)
+    raise Exit(control.stop(_folder(run, log), launch_id))
 
 
 @app.command(cls=ExactCommand)
@@ -90,7 +90,7 @@ def logs(
     """Print the end of a run's logs."""
     from launch.commands import control
 
-    if run and not name and control.is_process_name(run):
+    if run and name is None and control.is_process_name(run):
         run, name = None, run
     control.logs(_folder(run, log), name, follow)
 
@@ -147,7 +147,7 @@ def plot(
     _check_output(output, ".png", ".svg", ".pdf")
     from launch.commands import plot
 
-    plot.run([RunFolder(run) for run in runs or [Settings.log]], output, against_time=x == "time")
+    plot.run([_folder(run, None) for run in runs or [Settings.log]], output, against_time=x == "time")
 
 
 @app.command(cls=ExactCommand)
@@ -177,11 +177,9 @@ def _typed(**flags: Any) -> dict[str, Any]:
     return parse_values({name: value for name, value in flags.items() if value is not None})
 
 
-def _given(preset: str | None, flags: dict[str, Any]) -> dict[str, Any]:
-    return merge(read_preset(preset) if preset is not None else {}, _typed(**flags))
-
-
 def _path(argument: str | None, log: str | None) -> str:
+    if "" in (argument, log):
+        raise InputError("the run's name is empty")
     if argument and log:
         raise InputError(f"name the run once: either {argument} or -l {log}")
     return argument or log or Settings.log

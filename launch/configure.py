@@ -15,7 +15,7 @@ from worker.envs.make import env_arguments, is_collect
 from worker.envs.task import Task
 from worker.errors import InputError
 from worker.flags import long_flag
-from worker.settings import FLAGS, Settings, merge, show_value
+from worker.settings import FLAGS, Settings, show_value
 
 
 def new_settings(given: dict[str, Any]) -> Settings:
@@ -32,16 +32,11 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
         if FLAGS[name].fixed and value != getattr(old, name):
             raise InputError(
                 f"{long_flag(name)} cannot change on a resume: the run was trained with "
-                f"{show_value(getattr(old, name)) or 'none'}. Start a new run for {show_value(value)}."
+                f"{show_value(getattr(old, name)) or 'none'}. "
+                "Start a new run, with --init-from if the network is the same."
             )
-    settings = Settings(**merge(vars(old), given))
-    if "config" in given:
-        settings = _with_environment_recorded(settings, given)
-    task = open_environment(settings)
-    changed = [long_flag(name) for name in ("config", "env_arg", "wrapper") if name in given]
-    if changed and task != open_environment(replace(old, remotes=settings.remotes)):
-        raise InputError(f"{' and '.join(changed)} would change the observations or actions, and so the network")
-    check_settings(settings, task)
+    settings = replace(old, **given)
+    check_settings(settings, open_environment(settings))
     return settings
 
 

@@ -9,7 +9,7 @@ from launch.processes.plan import PYTHON
 from worker.files import write_atomically
 from worker.flags import long_flag
 from worker.run_folder import Run, RunFolder
-from worker.settings import FLAGS, show_value
+from worker.settings import FLAGS, Settings, show_value
 
 _LAUNCH = (*PYTHON, "-m", "launch")
 
@@ -25,11 +25,11 @@ def as_arguments(values: dict[str, Any]) -> list[str]:
     return arguments
 
 
-def write_cmd_script(folder: RunFolder, run: Run, given: dict[str, Any]) -> None:
+def write_cmd_script(folder: RunFolder, settings: Settings, given: dict[str, Any]) -> None:
     """A preset is spelled out, since its file may change."""
     command = shlex.join([*_LAUNCH, *as_arguments(given | {"log": str(folder.path)})])
     comment = "Repeats the launch. Further flags are passed on, such as -l OTHER or --overwrite."
-    _write(folder.cmd_script, comment, f'(cd {shlex.quote(run.settings.directory)} && {command} "$@")')
+    _write(folder.cmd_script, comment, f'(cd {shlex.quote(settings.directory)} && {command} "$@")')
 
 
 def write_kill_script(folder: RunFolder, run: Run) -> None:

@@ -1,11 +1,12 @@
 """What is true of a run now, read from its folder and the kernel's locks."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from launch.processes.plan import process_names
 from launch.processes.signalling import find, is_frozen
-from worker.run_folder import Ending, RunFolder
+from worker.run_folder import KILLED, Ending, RunFolder
 from worker.schedules import fraction_done
 from worker.scores import Score, best_first, read_scores
 from worker.settings import Settings
@@ -38,6 +39,7 @@ class Status:
     processes: list[ProcessStatus]
     tensorboard: str | None
     warnings: list[str]
+    last_save_failed: bool
 
     @property
     def is_live(self) -> bool:
@@ -60,12 +62,16 @@ class Status:
         plain = ("state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients")
         return {name: getattr(self, name) for name in plain} | {
             "max_step": self.settings.max_step,
-            "latest_score": self.scores[-1].reward if self.scores else None,
-            "best_score": best_first(self.scores)[0].reward if self.scores else None,
+            "latest_score": _json_score(self.scores[-1:]),
+            "best_score": _json_score(best_first(self.scores)),
             "tensorboard": self.tensorboard,
             "warnings": self.warnings,
             "processes": [asdict(process) for process in self.processes],
         }
+
+
+def _json_score(scores: list[Score]) -> float | None:
+    return scores[0].reward if scores and math.isfinite(scores[0].reward) else None
 
 
 def read_status(folder: RunFolder) -> Status:
@@ -78,19 +84,22 @@ def read_status(folder: RunFolder) -> Status:
     facts = {name: record if record.get("pid") == live.get(name) else {} for name, record in records.items()}
     supervision, progress, steps = (folder.supervision.read(), folder.progress.read(), folder.checkpoint_steps())
 
-    has_trained = bool(supervision.get("has_trained") or records["chief"].get("has_trained"))
+    is_trained_out = ending is not None and ending.state == "finished"
+    has_trained = is_trained_out or any(record.get("has_trained") for record in (supervision, records["chief"]))
     if live or is_launching:
         state, reason = "running" if has_trained else "starting", _activity(folder, ending)
     elif ending and folder.is_over():
         state, reason = ending.state, ending.reason
     else:
-        state, reason = ("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
+        state, reason = (KILLED.state, KILLED.reason)
 
     processes = []
     for name in records:
         seen = supervision.get("processes", {}).get(name, {})
         load = seen if name in live and "monitor" in live else {}
-        own_state = _process_state(live.get(name), facts[name], ending, has_begun=has_trained or not live)
+        own_state = _process_state(
+            live.get(name), facts[name], bool(ending or seen.get("given_up")), has_trained or not live
+        )
         processes.append(
             ProcessStatus(
                 name, live.get(name), own_state, seen.get("restarts", 0), load.get("cpu", 0.0), load.get("memory", 0)
@@ -119,6 +128,7 @@ def read_status(folder: RunFolder) -> Status:
         processes=processes,
         tensorboard=facts.get("tb", {}).get("url"),
         warnings=warnings,
+        last_save_failed=bool(records["chief"].get("save_warning")),
     )
 
 
@@ -128,7 +138,7 @@ def _activity(folder: RunFolder, ending: Ending | None) -> str | None:
     return "shutting down" if folder.is_over() else f"checkpoints left to score: {len(folder.unscored_steps())}"
 
 
-def _process_state(pid: int | None, facts: dict[str, Any], ending: Ending | None, has_begun: bool) -> str:
+def _process_state(pid: int | None, facts: dict[str, Any], may_exit: bool, has_begun: bool) -> str:
     if process := find(pid):
         return "frozen" if is_frozen(process) else "running" if facts.get("ready") else "starting"
-    return "exited" if ending else "dead" if has_begun else "starting"
+    return "exited" if may_exit else "dead" if has_begun else "starting"

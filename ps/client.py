@@ -35,7 +35,9 @@ class Client:
         }
         for name, follower in self._layout.followers.items():
             vectors[name] = snapshot.vectors.get(name, vectors[follower.source])
-        stamp = Stamp(uuid.uuid4().hex, snapshot.progress)
+        # Adam corrects its fresh statistics by the number of updates, so that starts afresh with them.
+        has_slots = all(slot in snapshot.vectors for name in self._layout.sizes for slot in self._layout.slots(name))
+        stamp = Stamp(uuid.uuid4().hex, snapshot.progress if has_slots else replace(snapshot.progress, updates=0))
         self._call("load", [(self._layout, piece, stamp) for piece in self._cut(vectors)])
 
     def pull(self, into: Vectors) -> Progress:

@@ -60,6 +60,13 @@ def test_any_structure_becomes_one_image_and_one_vector():
     assert vector.tolist() == [[0, 0, 1, 0, 1, 1, 0, 0, 0.5, 0.5, 0.5, 0.5]]
 
 
+def test_a_stack_of_colour_frames_joins_the_channels():
+    frames = np.arange(2 * 6 * 5 * 3, dtype=np.uint8).reshape(1, 2, 6, 5, 3)
+    image, _ = Observer(spaces.Box(0, 255, frames.shape[1:], np.uint8), spaces.Discrete(2))(frames, 1)
+    assert image.shape == (1, 6, 6, 5)
+    assert image[0, :, 4, 2].tolist() == frames[0, :, 4, 2].ravel().tolist()
+
+
 def test_continuous_actions_span_each_bounded_range():
     task = Observer(spaces.Discrete(2), spaces.Box(np.float32([0, -np.inf]), np.float32([10, np.inf]))).task
     assert task.env_actions(np.array([[0.5, 7.0], [-3.0, -7.0]])).tolist() == [[7.5, 7], [0, -7]]
@@ -108,7 +115,7 @@ def test_defaults_follow_the_task_and_the_runs_length_but_typed_flags_win():
     assert (settings.model, settings.eval_freq, settings.eps_step, settings.gamma) == ("MLP", 5000, 20_000, 0.98)
 
 
-def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores():
+def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores(monkeypatch):
     pytest.importorskip("ale_py")
     settings = new_settings({"env_id": "ALE/SpaceInvaders-v5", "alg": "A3C", "env_arg": ("img_width=60",)})
     assert {"frameskip=4", "repeat_action_probability=0.25", "img_width=60"} < set(settings.env_arg)
@@ -117,5 +124,8 @@ def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores():
     rewards = [envs.step(np.array([1])).reward.item() for _ in range(150)]
     assert set(rewards) == {0, 1}
     assert envs.scores.item() >= 5 * sum(rewards)
+    policy = make_learner(env_id="ALE/Breakout-v5", alg="A3C", model="MLP", h_dim=(2,)).policy
+    monkeypatch.setattr("worker.envs.atari._FRAMES_PER_GAME", 100)
+    assert evaluate(policy, 2, 0).capped == 2
     with pytest.raises(InputError, match="replaced by: -e ALE/Pong-v5 --env-arg repeat_action_probability=0"):
         new_settings({"env_id": "PongNoFrameskip-v4"})

@@ -59,6 +59,7 @@ def test_each_role_restarts_alone(launcher, mode):
 
 def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
     launcher.start("-ps", 0)
+    launcher("stop", shutil.copytree(launcher.run, launcher.directory / "copy", ignore=shutil.ignore_patterns("*.pt*")))
     worker = psutil.Process(launcher.process("w-0")["pid"])
     (memory,) = {file.path for file in worker.open_files() if file.path.startswith("/dev/shm")}
     for name in ("chief", "w-0"):
@@ -124,6 +125,26 @@ def test_a_crash_loop_fails_the_run_with_its_traceback(launcher, faulty):
     assert "ZeroDivisionError: the simulator broke" in launcher("status", launcher.run)
 
 
+def test_a_tester_that_always_hangs_cannot_keep_a_run_alive(launcher, faulty):
+    (launcher.directory / "hang-test").touch()
+    faulty("--max-time", 1, "--hang-timeout", 3, "--max-restarts", 1)
+    status = launcher.wait_for_end()
+    assert (status["state"], restarts(launcher)) == ("failed", {"test": 1})
+    assert "test hung" in status["reason"]
+
+    launcher("resume", launcher.run, "--hang-timeout", 600)
+    assert launcher.status()["state"] == "running"
+    (launcher.directory / "hang-test").unlink()
+    assert launcher.wait_for_end()["state"] == "finished"
+
+
+def test_a_broken_tensorboard_holds_up_nothing(launcher):
+    (launcher.directory / "sitecustomize.py").write_text("import sys; sys.modules['tensorboard.program'] = None")
+    launcher.start("--tensorboard", env={"PYTHONPATH": str(launcher.directory)})
+    assert "TensorBoard keeps failing" in launcher.status()["warnings"][0]
+    launcher.wait_for_training()
+
+
 def test_no_progress_fails_the_run(launcher, faulty):
     (faulty("--stall-timeout", 5) / "hang").touch()
     status = launcher.wait_for_end()
@@ -168,6 +189,9 @@ def test_a_full_disk_is_reported_and_harms_no_checkpoint(launcher):
         (disk / "filler").unlink()
         wait_for(lambda: not launcher.status()["warnings"] and launcher.status()["checkpoint_step"] > max(steps))
         assert not restarts(launcher)
+
+        wait_for(lambda: subprocess.run(filler, capture_output=True) and launcher.status()["warnings"])
+        assert "No space left" in launcher("stop", launcher.run, expect=1)
     finally:
         launcher.clean_up()
         subprocess.run(["umount", "--lazy", disk], check=True)

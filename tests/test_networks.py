@@ -9,6 +9,7 @@ from worker.nets.layers import PerOption, he
 from worker.nets.normaliser import Normaliser
 from worker.nets.winograd import StateConvolution
 from worker.settings import Settings
+from worker.vectors import flatten
 
 
 @pytest.mark.parametrize(("alg", "count"), [("A3C", 51_106), ("Q", 379_935), ("VPN", 778_643)])
@@ -43,11 +44,17 @@ def test_same_padding_puts_the_odd_cell_last_as_tensorflow_does():
     assert policy.encoder.shape == (3, 5, 5)
 
 
-def test_the_normaliser_merges_batches_exactly():
-    normaliser, data = Normaliser((3,)), torch.randn(100, 3) * 5 + 7
-    normaliser.absorb(data[:30], 1.0)
-    normaliser.absorb(data[30:], 0.7)
-    torch.testing.assert_close(normaliser(data), (data - data.mean(0)) / data.std(0, correction=0))
+def test_the_normalisers_sums_add_up_from_stale_copies_even_far_from_zero():
+    shared, data = Normaliser((3,)), torch.randn(1601, 3) * 0.5 + 1000
+    shared.absorb(data[:1])
+    total = flatten(shared)["statistics"]
+    start = total.clone()
+    for batch in data[1:].chunk(16):
+        stale = Normaliser((3,))
+        own = flatten(stale)["statistics"].copy_(start)
+        stale.absorb(batch)
+        total += own - start
+    torch.testing.assert_close(shared(data), (data - data.mean(0)) / data.std(0), atol=0.02, rtol=0)
 
 
 def replay_states(encoder, rollouts, column):

@@ -104,6 +104,14 @@ def test_a_workers_own_optimiser_equals_torch_optim(rule, make_optimiser):
     torch.testing.assert_close(weights, reference)
 
 
+def test_fresh_optimiser_statistics_get_a_fresh_bias_correction(connect):
+    client = connect()
+    client.load(Snapshot({"weights": torch.zeros(SIZE)}, Progress(step=900, updates=90)))
+    vectors = loaded(client)
+    assert client.push(push(torch.ones(SIZE), lr=0.1), vectors).step == 910
+    torch.testing.assert_close(vectors["weights"], torch.full((SIZE,), -0.1))
+
+
 def test_the_target_is_copied_on_schedule_and_sent_only_when_it_changed(connect):
     first, second = connect(SGD()), connect(SGD())
     mine, theirs = loaded(first, torch.zeros(SIZE)), loaded(second)

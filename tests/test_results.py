@@ -115,19 +115,21 @@ def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
         assert picture.format == "PNG"
 
 
-def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_run(launcher):
+def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_run(launcher, monkeypatch):
     launcher.bring_user_code()
     own = {"env": {"PYTHONPATH": "."}}
-    flags = "-e", "tasks:Counter-v0", "-mo", "worker:Encoder", "--normalize", "-lr", 0.01, "--wait"
+    flags = "-e", "worker:Own-v0", "-mo", "worker:Encoder", "--normalize", "-lr", 0.01, "--wait"
     launcher.start(*flags, "-w", 2, "-ms", 4000, **own)
     launcher("resume", launcher.run, "-ms", 8000, "--wait", **own)
     assert json.loads(launcher("eval", launcher.run, "--json", **own))["mean"] == 1 + 2 + 3 + 4
 
     trained = Checkpoint.load(launcher.run / "checkpoints" / "best.pt")
-    mean, variance = trained.snapshot.vectors["statistics"]
-    assert (mean, variance) == pytest.approx((2, 2), abs=0.3)  # It sees 0, 1, 2, 3 and 4 about equally often.
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    normaliser = launch.load_policy(launcher.run).network.encoder.normalisers[1]
+    seen = torch.arange(5.0)[:, None]  # About equally often.
+    torch.testing.assert_close(normaliser(seen), (seen - 2) / 2**0.5, atol=0.2, rtol=0)
     source, launcher.run = launcher.run, launcher.directory / "second"
     launcher.start(*flags, "-ms", 1, "--init-from", source, **own)
     first = Checkpoint.load(launcher.run / "checkpoints" / "step-0.pt")
-    assert torch.equal(first.snapshot.vectors["weights"], trained.snapshot.vectors["weights"])
+    assert all(torch.equal(first.snapshot.vectors[n], trained.snapshot.vectors[n]) for n in ("weights", "statistics"))
     assert "another network" in launcher.start("--init-from", source, "--overwrite", expect=2)

@@ -24,6 +24,7 @@ def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):
 
     launcher.run = launcher.run.rename(launcher.directory / "moved")
     assert "--h-dim cannot change" in launcher("resume", launcher.run, "--h-dim", 17, expect=2)
+    assert "--config cannot change" in launcher("resume", launcher.run, "--config", "other.xml", expect=2)
     folder = RunFolder(launcher.run)
     *_, older, newest = folder.checkpoint_steps()
     folder.checkpoint(newest).write_bytes(folder.checkpoint(newest).read_bytes()[:-100])
@@ -99,7 +100,9 @@ def test_a_newer_checkpoint_is_refused_and_not_taken_for_damaged(folder):
 
 @pytest.mark.parametrize(("keep_best", "kept"), [(1, [4, 6, 7]), (2, [1, 3, 4, 6, 7])])
 def test_pruning_keeps_the_last_the_best_and_the_unscored(folder, keep_best, kept):
-    write_scores(folder.scores, [Score(step, reward, 0, 1, step, 0) for step, reward in enumerate([0, 9, 1, 5])])
+    write_scores(
+        folder.scores, [Score(step, reward, 0, 1, step, 0) for step, reward in enumerate([0, 9, float("nan"), 5])]
+    )
     folder.unscored_mark(4).touch()
     checkpoints.prune(folder, Settings(keep_last=2, keep_best=keep_best))
     assert folder.checkpoint_steps() == kept

@@ -158,6 +158,23 @@ def test_of_two_simultaneous_launches_only_one_gets_the_folder(launcher):
     assert sorted(racer.returncode for racer in racers) == [0, 2]
 
 
+@needs_tmux
+def test_simultaneous_launches_get_a_session_each(launcher):
+    racers = [launcher.in_background(*SMALL, "-ps", 0, "-l", launcher.directory / name) for name in "ab"]
+    assert [racer.wait() for racer in racers] == [0, 0]
+    assert tmux("list-sessions", "-F", "#{session_name}").split() == ["e", "e-2"]
+
+
+def test_a_run_that_is_live_in_another_container_is_not_taken_for_dead(launcher):
+    elsewhere = ["unshare", "--pid", "--fork"]
+    if subprocess.run([*elsewhere, "true"], capture_output=True).returncode:
+        pytest.skip("a new process namespace needs root")
+    launcher.start("-ps", 0)
+    result = subprocess.run([*elsewhere, LAUNCH, "-l", launcher.run, "--overwrite"], capture_output=True, text=True)
+    assert "live on another machine" in result.stderr
+    launcher.wait_for_training()
+
+
 def test_without_tmux_it_falls_back_unless_tmux_was_asked_for(launcher):
     no_tmux = {"PATH": os.path.dirname(sys.executable)}  # noqa: PTH120
     assert " nohup " in launcher("-d", env=no_tmux)

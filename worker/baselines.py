@@ -26,7 +26,7 @@ def baseline_scores(settings: Settings, episodes: int, seed: int, on_wave: Calla
                 scores["optimal"].add(optimal_returns(collect.mazes[counted], collect.config))
         except SearchTooLarge:
             del scores["optimal"]
-        play_wave(envs, counted, partial(_greedy, collect), scores["greedy"], settings.max_episode_length)
+        play_wave(envs, counted, partial(_greedy, collect), scores["greedy"])
         on_wave(scores["greedy"].episodes)
     return scores
 

@@ -59,7 +59,7 @@ class Checkpoint:
             return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress))
         except InputError:
             raise
-        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, ValueError, EOFError):
+        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError, EOFError):
             raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint of launch") from None
 
 

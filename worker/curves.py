@@ -15,14 +15,17 @@ class Curves:
         self._events = events
         self._metrics: Metrics = {}
         self._recent: deque[Progress] = deque()
-        self._written_at = time.monotonic()
+        self._written_at = self._heard_at = time.monotonic()
 
     @property
     def steps_per_second(self) -> float:
+        """Over the last half minute or so. It sinks while updates are overdue."""
         if len(self._recent) < 2:
             return 0.0
         first, last = self._recent[0], self._recent[-1]
-        return (last.step - first.step) / (last.seconds - first.seconds)
+        span = last.seconds - first.seconds
+        overdue = time.monotonic() - self._heard_at - 2 * span / (len(self._recent) - 1)
+        return (last.step - first.step) / (span + max(0.0, overdue))
 
     def rewind(self, step: int) -> None:
         self._events.rewind(step)
@@ -33,6 +36,7 @@ class Curves:
         merge_metrics(self._metrics, metrics)
         if metrics and not (self._recent and progress.seconds <= self._recent[-1].seconds):
             self._recent.append(progress)
+            self._heard_at = time.monotonic()
             while len(self._recent) > 2 and progress.seconds - self._recent[1].seconds > _RATE_WINDOW:
                 self._recent.popleft()
         # Points thin out as the run grows, which keeps the event files small.

@@ -9,6 +9,7 @@ import torch
 
 from worker.algorithms.base import Policy, build_policy
 from worker.checkpoints import Checkpoint
+from worker.envs.atari import is_atari
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.make import first_remote, is_collect
 from worker.rollouts import Observation
@@ -27,7 +28,7 @@ class Tally:
 
     episodes: int = 0
     capped: int = 0
-    """Episodes that were cut short by --max-episode-length or `LONGEST_EPISODE`."""
+    """Episodes that were cut short by --max-episode-length, Atari's frame limit or `LONGEST_EPISODE`."""
     mean: float = 0.0
     _squares: float = 0.0
 
@@ -67,19 +68,20 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
         envs.close()
 
 
-def play_wave(
-    envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally, longest: int
-) -> None:
+def play_wave(envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally) -> None:
     """Play the counted episodes to their end. `choose` gets the mask of those still playing."""
     playing, scores = counted.copy(), np.zeros(envs.count)
-    for length in range(1, (longest or LONGEST_EPISODE) + 1):
+    # A task's own time limit is part of it. Ours, and the emulator's, cut an episode short.
+    truncation_is_a_cap = bool(envs.settings.max_episode_length) or is_atari(envs.settings.env_id)
+    for _ in range(envs.settings.max_episode_length or LONGEST_EPISODE):
         step = envs.step(choose(playing))
         scores[playing] = envs.scores[playing]
-        if length == (longest or LONGEST_EPISODE):
-            tally.capped += int((playing & ~step.terminated).sum())
+        if truncation_is_a_cap:
+            tally.capped += int((playing & step.truncated & ~step.terminated).sum())
         playing &= ~envs.ended
         if not playing.any():
             break
+    tally.capped += int(playing.sum())
     tally.add(scores[counted])
 
 
@@ -100,6 +102,6 @@ def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], 
 
     for envs, counted in waves(settings, episodes, seed):
         memory = policy.encoder.blank_memory(envs.count, device)
-        play_wave(envs, counted, choose, tally, settings.max_episode_length)
+        play_wave(envs, counted, choose, tally)
     on_step(tally.episodes)
     return tally

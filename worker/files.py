@@ -10,6 +10,11 @@ _MOST_USER_CHARACTERS = 1_000_000
 _BYTES_PER_LINE = 250
 
 
+def user_path(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, this leaves an unknown ~name as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_user_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:

@@ -14,7 +14,7 @@ class Flag:
     metavar: str
     short: str | None
     fixed: bool
-    """A resume cannot change it, because the saved weights depend on it."""
+    """A resume cannot change it, because the saved weights or scores depend on it."""
     repeated: bool
 
 

@@ -9,21 +9,21 @@ from typing import Any
 
 from worker.errors import InputError
 
-_OUR_PACKAGES = ("launch", "worker", "ps")
+OUR_PACKAGES = ("launch", "worker", "ps")
 
 
 def import_module(name: str, directory: str) -> ModuleType:
     """Looks among the installed packages, then in the run's `directory`, then in the current one."""
-    folders = [str(Path(directory).absolute()), str(Path.cwd())]
+    folders = [directory, ""]  # The empty path is the current folder, even if that is gone.
     sys.path += [folder for folder in folders if folder not in sys.path]
-    if name in _OUR_PACKAGES:
+    if name in OUR_PACKAGES:
         for folder in folders:
             if (file := Path(folder, f"{name}.py")).is_file():
                 return _import_file(f"users_{name}", file)
     try:
         return importlib.import_module(name)
     except (ModuleNotFoundError, ValueError, TypeError) as error:
-        raise InputError(f"cannot import {name!r} from {folders[0]}: {error}") from None
+        raise InputError(f"cannot import {name!r} from {directory}: {error}") from None
 
 
 def import_object(path: str, directory: str) -> Any:

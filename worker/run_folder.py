@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from worker.errors import InputError
-from worker.files import PARTIAL_SUFFIX, write_atomically
+from worker.files import PARTIAL_SUFFIX, user_path, write_atomically
 from worker.records import Lock, Record
 from worker.settings import Settings
 
@@ -47,9 +47,12 @@ class Ending:
     reason: str
 
 
+KILLED = Ending("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = user_path(path).resolve()
         self.run_json = self.path / "run.json"
         self.cmd_script = self.path / "cmd.sh"
         self.kill_script = self.path / "kill.sh"
@@ -83,12 +86,12 @@ class RunFolder:
     def lock(self, name: str) -> Lock:
         return Lock(self.state / f"{name}.lock")
 
-    @staticmethod
-    def shared_memory(launch_id: str) -> Path:
-        return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}")
+    def shared_memory(self, launch_id: str) -> Path:
+        """The inode tells a run from a copy of its folder."""
+        return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}")
 
     def remove_shared_memory(self) -> None:
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, FileNotFoundError):
             self.shared_memory(self.read_run().launch_id).unlink(missing_ok=True)
 
     def count_start(self, name: str) -> int:
@@ -108,7 +111,11 @@ class RunFolder:
     def live_processes(self) -> dict[str, int]:
         """Process ids by name."""
         locks = (Lock(path) for path in self.state.glob("*.lock") if path != self.launch_lock.path)
-        return {lock.path.stem: pid for lock in locks if (pid := lock.holder())}
+        holders = {lock.path.stem: pid for lock in locks if (pid := lock.holder()) is not None}
+        # The kernel cannot name a process that is outside our view.
+        if any(pid <= 0 for pid in holders.values()):
+            raise InputError(f"the run in {self.path} is live on another machine or in another container")
+        return holders
 
     def contents(self) -> tuple[list[Path], list[Path]]:
         """What a run made here, children before their folders, and what else is here."""

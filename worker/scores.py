@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +42,8 @@ def write_scores(path: Path, scores: Sequence[Score]) -> None:
 
 def best_first(scores: Sequence[Score]) -> list[Score]:
     """One score per checkpoint. Of equal scores, the later is the better."""
-    return sorted({score.step: score for score in scores}.values(), key=lambda s: (s.reward, s.step), reverse=True)
+    distinct = {score.step: score for score in scores}.values()
+    return sorted(distinct, key=lambda s: (-math.inf if math.isnan(s.reward) else s.reward, s.step), reverse=True)
 
 
 def reason_to_finish(settings: Settings, step: int, seconds: float, scores: Sequence[Score]) -> str | None:

@@ -85,19 +85,20 @@ class Settings:
         short="-e", metavar="ID", fixed=True)
     config: str = _environment(
         "config/collect_deterministic.xml", text,
-        "Collect's config. The default and config/collect_stochastic.xml work from any folder.", metavar="FILE")
+        "Collect's config. The default and config/collect_stochastic.xml work from any folder.", metavar="FILE",
+        fixed=True)
     env_arg: tuple[str, ...] = _environment(
         (), repeated(_assignment), "An argument for the environment. May be repeated.",
-        metavar="KEY=VALUE", repeated=True)
+        metavar="KEY=VALUE", repeated=True, fixed=True)
     wrapper: tuple[str, ...] = _environment(
         (), repeated(text), "A Gymnasium wrapper. May be repeated, innermost first.",
-        metavar="MODULE:CLASS", repeated=True)
+        metavar="MODULE:CLASS", repeated=True, fixed=True)
     remotes: tuple[str, ...] = _environment(
         (), listed(text), "One address per worker, handed to its environments as remote=.",
         short="-r", metavar="A,B")
     num_envs: int = _environment(8, count(1, 65_536), "Environments per worker.")
     max_episode_length: int = _environment(
-        0, count(0), "Truncate episodes after this many steps. 0 keeps the environment's own limit.")
+        0, count(0), "Truncate episodes after this many steps. 0 keeps the environment's own limit.", fixed=True)
     normalize: bool = _environment(
         False, boolean, "Standardise observations by running statistics that all workers share.", fixed=True)
 
@@ -204,14 +205,6 @@ def parse_value(name: str, value: Any, typed_as: str | None = None) -> Any:
 
 def parse_values(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: parse_value(name, value) for name, value in values.items()}
-
-
-def merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
-    """The stronger values win. Each key of --env-arg counts as a value of its own."""
-    merged = {**weaker, **stronger}
-    if assignments := (*weaker.get("env_arg", ()), *stronger.get("env_arg", ())):
-        merged["env_arg"] = tuple({assignment.partition("=")[0]: assignment for assignment in assignments}.values())
-    return merged
 
 
 def show_value(value: Any) -> str:

@@ -30,7 +30,7 @@ def status(folder: RunFolder, as_json: bool) -> None:
         out.print(dashboard(current, out.width), soft_wrap=False)
 
 
-def stop(folder: RunFolder, launch_id: str | None) -> None:
+def stop(folder: RunFolder, launch_id: str | None) -> int:
     if launch_id and folder.read_run().launch_id != launch_id:
         raise InputError(f"{folder.path} now holds another launch, which was left alone")
     # A launch that is under way has not yet started what must be stopped.
@@ -38,10 +38,10 @@ def stop(folder: RunFolder, launch_id: str | None) -> None:
     if not folder.live_processes():
         out.print(f"Nothing is running: the run has {read_status(folder).state}.")
         folder.remove_shared_memory()
-        return
+        return 0
     shut_down(folder, Ending("stopped", "asked to stop"))
     wait_until(lambda: not folder.launch_lock.holder(), 5)
-    report_ending(read_status(folder))
+    return report_ending(read_status(folder))
 
 
 def is_process_name(word: str) -> bool:

@@ -1,5 +1,6 @@
 """launch, and launch resume."""
 
+import contextlib
 import shlex
 import shutil
 import signal
@@ -16,11 +17,11 @@ from launch.processes.backends import backend_for
 from launch.processes.plan import plan, process_names
 from launch.processes.shutdown import shut_down
 from launch.processes.signalling import find, is_alive, is_frozen, send, wait_until
-from launch.processes.tmux import free_session_name
+from launch.processes.tmux import SessionTaken, free_session_name
 from launch.views.follow import follow
 from launch.views.terminal import err, out
 from worker.errors import InputError, RunFailure
-from worker.run_folder import Ending, Run, RunFolder
+from worker.run_folder import KILLED, Run, RunFolder
 from worker.scores import read_scores, reason_to_finish
 from worker.settings import FLAGS, Settings
 from worker.signals import StopSignal
@@ -44,9 +45,8 @@ def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) ->
             raise InputError(f"another launch has just used {folder.path}")
         stop = StopSignal(on_hangup=False)
         claim.erase_run(folder)
-        run = _prepare(folder, settings)
-        scripts.write_cmd_script(folder, run, given)
-        monitor = _start_monitor(folder, run)
+        monitor = _begin(folder, settings, given)
+        scripts.write_cmd_script(folder, settings, given)
     return follow(folder, monitor, stop, wait)
 
 
@@ -61,20 +61,20 @@ def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool) 
             run = folder.read_run()
             _make_way_for_monitor(folder, is_changed=settings != run.settings)
             err.print("The run is still training. Bringing back its monitor.")
+            monitor = _start_monitor(folder, run)
         else:
-            shut_down(folder, Ending("failed", "Its processes were killed."))
+            shut_down(folder, KILLED)
             settings = _ready_to_start(settings, folder, given, is_new=False)
             _check_something_is_left(folder, settings)
-            run = _prepare(folder, settings)
-        monitor = _start_monitor(folder, run)
+            monitor = _begin(folder, settings, given)
     return follow(folder, monitor, stop, wait)
 
 
 def _print_plan(settings: Settings, folder: RunFolder, given: dict[str, Any]) -> int:
     if "mode" not in given:
         settings = configure.with_available_mode(settings, given)
-    if settings.mode == "tmux" and shutil.which("tmux"):
-        settings = replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
+    if shutil.which("tmux"):
+        settings = _with_free_session(settings, given)
     changed = {name: value for name in FLAGS if (value := getattr(settings, name)) != getattr(Settings(), name)}
     where = (
         f"one window each in the tmux session {settings.session}" if settings.mode == "tmux" else "in the background"
@@ -88,8 +88,7 @@ def _print_plan(settings: Settings, folder: RunFolder, given: dict[str, Any]) ->
 
 def _ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any], is_new: bool) -> Settings:
     settings = replace(configure.with_available_mode(settings, given), log=str(folder.path))
-    if settings.mode == "tmux":
-        settings = replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
+    _with_free_session(settings, given)  # Refuses a typed name that is taken, while nothing is erased yet.
     if is_new and settings.init_from and RunFolder(settings.init_from).path.is_relative_to(folder.path):
         raise InputError(
             f"--init-from: the new run would overwrite {settings.init_from}. Choose another folder with -l."
@@ -123,6 +122,18 @@ def _make_way_for_monitor(folder: RunFolder, is_changed: bool) -> None:
         wait_until(lambda: not is_alive(monitor), 5)
 
 
+def _with_free_session(settings: Settings, given: dict[str, Any]) -> Settings:
+    if settings.mode != "tmux":
+        return settings
+    return replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
+
+
+def _begin(folder: RunFolder, settings: Settings, given: dict[str, Any]) -> psutil.Process:
+    while True:
+        with contextlib.suppress(SessionTaken):  # Another launch was quicker.
+            return _start_monitor(folder, _prepare(folder, _with_free_session(settings, given)))
+
+
 def _prepare(folder: RunFolder, settings: Settings) -> Run:
     versions = {name: version(name) for name in ("launch", "torch", "gymnasium", "numpy")}
     run = Run(settings, uuid.uuid4().hex, versions | {"python": sys.version.split()[0]})
@@ -144,6 +155,8 @@ def _prepare(folder: RunFolder, settings: Settings) -> Run:
 def _start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
     try:
         monitor = psutil.Process(backend_for(run).start(plan(run.settings, folder)[0]))
+    except SessionTaken:
+        raise
     except (OSError, psutil.NoSuchProcess) as error:
         raise RunFailure(f"The monitor could not be started: {error}") from None
     wait_until(lambda: folder.lock("monitor").holder() or not is_alive(monitor), 60)

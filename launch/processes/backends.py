@@ -33,5 +33,5 @@ class SpawnBackend:
 
 def backend_for(run: Run) -> Backend:
     if run.settings.mode == "tmux":
-        return TmuxBackend(run.settings.session, run.launch_id)
+        return TmuxBackend(run)
     return SpawnBackend(new_session=run.settings.mode == "nohup")

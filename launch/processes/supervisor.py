@@ -54,6 +54,7 @@ class Supervisor:
             for ward in self._wards:
                 ward.restarts += folder.lock(ward.spec.name).holder() is None and self._is_needed(ward)
         self._has_trained: bool = earlier.get("has_trained", False)
+        self._tester_died_on: int | None = None
         self._ticked_at = time.monotonic()
         self._step, self._stalled = None, 0.0
 
@@ -100,7 +101,7 @@ class Supervisor:
 
     def _judge_death(self, ward: Ward, cause: str) -> None:
         name, error = ward.spec.name, self._facts(ward).get("error")
-        ward.strikes = 1 if ward.vitals.age > _SECONDS_TO_EARN_TRUST else ward.strikes + 1
+        ward.strikes = 1 if self._has_earned_trust(ward) else ward.strikes + 1
         if error and not (ward.was_ready and self._has_trained):
             verdict = f"{name} failed to start:\n{error}"
         elif ward.strikes > self._settings.max_restarts:
@@ -114,6 +115,13 @@ class Supervisor:
             raise RunFailure(verdict)
         log.error("Training goes on without TensorBoard. %s", verdict)
         ward.given_up = True
+
+    def _has_earned_trust(self, ward: Ward) -> bool:
+        if ward.spec.name == "test" and (waiting := self._folder.unscored_steps()):
+            # The tester starts its evaluation over, so lasting a while is no progress.
+            died_on, self._tester_died_on = self._tester_died_on, waiting[0]
+            return died_on != waiting[0]
+        return ward.vitals.age - ward.vitals.silence > _SECONDS_TO_EARN_TRUST
 
     def _start(self, ward: Ward) -> None:
         ward.vitals = Vitals()

@@ -10,9 +10,14 @@ import libtmux
 
 from launch.processes.plan import ProcessSpec
 from worker.errors import InputError
+from worker.run_folder import Run
 
 _OWNER_OPTION = "@launch-id"
 _SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
+
+
+class SessionTaken(OSError):
+    pass
 
 
 def _sessions() -> list[tuple[str, str, str]]:
@@ -34,15 +39,17 @@ def free_session_name(wanted: str, may_differ: bool) -> str:
 class TmuxBackend:
     """Never kills a session: a window closes with its process, and the session with its last window."""
 
-    def __init__(self, session: str, launch_id: str) -> None:
-        self._session = session
-        self._launch_id = launch_id
+    def __init__(self, run: Run) -> None:
+        self._session = run.settings.session
+        self._directory = run.settings.directory
+        self._launch_id = run.launch_id
 
     def start(self, spec: ProcessSpec) -> int:
         # A private script carries the command and the caller's environment. As tmux arguments they
         # would meet its length limit and its own quoting, and mix with the server's stale environment.
-        with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", delete=False) as script:
-            script.write(os.fsencode(_window_script(spec)))
+        # It is kept in memory, so that a full disk does not prevent a restart.
+        with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
+            script.write(os.fsencode(_window_script(spec, self._directory)))
         window = ["-d", "-P", "-F", "#{pane_pid}", "-n", spec.name, "/bin/sh", script.name]
         own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
         if own:
@@ -55,11 +62,12 @@ class TmuxBackend:
         result = libtmux.Server().cmd(*command)
         if result.returncode or not result.stdout:
             Path(script.name).unlink(missing_ok=True)
-            raise OSError(f"tmux: {' '.join(result.stderr)}")
+            message = f"tmux: {' '.join(result.stderr)}"
+            raise SessionTaken(message) if "duplicate session" in message else OSError(message)
         return int(result.stdout[0])
 
 
-def _window_script(spec: ProcessSpec) -> str:
+def _window_script(spec: ProcessSpec, directory: str) -> str:
     """The process writes straight to its log, which the window follows. The monitor draws there itself."""
     log = shlex.quote(str(spec.log))
     inherited = [
@@ -69,7 +77,7 @@ def _window_script(spec: ProcessSpec) -> str:
     command = f"exec env -i {from_tmux} {shlex.join([*inherited, *spec.argv])}"
     lines = [
         'rm -- "$0"',
-        f"cd {shlex.quote(str(Path.cwd()))}",
+        f"cd {shlex.quote(directory)}",
         'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off',
     ]
     if spec.name == "monitor":

@@ -13,7 +13,7 @@ from launch.status import Status, read_status
 from launch.views.dashboard import Screen, summary_line
 from launch.views.terminal import err, out
 from worker.files import last_lines
-from worker.run_folder import Ending, RunFolder
+from worker.run_folder import KILLED, Ending, RunFolder
 from worker.scores import best_first
 from worker.settings import Settings, cores
 from worker.signals import StopSignal
@@ -31,14 +31,9 @@ def follow(folder: RunFolder, monitor: psutil.Process, stop: StopSignal, wait: b
         _to_the_end(folder, stop)
     if stop.received_at:
         err.print("Saving and stopping…")
-    shut_down(folder, _why_it_ends(stop), {"monitor": monitor})
+    ending = Ending("stopped", f"the launcher received {stop.name}") if stop.received_at else KILLED
+    shut_down(folder, ending, {"monitor": monitor})
     return report_ending(read_status(folder))
-
-
-def _why_it_ends(stop: StopSignal) -> Ending:
-    if stop.received_at:
-        return Ending("stopped", f"the launcher received {stop.name}")
-    return Ending("failed", "Its processes were killed.")
 
 
 def report_ending(status: Status) -> int:
@@ -55,7 +50,7 @@ def report_ending(status: Status) -> int:
         out.print(f"Best score {best.reward:.2f} ± {best.stderr:.2f}, at step {best.step:,}.")
     next_command = "eval" if status.state == "finished" else "resume"
     out.print(f"Next: launch {next_command} {shlex.quote(str(status.folder.path))}")
-    return 0
+    return int(status.last_save_failed)
 
 
 def _through_start(folder: RunFolder, monitor: psutil.Process, stop: StopSignal) -> Status:

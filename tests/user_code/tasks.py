@@ -42,6 +42,8 @@ class Faulty(Counter):
 
     def step(self, action):
         observation, reward, *rest = super().step(action)
+        while "test" in sys.argv and Path("hang-test").exists():
+            time.sleep(0.1)
         if any(word.startswith("w-") for word in sys.argv):
             if Path("raise").exists():
                 raise ZeroDivisionError("the simulator broke")

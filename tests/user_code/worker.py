@@ -1,6 +1,14 @@
 """Many RL projects have a file of this name. It must not be taken for the package."""
 
+import gymnasium as gym
+from tasks import Counter
 from torch import nn
+
+gym.register("Own-v0", "worker:Own", max_episode_steps=4)
+
+
+class Own(Counter):
+    pass
 
 
 class Encoder(nn.Module):

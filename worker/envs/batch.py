@@ -29,10 +29,10 @@ class EnvBatch:
 
     def __init__(self, settings: Settings, count: int, seed: int, remote: str | None = None) -> None:
         self.envs = make_vector(settings, count, remote)
+        self.settings = settings
         self.count = count
         self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
         self.task = self._observer.task
-        self._reward_scale = settings.reward_scale
         self._clips_rewards = is_atari(settings.env_id)
         self.reset(seed)
 
@@ -48,7 +48,7 @@ class EnvBatch:
         valid, self.ended = ~self.ended, terminated | truncated
         self.scores = (self.scores + score) * valid
         reward = _reported(info, "discounted_reward", score)
-        reward = self._reward_scale * (np.sign(reward) if self._clips_rewards else reward)
+        reward = self.settings.reward_scale * (np.sign(reward) if self._clips_rewards else reward)
         duration = _reported(info, "duration", np.ones(self.count))
         return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
 

@@ -1,6 +1,7 @@
 """From settings to Gymnasium environments."""
 
 import ast
+import copy
 import inspect
 from contextlib import closing
 from typing import Any
@@ -12,7 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from worker.envs import atari
 from worker.envs.collect.config import Config
 from worker.errors import InputError, suggestion
-from worker.imports import import_module, import_object
+from worker.imports import OUR_PACKAGES, import_module, import_object
 from worker.settings import COLLECT, Settings
 
 COLLECT_IDS = (COLLECT, "Collect-v0", "worker.envs:Collect-v0")
@@ -75,7 +76,12 @@ def find_spec(settings: Settings) -> Any:
     if env_id not in gym.registry:
         hint = suggestion(env_id, [COLLECT, *gym.registry]) or " Name your own as module:Id-v0."
         raise InputError(f"--env-id: no environment is registered as {env_id!r}.{hint}")
-    return gym.registry[env_id]
+    spec = copy.copy(gym.registry[env_id])
+    for kind in ("entry_point", "vector_entry_point"):
+        # Gymnasium would look for "worker:Env" in our package, not in the user's worker.py.
+        if (path := str(getattr(spec, kind))).partition(":")[0] in OUR_PACKAGES:
+            setattr(spec, kind, import_object(path, settings.directory))
+    return spec
 
 
 def env_arguments(settings: Settings) -> dict[str, Any]:
@@ -94,7 +100,9 @@ def _literal(text: str) -> Any:
 def _arguments(settings: Settings, remote: str | None) -> dict[str, Any]:
     arguments = env_arguments(settings)
     if is_collect(settings):
-        arguments = {"config": Config(**settings.collect), "gamma": settings.gamma} | arguments
+        if arguments:
+            raise InputError("--env-arg: Collect takes none. Use --config and --gamma.")
+        arguments = {"config": Config(**settings.collect), "gamma": settings.gamma}
     if remote is not None:
         if not _accepts(find_spec(settings).entry_point, "remote"):
             raise InputError(f"--remotes: the environment {settings.env_id} takes no remote= argument")

@@ -64,7 +64,7 @@ class Task:
 class Observer:
     """Converts batched observations, with `xp` as NumPy or, for an exported policy, as torch.
 
-    Three-dimensional Boxes of one size, and two-dimensional ones of bytes, stack into the image.
+    Boxes of three or four dimensions, or of two if they hold bytes, stack into the image if equal in size.
     All else is flattened into the vector, with discrete values one-hot.
     """
 
@@ -116,23 +116,25 @@ def _then(first: Convert, second: Convert) -> Convert:
 
 
 def _is_channels_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and (shape[2] < shape[0] == shape[1] or shape[2] <= _MOST_CHANNELS_LAST < shape[0])
+    if len(shape) < 3:
+        return False
+    first, middle, last = shape[-3:]
+    return last < first == middle or last <= _MOST_CHANNELS_LAST < first
 
 
 def _image_shape(space: gym.Space) -> tuple[int, ...] | None:
-    if not isinstance(space, spaces.Box):
+    """A fourth axis is a stack of frames, which joins the channels."""
+    if not isinstance(space, spaces.Box) or len(space.shape) not in ((2, 3, 4) if space.dtype == np.uint8 else (3, 4)):
         return None
-    if len(space.shape) == 3:
-        return (space.shape[2], *space.shape[:2]) if _is_channels_last(space.shape) else space.shape
-    return (1, *space.shape) if len(space.shape) == 2 and space.dtype == np.uint8 else None
+    height, width = space.shape[-3:-1] if _is_channels_last(space.shape) else space.shape[-2:]
+    return spaces.flatdim(space) // (height * width), height, width
 
 
 def _image_converter(space: spaces.Box, xp: ModuleType) -> Convert:
     def convert(values: Any) -> Any:
         image = xp.asarray(values, dtype=xp.uint8 if space.dtype == np.uint8 else xp.float32)
-        if _is_channels_last(space.shape):
-            return xp.moveaxis(image, 3, 1)
-        return image if image.ndim == 4 else image[:, None]
+        image = xp.moveaxis(image, -1, -3) if _is_channels_last(space.shape) else image
+        return image.reshape(len(image), -1, *image.shape[-2:])
 
     return convert
 

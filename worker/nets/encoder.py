@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -114,11 +115,10 @@ class Encoder(nn.Module):
             parts[index] = normaliser(parts[index])
         return self.body(*parts)
 
-    def absorb(self, observation: Observation, share: float) -> None:
-        """Let the normalisers learn from a batch that makes up `share` of all that has been seen."""
+    def absorb(self, observation: Observation) -> None:
+        """Add a batch to the statistics of --normalize."""
         for normaliser, part in zip(self.normalisers, self._inputs(observation), strict=True):
-            if part.numel():
-                normaliser.absorb(part, share)  # type: ignore[operator]
+            cast(Normaliser, normaliser).absorb(part)
 
     def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image

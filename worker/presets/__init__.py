@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from worker.errors import InputError, suggestion
-from worker.files import read_user_text
+from worker.files import read_user_text, user_path
 from worker.settings import FLAGS, parse_values
 
 _SHIPPED = Path(__file__).parent
@@ -21,7 +21,7 @@ def shipped_presets() -> dict[str, str]:
 def read_preset(name: str) -> dict[str, Any]:
     """Checked values by setting name. A relative `config` is first looked for beside the file."""
     shipped = shipped_presets()
-    path = _SHIPPED / f"{name}.toml" if name in shipped else Path(name).expanduser()
+    path = _SHIPPED / f"{name}.toml" if name in shipped else user_path(name)
     if not path.suffix and not path.exists():
         raise InputError(f"--preset: there is no preset {name!r}.{suggestion(name, shipped)} See: launch presets")
     text = read_user_text(path)
@@ -32,6 +32,13 @@ def read_preset(name: str) -> dict[str, Any]:
     if "config" in values and (path.parent / values["config"]).is_file():
         values["config"] = str(path.parent / values["config"])
     return values
+
+
+def with_preset(name: str | None, typed: dict[str, Any]) -> dict[str, Any]:
+    """Typed values win. Each key of --env-arg counts as a value of its own."""
+    preset = {} if name is None else read_preset(name)
+    assignments = {text.partition("=")[0]: text for text in (*preset.get("env_arg", ()), *typed.get("env_arg", ()))}
+    return preset | typed | ({"env_arg": tuple(assignments.values())} if assignments else {})
 
 
 def _by_setting(table: dict[str, Any]) -> dict[str, Any]:

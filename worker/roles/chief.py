@@ -2,6 +2,9 @@
 
 import logging
 import time
+from contextlib import closing
+
+import torch
 
 from ps.messages import NotLoaded, Progress, Snapshot, Unavailable
 from worker import checkpoints
@@ -9,10 +12,12 @@ from worker.algorithms.base import build_policy
 from worker.checkpoints import Checkpoint
 from worker.curves import Curves
 from worker.devices import seed_globals
-from worker.envs.batch import task_of
+from worker.envs.batch import EnvBatch, task_of
+from worker.envs.make import first_remote
 from worker.errors import RunFailure
 from worker.events import EventLog
 from worker.heartbeat import Heartbeat
+from worker.rollouts import Observation
 from worker.run_folder import Ending, RunFolder
 from worker.schedules import fraction_done
 from worker.scores import read_scores, reason_to_finish
@@ -96,9 +101,7 @@ class Chief:
             check_shapes(self.policy, checkpoint)
             snapshot = checkpoint.snapshot
         else:
-            if self.settings.init_from:
-                load_weights(self.policy, Checkpoint.load(checkpoints.find_checkpoint(self.settings.init_from)))
-            snapshot = Snapshot(flatten(self.policy), Progress())
+            snapshot = self._first_snapshot()
         if not checkpoint or self.epoch_step < 0:
             self._save_or_fail(snapshot)
         self.progress, self.saved_step, self.saved_at = (snapshot.progress, snapshot.progress.step, time.monotonic())
@@ -109,6 +112,15 @@ class Chief:
         except Unavailable:
             return
         log.info("Training starts from step %s.", f"{self.progress.step:,}")
+
+    def _first_snapshot(self) -> Snapshot:
+        settings = self.settings
+        if settings.init_from:
+            load_weights(self.policy, Checkpoint.load(checkpoints.find_checkpoint(settings.init_from)))
+        elif settings.normalize:
+            with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "origin"), first_remote(settings))) as envs:
+                self.policy.encoder.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
+        return Snapshot(flatten(self.policy), Progress())
 
     def _finish(self, reason: str) -> None:
         self._save_or_fail(self.client.snapshot())
@@ -122,6 +134,8 @@ class Chief:
             snapshot = self.client.snapshot()
         except Unavailable as error:
             log.warning("No last checkpoint: %s", error)
+            if self.progress.step > self.saved_step >= 0:
+                self._publish(save_warning=f"The steps after {self.saved_step:,} could not be saved: {error}.")
             return
         if snapshot.progress.step != self.saved_step:
             self._save_or_warn(snapshot, is_epoch=False)

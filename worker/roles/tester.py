@@ -75,7 +75,7 @@ class Tester:
         newest = rows[-1]
         while True:
             try:
-                if best_first([*scores, newest])[0] == newest:
+                if best_first([*scores, newest])[0].step == newest.step:
                     write_atomically(self.folder.best_checkpoint, self.folder.checkpoint(newest.step).read_bytes())
                 write_scores(self.folder.scores, scores + rows)
                 break

@@ -122,7 +122,8 @@ class Worker:
             gradient *= settings.max_grad_norm / norm
         gradients = {WEIGHTS: self.optimiser.change(gradient, lr) if self.optimiser else gradient}
         if statistics is not None:
-            self._update_normaliser(progress)
+            if settings.normalize and (rollout := self.learner.actor.latest):
+                self.policy.encoder.absorb(rollout.observations[1:].map(lambda part: part.flatten(0, 1)))
             gradients[STATISTICS] = self.vectors[STATISTICS] - statistics
         return Push(gradients, lr, steps, self._metrics(scalars | {"train/lr": lr, "train/gradient_norm": norm}))
 
@@ -138,13 +139,6 @@ class Worker:
                 scalars[name] += torch.as_tensor(value).item() / self.settings.update_freq
         pieces = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.policy.parameters()]
         return torch.cat([piece.reshape(-1) for piece in pieces]), steps, scalars
-
-    def _update_normaliser(self, progress: Progress) -> None:
-        if self.settings.normalize and (rollout := self.learner.actor.latest):
-            seen = rollout.observations[1:].map(lambda part: part.flatten(0, 1))
-            # All workers may be sending such a change now. Together their shares must not pass 1.
-            count = len(seen) * self.settings.update_freq
-            self.policy.encoder.absorb(seen, count / (progress.step + count * self.settings.num_workers))
 
     def _metrics(self, scalars: dict[str, float]) -> Metrics:
         metrics: Metrics = {name: (value, 1) for name, value in scalars.items()}

@@ -7,9 +7,10 @@ from typing import Any
 
 from worker import parsers
 from worker.errors import InputError, suggestion
-from worker.files import read_user_text
+from worker.files import read_user_text, user_path
+from worker.settings import Settings
 
-DEFAULT_PATH = "config/collect_deterministic.xml"
+DEFAULT_PATH = Settings.config
 _SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))
 
 _PROBABILITY = parsers.number(0, 1)
@@ -44,7 +45,7 @@ class Config:
 
 def read_config(path: str | Path) -> Config:
     """The two shipped paths work from any folder, unless it has a file of its own there."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file in _SHIPPED and not file.exists():
         file = Path(__file__).parent / file
     text = read_user_text(file)
