@@ -57,6 +57,12 @@ def test_the_normalisers_sums_add_up_from_stale_copies_even_far_from_zero():
     torch.testing.assert_close(shared(data), (data - data.mean(0)) / data.std(0), atol=0.02, rtol=0)
 
 
+def test_a_continuous_policys_mean_stays_within_the_bounds():
+    policy = make_learner(alg="A3C", env_id="Pendulum-v1", h_dim=(2,)).policy
+    policy.actor.bias.data.fill_(50)
+    assert policy.distribution(torch.zeros(1, 2)).mean.item() == policy.greedy(torch.zeros(1, 2)).item() == 1
+
+
 def replay_states(encoder, rollouts, column):
     """One environment, one step at a time, forgetting at each reset."""
     memory, states = encoder.blank_memory(1, "cpu"), []

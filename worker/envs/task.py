@@ -44,6 +44,12 @@ class Task:
         """The number of discrete actions, or of numbers in a continuous one."""
         return spaces.flatdim(self.action_space)
 
+    @property
+    def bounded(self) -> np.ndarray:
+        """Which numbers of a continuous action have both bounds."""
+        assert isinstance(self.action_space, spaces.Box)
+        return self.action_space.bounded_below & self.action_space.bounded_above
+
     def random_actions(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.is_discrete:
             return rng.integers(self.action_size, size=count)
@@ -54,8 +60,7 @@ class Task:
         space = self.action_space
         if isinstance(space, spaces.Discrete):
             return actions + int(space.start)
-        bounded = np.isfinite(space.low) & np.isfinite(space.high)
-        low, high = (xp.asarray(np.where(bounded, end, unit)) for end, unit in ((space.low, -1), (space.high, 1)))
+        low, high = (xp.asarray(np.where(self.bounded, end, unit)) for end, unit in ((space.low, -1), (space.high, 1)))
         scaled = low + (actions.reshape(-1, *space.shape) + 1) * (high - low) / 2
         clipped = scaled.clip(xp.asarray(space.low), xp.asarray(space.high))
         return xp.asarray(clipped, dtype=getattr(xp, str(space.dtype)))
