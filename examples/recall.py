@@ -34,4 +34,4 @@ class NoPenalty(gym.RewardWrapper):
         return max(0.0, float(reward))
 
 
-gym.register("Recall-v0", Recall)
+gym.register("Recall-v0", "recall:Recall")

@@ -97,7 +97,7 @@ def collect(seconds: float) -> Iterator[Row]:
             envs.reset(seed=0)
             started, steps = time.perf_counter(), 0
             while (elapsed := time.perf_counter() - started) < seconds / 10:
-                steps += np.count_nonzero(envs.step(rng.integers(4, size=count))[4]["duration"])
+                steps += int(np.count_nonzero(envs.step(rng.integers(4, size=count))[4]["duration"]))
             yield {"variant": variant, "environments": count, "steps/s": steps / elapsed}
 
 
