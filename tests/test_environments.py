@@ -95,6 +95,19 @@ def test_every_algorithm_trains_all_its_weights_on_every_kind_of_space(
     assert evaluate(learner.policy, 3, 0).mean == 4
 
 
+@pytest.mark.parametrize(
+    ("alg", "model"), [("VPN", "MAP"), *((alg, model) for alg in ("A3C", "Q", "VPN") for model in ("CNN", "LSTM"))]
+)
+def test_a_rollout_that_only_resets_gives_a_zero_gradient(alg, model):
+    small = {"f_num": (2, 2, 2), "branch": (2,), "num_envs": 1, "t_max": 1}
+    learner = make_learner(alg=alg, model=model, max_episode_length=1, **small)
+    assert learner.update(Progress()).steps == 1
+    update = learner.update(Progress())
+    update.loss.backward()
+    assert (update.steps, update.loss.item()) == (0, 0)
+    assert not any(weight.grad.any() for weight in learner.policy.parameters() if weight.grad is not None)
+
+
 def test_unusable_spaces_are_refused():
     with pytest.raises(InputError, match="only Discrete and Box"):
         Observer(spaces.Discrete(2), spaces.MultiBinary(2))

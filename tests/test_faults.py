@@ -38,7 +38,7 @@ def test_each_role_restarts_alone(launcher, mode):
     launcher.wait_for_training()
     assert launcher.log("chief").count("Training starts from") == 1
 
-    saved = launcher.status()["checkpoint_step"]
+    saved = wait_for(lambda: launcher.status()["checkpoint_step"], "the new chief to save at once")
     launcher.wait_for_restart("ps-1", launcher.signal("ps-1"))
     wait_for(lambda: launcher.log("chief").count("Training starts from") == 2)
     assert f"Training starts from step {saved:,}." in launcher.log("chief").rpartition("started as")[2]

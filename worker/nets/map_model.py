@@ -143,6 +143,8 @@ class MapDynamics(nn.Module):
 
     def _slid(self, states: Tensor, offsets: Tensor) -> Tensor:
         """Each flat map read from each of its `offsets` [N, n]. On a possible move only empty cells wrap round."""
+        if not len(states):
+            return states.new_zeros(*offsets.shape, self._cells)
         padded = F.pad(states[:, : self._cells], (self._reach, self._reach))
         starts = torch.arange(len(states), device=states.device)[:, None] * padded.shape[1] + self._reach + offsets
         return padded.flatten().unfold(0, self._cells, 1).index_select(0, starts.flatten()).unflatten(0, starts.shape)

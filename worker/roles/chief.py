@@ -1,6 +1,7 @@
 """chief: fill the servers, write checkpoints, and end the run."""
 
 import logging
+import math
 import time
 from contextlib import closing
 
@@ -47,7 +48,7 @@ class Chief:
         self.client = connect(folder, run, layout_of(flatten(self.policy), settings), self._while_waiting)
         self.curves = Curves(EventLog(folder.train_events))
         self.progress = Progress()
-        self.saved_at = time.monotonic()
+        self.saved_at = -math.inf  # Training went on while an earlier chief was dead, so a save is due at once.
         self.saved_step = max(folder.checkpoint_steps(), default=-1)
         # Marks first: the tester removes one only after it has written the score.
         self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scores(folder.scores))])
@@ -104,7 +105,7 @@ class Chief:
             snapshot = self._first_snapshot()
         if not checkpoint or self.epoch_step < 0:
             self._save_or_fail(snapshot)
-        self.progress, self.saved_step, self.saved_at = (snapshot.progress, snapshot.progress.step, time.monotonic())
+        self.progress, self.saved_step, self.saved_at = snapshot.progress, snapshot.progress.step, time.monotonic()
         self.curves.rewind(self.progress.step)
         self._publish()
         try:
