@@ -77,15 +77,20 @@ def algorithms(seconds: float) -> Iterator[Row]:
         yield row | {"× original": row["steps/s"] / (original * scale)}
 
 
-def scaling(seconds: float) -> Iterator[Row]:
-    for flags in ("-a A3C -w 2 -ps 0", "-a A3C -w 16 -ps 4", "-a Q -w 2 -ps 0", "-a Q -w 16 -ps 4"):
-        yield throughput(f"{flags} --num-envs 32", seconds)
+def crowd(seconds: float) -> Iterator[Row]:
+    """The defaults, beside one worker per core."""
     for flags in ("-a VPN -w 2 -ps 1", "-a VPN -w 16 -ps 4"):
         yield throughput(flags, seconds)
 
 
+def servers(seconds: float) -> Iterator[Row]:
+    """With A3C, whose quick updates load the servers most."""
+    for flags in ("-w 2 -ps 0", "-w 2 -ps 1", "-w 16 -ps 4"):
+        yield throughput(f"-a A3C {flags} --num-envs 32", seconds)
+
+
 def batch(seconds: float) -> Iterator[Row]:
-    for count in (1, 4, 8, 16):
+    for count in (1, 8, 16):
         yield throughput(f"-a VPN -w 2 -ps 1 --num-envs {count}", seconds)
 
 
@@ -143,7 +148,7 @@ def pong(seconds: float) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
-    part.__name__: part for part in (algorithms, scaling, batch, collect, cartpole, pong)
+    part.__name__: part for part in (algorithms, crowd, servers, batch, collect, cartpole, pong)
 }
 
 

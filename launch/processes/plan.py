@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from worker.run_folder import RunFolder
-from worker.settings import Settings
+from worker.settings import Settings, cores
 
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
@@ -43,15 +43,18 @@ def plan(settings: Settings, folder: RunFolder) -> list[ProcessSpec]:
         ProcessSpec(
             name,
             (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
-            {
-                "CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu),
-                **_ONE_THREAD,
-                **(_KEEP_FREED_MEMORY if name.startswith("w-") else {}),
-            },
+            _environment(name, settings),
             folder.log(settings.session, name),
         )
         for name in process_names(settings)
     ]
+
+
+def _environment(name: str, settings: Settings) -> dict[str, str]:
+    # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
+    keeps_memory = name.startswith("w-") and settings.num_workers <= cores()
+    gpu = {"CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu)}
+    return gpu | _ONE_THREAD | (_KEEP_FREED_MEMORY if keeps_memory else {})
 
 
 def _gpu_of(name: str, gpus: tuple[int, ...]) -> str:
