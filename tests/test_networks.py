@@ -21,7 +21,7 @@ def test_default_networks_have_the_size_of_the_originals(alg, count):
 @pytest.mark.parametrize("kernel", [1, 3])
 def test_the_fast_convolution_equals_torchs_with_its_gradients(height, width, kernel):
     layer = StateConvolution(33, kernel)
-    states, weights = torch.randn(30, 33, height, width, requires_grad=True), torch.randn(30, 33, height, width)
+    states, weights = torch.randn(130, 33, height, width, requires_grad=True), torch.randn(130, 33, height, width)
 
     def result(forward):
         output = forward(layer, states)

@@ -14,6 +14,8 @@ _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _SIDES = range(3, len(_POINTS))
 _FEWEST_STATES, _FEWEST_CHANNELS = 24, 32
 """Below these, the transforms cost more than they save."""
+_FEWEST_STATES_WHILE_LEARNING = 128
+"""Autograd keeps the transformed filters of every call, which only a large batch makes up for."""
 
 
 class StateConvolution(nn.Conv2d):
@@ -25,7 +27,8 @@ class StateConvolution(nn.Conv2d):
     def forward(self, states: Tensor) -> Tensor:
         count, channels, height, width = states.shape
         is_small = height in _SIDES and width in _SIDES
-        is_worth_it = count >= _FEWEST_STATES and channels >= _FEWEST_CHANNELS
+        fewest = _FEWEST_STATES_WHILE_LEARNING if torch.is_grad_enabled() else _FEWEST_STATES
+        is_worth_it = count >= fewest and channels >= _FEWEST_CHANNELS
         if not (states.is_cpu and is_small and is_worth_it):
             return super().forward(states)
         # The result lies in memory in this order too, so a chain of these layers never copies.
