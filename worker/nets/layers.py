@@ -68,6 +68,9 @@ class PerOption(nn.ModuleList):
 
     def __init__(self, shape: Sequence[int], options: int, init: Init) -> None:
         super().__init__(state_layer(shape, 3, init) for _ in range(options))
+        for layer in self:
+            if isinstance(layer, StateConvolution):  # Each sees only its option's share of a batch.
+                layer.fewest_while_learning //= min(options, 4)
 
     def forward(self, states: Tensor, options: Tensor | None) -> Tensor:
         """With no `options`, every option for every state: [A · N, …], option by option."""

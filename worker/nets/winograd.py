@@ -23,11 +23,12 @@ class StateConvolution(nn.Conv2d):
 
     def __init__(self, channels: int, kernel: int) -> None:
         super().__init__(channels, channels, kernel, padding=kernel // 2)
+        self.fewest_while_learning = _FEWEST_STATES_WHILE_LEARNING
 
     def forward(self, states: Tensor) -> Tensor:
         count, channels, height, width = states.shape
         is_small = height in _SIDES and width in _SIDES
-        fewest = _FEWEST_STATES_WHILE_LEARNING if torch.is_grad_enabled() else _FEWEST_STATES
+        fewest = self.fewest_while_learning if torch.is_grad_enabled() else _FEWEST_STATES
         is_worth_it = count >= fewest and channels >= _FEWEST_CHANNELS
         if not (states.is_cpu and is_small and is_worth_it):
             return super().forward(states)
