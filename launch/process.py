@@ -21,6 +21,7 @@ _ROLES = {
     "chief": "worker.roles.chief",
     "ps": "worker.roles.server",
     "w": "worker.roles.worker",
+    "evaluator": "worker.roles.evaluator",
     "test": "worker.roles.tester",
     "tb": "launch.processes.board",
 }

@@ -1,4 +1,4 @@
-"""Shards behind torch.distributed.rpc. Every use of its private API is in this module.
+"""Calls between processes, over torch.distributed.rpc. Every use of its private API is in this module.
 
 A shared RPC group cannot take back a process that was killed. So each process forms a group of one,
 and clients dial servers by address.
@@ -14,9 +14,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.distributed import rpc
+from torch.futures import Future
 
-from ps.messages import NotLoaded, Reply, Unavailable
-from ps.shard import Shard
+from ps.messages import NotLoaded, Unavailable
 
 _OWN_NAME = "self"
 _WAIT_SLICE = 0.25
@@ -45,24 +45,37 @@ def _agent() -> Any:
 
 
 class Server:
-    """Serves one shard from background threads. A process has at most one."""
+    """Answers calls to the methods of `service` from background threads, one at a time. A process has at most one.
 
-    def __init__(self, identity: str) -> None:
+    A method that cannot answer yet returns a `Future`, since blocking would starve the thread pool.
+    """
+
+    def __init__(self, identity: str, service: object) -> None:
         global _server
-        _server = self
         self.identity = identity
-        self.shard = Shard()
-        self.lock = threading.Lock()
+        self.service = service
+        self.lock = threading.RLock()
+        _server = self
         self.address: str = _agent().store.get(f"addrs/{_OWN_NAME}").decode()
 
 
-def _handle(identity: str, method: str, arguments: tuple[Any, ...]) -> Reply | Unavailable:
+@rpc.functions.async_execution
+def _handle(identity: str, method: str, arguments: tuple[Any, ...]) -> Future:
+    answer = _answer(identity, method, arguments)
+    if isinstance(answer, Future):
+        return answer
+    done: Future = Future()
+    done.set_result(answer)
+    return done
+
+
+def _answer(identity: str, method: str, arguments: tuple[Any, ...]) -> Any:
     """Expected errors are returned, since RPC would log a traceback for each one raised."""
     if _server is None or _server.identity != identity:
         return Unavailable(f"another process has taken the port of {identity}")
     with _server.lock:
         try:
-            return getattr(_server.shard, method)(*arguments)
+            return getattr(_server.service, method)(*arguments)
         except NotLoaded as error:
             return error
 
@@ -84,7 +97,7 @@ class RpcTransport:
         self._peers: dict[str, Any] = {}
         _agent()
 
-    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Reply]:
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         peers = [self._peers.get(identity) or self._dial(identity) for identity in self._identities]
         futures = [
             rpc.rpc_async(peer, _handle, (identity, method, own), timeout=0)

@@ -16,7 +16,13 @@ from ps.rules import SGD, Adam, RMSprop
 from ps.shared_memory import SharedShard
 from worker.optimisers import LocalOptimiser
 
-SERVER = "import sys; from ps.rpc import Server; print(Server(sys.argv[1]).address, flush=True); sys.stdin.read()"
+SERVER = """
+import sys
+from ps.rpc import Server
+from ps.shard import Shard
+print(Server(sys.argv[1], Shard()).address, flush=True)
+sys.stdin.read()
+"""
 SIZE = 103
 RULES = [
     (Adam(), torch.optim.Adam),

@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import urllib.error
 import urllib.request
 
 import psutil
@@ -47,6 +48,14 @@ def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, mode, alg, serv
     assert "-ms 3000" in repeated.stdout
 
 
+def served_tags(url):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        return direct.open(f"{url}data/plugin/scalars/tags").read().decode()
+    except urllib.error.HTTPError:  # TensorBoard can trip over a tag that it is just loading.
+        return ""
+
+
 @needs_tmux
 def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
     launcher.bring_user_code()
@@ -59,8 +68,7 @@ def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
     assert "connected to sim:1 with it's $new;" in launcher("logs", launcher.run, "w-0")
 
     first_run, first_url = launcher.run, launcher.status()["tensorboard"]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    wait_for(lambda: "eval/greedy_score" in direct.open(f"{first_url}data/plugin/scalars/tags").read().decode())
+    wait_for(lambda: "eval/greedy_score" in served_tags(first_url))
     listening = [c for p in processes_naming(first_run) for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
     assert "live run" in launcher.start("--overwrite", expect=2)

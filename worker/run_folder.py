@@ -15,7 +15,7 @@ from worker.records import Lock, Record
 from worker.settings import Settings
 
 FORMAT = 1
-PROCESS_NAME = r"(monitor|chief|test|tb|(ps|w)-\d+)"
+PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|(ps|w)-\d+)"
 _OWN_FILES = re.compile(
     rf"(run\.json|cmd\.sh|kill\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
     r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"

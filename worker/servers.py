@@ -1,38 +1,34 @@
-"""A run's parameter servers: what they hold, and how to reach them."""
+"""Reaching the processes of a run that answer calls, and being one of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ps.client import Client
-from ps.messages import Follower, Layout, Vectors
-from ps.rpc import RpcTransport
-from ps.rules import Add
+from ps.messages import Layout
+from ps.rpc import RpcTransport, Server
 from ps.shared_memory import SharedShard
-from worker.algorithms.base import learner_class
-from worker.optimisers import runs_on_servers, update_rule
+from worker.heartbeat import Heartbeat
 from worker.run_folder import Run, RunFolder
-from worker.settings import Settings
-from worker.vectors import TARGET, WEIGHTS
 
 
-def layout_of(vectors: Vectors, settings: Settings) -> Layout:
-    has_target = learner_class(settings).uses_target and settings.sync > 0
-    return Layout(
-        sizes={name: len(vector) for name, vector in vectors.items()},
-        rules={
-            name: update_rule(settings) if name == WEIGHTS and runs_on_servers(settings) else Add() for name in vectors
-        },
-        followers={TARGET: Follower(WEIGHTS, settings.sync)} if has_target else {},
-    )
+def serve(run: Run, name: str, heartbeat: Heartbeat, service: object) -> Server:
+    """Answer calls to the methods of `service`, from those who `dial` this process's name."""
+    server = Server(f"{run.launch_id}/{name}", service)
+    heartbeat.publish(address=server.address)
+    return server
+
+
+def dial(folder: RunFolder, run: Run, names: Sequence[str], waiting: Callable[[], None]) -> RpcTransport:
+    identities = {f"{run.launch_id}/{name}": name for name in names}
+
+    def address_of(identity: str) -> str | None:
+        facts = folder.record(identities[identity]).read()
+        # A dead server's port may belong to anyone by now.
+        return facts.get("address") if facts.get("pid") == folder.lock(identities[identity]).holder() else None
+
+    return RpcTransport(list(identities), address_of, waiting)
 
 
 def connect(folder: RunFolder, run: Run, layout: Layout, waiting: Callable[[], None]) -> Client:
     if run.settings.num_ps == 0:
         return Client(SharedShard(folder.shared_memory(run.launch_id), layout), layout)
-    names = {f"{run.launch_id}/ps-{index}": f"ps-{index}" for index in range(run.settings.num_ps)}
-
-    def address_of(identity: str) -> str | None:
-        facts = folder.record(names[identity]).read()
-        # A dead server's port may belong to anyone by now.
-        return facts.get("address") if facts.get("pid") == folder.lock(names[identity]).holder() else None
-
-    return Client(RpcTransport(list(names), address_of, waiting), layout)
+    return Client(dial(folder, run, [f"ps-{index}" for index in range(run.settings.num_ps)], waiting), layout)

@@ -1,7 +1,6 @@
 """Every setting of a run, declared once: this class drives the flags, presets, run.json and the docs."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
@@ -10,6 +9,7 @@ from worker.catalogue import ALGORITHMS
 from worker.errors import InputError
 from worker.flags import Flag, Group, long_flag
 from worker.parsers import boolean, choice, count, listed, number, repeated, text
+from worker.placement import Placement
 
 COLLECT = "maze"
 
@@ -21,12 +21,6 @@ def cores() -> int:
 
 def _worker_count(value: Any) -> int:
     return cores() if str(value).lower() == "auto" else count(1, 1024)(value)
-
-
-def _session_name(value: Any) -> str:
-    if not re.fullmatch(r"\w[\w-]{0,63}", str(value), re.ASCII):
-        raise InputError(f"expected up to 64 letters, digits, _ and -, but got {value!r}")
-    return str(value)
 
 
 def _assignment(value: Any) -> str:
@@ -55,7 +49,7 @@ _BRANCH = listed(count(1, 4096), 1, 64)
 
 # fmt: off
 @dataclass(frozen=True)
-class Settings:
+class Settings(Placement):
     alg: str = _run(
         "VPN", choice(*ALGORITHMS, importable=True), f"{', '.join(ALGORITHMS)}, or your own as module:Name.",
         short="-a", metavar="NAME", fixed=True)
@@ -63,15 +57,9 @@ class Settings:
     num_ps: int = _run(
         4, count(0, 64), "Parameter servers. With 0, workers update shared memory instead.", short="-ps")
     log: str = _run("/tmp/vpn", text, "The run folder.", short="-l", metavar="FOLDER")
-    mode: str = _run("tmux", choice("tmux", "nohup", "child"), "tmux, nohup or child.", short="-m", metavar="MODE")
-    session: str = _run(
-        "e", _session_name, "Name of the tmux session. If the default is taken, the next free of e-2, e-3, …",
-        metavar="NAME")
-    gpu: tuple[int, ...] = _run(
-        (), listed(count(0, 1023)), "GPU ids. Worker i gets the id at position i mod their number.", short="-gpu")
     seed: int = _run(0, count(0, 2**32 - 1), "Seed of all randomness.")
-    tensorboard: bool = _run(True, boolean, "Serve TensorBoard on loopback.")
-    tb_port: int = _run(12345, count(0, 65535), "TensorBoard's port. If it is taken, or 0, a free one is used.")
+    evaluator: bool = _run(
+        False, boolean, "AlphaZero: one process runs the network for all workers' games, as suits one GPU.")
 
     max_step: int = _ending(
         15_000_000, count(0), "Finish after this many global steps. 0 means no limit.", short="-ms")
@@ -192,7 +180,10 @@ class Settings:
         return cls(**restored)
 
 
-FLAGS: dict[str, Flag] = {f.name: f.metadata["flag"] for f in fields(Settings) if f.metadata}
+PLACEMENT = tuple(f.name for f in fields(Placement))
+FLAGS: dict[str, Flag] = {
+    f.name: f.metadata["flag"] for f in sorted(fields(Settings), key=lambda f: f.name in PLACEMENT) if f.metadata
+}
 
 
 def parse_value(name: str, value: Any, typed_as: str | None = None) -> Any:

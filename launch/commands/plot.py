@@ -14,9 +14,9 @@ from worker.errors import InputError
 from worker.flags import long_flag
 from worker.run_folder import RunFolder
 from worker.scores import read_scores
-from worker.settings import FLAGS, show_value
+from worker.settings import FLAGS, PLACEMENT, show_value
 
-_NO_PART_OF_THE_EXPERIMENT = {"seed", "log", "mode", "session", "gpu", "remotes", "tensorboard", "tb_port"}
+_NO_PART_OF_THE_EXPERIMENT = {"seed", "log", "remotes", *PLACEMENT}
 _MOST_FLAGS_IN_A_LABEL = 3
 
 

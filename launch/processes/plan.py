@@ -33,7 +33,8 @@ class ProcessSpec:
 def process_names(settings: Settings) -> list[str]:
     servers = [f"ps-{index}" for index in range(settings.num_ps)]
     workers = [f"w-{index}" for index in range(settings.num_workers)]
-    return ["monitor", "chief", *servers, *workers, "test", *(["tb"] if settings.tensorboard else [])]
+    evaluator = ["evaluator"] if settings.evaluator else []
+    return ["monitor", "chief", *servers, *evaluator, *workers, "test", *(["tb"] if settings.tensorboard else [])]
 
 
 def plan(settings: Settings, folder: RunFolder) -> list[ProcessSpec]:
@@ -61,4 +62,4 @@ def _gpu_of(name: str, gpus: tuple[int, ...]) -> str:
     if gpus and name.startswith("w-"):
         return str(gpus[int(name.removeprefix("w-")) % len(gpus)])
     # Where workers do not divide evenly, the last GPU has the fewest.
-    return str(gpus[-1]) if gpus and name == "test" else ""
+    return str(gpus[-1]) if gpus and name in ("test", "evaluator") else ""

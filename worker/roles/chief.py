@@ -18,12 +18,13 @@ from worker.envs.make import first_remote
 from worker.errors import RunFailure
 from worker.events import EventLog
 from worker.heartbeat import Heartbeat
+from worker.layout import layout_of
 from worker.rollouts import Observation
 from worker.run_folder import Ending, RunFolder
 from worker.schedules import fraction_done
 from worker.scores import read_scores, reason_to_finish
 from worker.seeds import derive_seed
-from worker.servers import connect, layout_of
+from worker.servers import connect
 from worker.signals import StopSignal
 from worker.vectors import check_shapes, flatten, load_weights, shapes_of
 

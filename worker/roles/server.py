@@ -3,9 +3,10 @@
 import logging
 import time
 
-from ps.rpc import Server
+from ps.shard import Shard
 from worker.heartbeat import Heartbeat
 from worker.run_folder import RunFolder
+from worker.servers import serve
 from worker.signals import StopSignal
 
 log = logging.getLogger(__name__)
@@ -15,8 +16,8 @@ _LONGEST_LINGER = 8.0
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    server = Server(f"{folder.read_run().launch_id}/{name}")
-    heartbeat.publish(address=server.address, ready=True)
+    server = serve(folder.read_run(), name, heartbeat, Shard())
+    heartbeat.publish(ready=True)
     log.info("Serving on %s.", server.address)
 
     def is_needed() -> bool:

@@ -17,10 +17,11 @@ from worker.devices import beat_while_computing, own_device, seed_globals
 from worker.envs.batch import EnvBatch
 from worker.errors import RunFailure
 from worker.heartbeat import Heartbeat
+from worker.layout import layout_of
 from worker.optimisers import LocalOptimiser, runs_on_servers, update_rule
 from worker.run_folder import RunFolder
 from worker.seeds import derive_seed
-from worker.servers import connect, layout_of
+from worker.servers import connect
 from worker.stopwatch import Stopwatch
 from worker.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
 
