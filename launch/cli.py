@@ -45,7 +45,7 @@ def train(
 ) -> None:
     """Start a run. The word train may be left out.
 
-    Other commands, each with its own --help: status, logs, stop, resume, eval, play, plot, export, presets.
+    Other commands, each with its own --help: status, logs, stop, resume, join, eval, play, plot, export, presets.
     """
     from launch.commands import start
 
@@ -60,6 +60,24 @@ def resume(run: RunArgument = None, dry_run: DryRun = False, wait: Wait = False,
 
     folder = _folder(run, flags.pop("log"))
     raise Exit(start.resume(folder, _typed(**flags), dry_run, wait))
+
+
+@app.command(cls=ExactCommand)
+def join(
+    run: RunArgument = None,
+    log: Log = None,
+    num_workers: Annotated[str, Option("--num-workers", "-w", metavar="N", help="Workers to add, or auto.")] = "auto",
+    gpu: Annotated[str | None, Option("--gpu", "-gpu", metavar="N,N", help="This host's GPU ids for them.")] = None,
+    remotes: Annotated[str | None, Option("--remotes", "-r", metavar="A,B", help="An address for each.")] = None,
+    interface: Annotated[str | None, Option(metavar="NAME", help="This host's interface, if not the run's.")] = None,
+    dry_run: DryRun = False,
+    wait: Annotated[bool, Option("--wait", help="Stay in the foreground. Ctrl-C takes these workers away.")] = False,
+) -> None:
+    """Add workers on this host to a live run."""
+    from launch.commands import join
+
+    typed = _typed(num_workers=num_workers, gpu=gpu, remotes=remotes, interface=interface)
+    raise Exit(join.run(_folder(run, log), typed, dry_run, wait))
 
 
 @app.command(cls=ExactCommand)
