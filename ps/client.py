@@ -45,9 +45,9 @@ class Client:
 
     def push(self, push: Push, into: Vectors) -> Progress:
         """Send gradients and receive the new vectors, in one call per shard."""
-        pieces = zip(self._cut(push.gradients), self._known, strict=True)
+        pieces = zip(self._cut(push.gradients or {}), self._known, strict=True)
         arguments = [
-            (replace(push, gradients=piece, metrics={} if index else push.metrics), known)
+            (replace(push, gradients=push.gradients and piece, metrics={} if index else push.metrics), known)
             for index, (piece, known) in enumerate(pieces)
         ]
         return self._receive(self._call("push", arguments), into)

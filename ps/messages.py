@@ -27,13 +27,16 @@ class NotLoaded(Unavailable):
 
 @dataclass(frozen=True)
 class Follower:
-    """A vector that becomes a copy of `source` every `period` steps."""
+    """A vector that moves `rate` of the way to `source`: every `period` steps or, with 0, at every update."""
 
     source: str
-    period: int
+    period: int = 0
+    rate: float = 1.0
 
-    def is_due(self, before: int, after: int) -> bool:
-        return before // self.period != after // self.period
+    def is_due(self, before: "Progress", after: "Progress") -> bool:
+        if not self.period:
+            return before.updates != after.updates
+        return before.step // self.period != after.step // self.period
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,11 @@ class Progress:
 
 @dataclass(frozen=True)
 class Push:
-    gradients: Vectors
-    """Empty to count a skipped update."""
-    lr: float
-    steps: int
-    metrics: Metrics
+    gradients: Vectors | None
+    """None counts a skipped update. Empty only adds the steps and metrics."""
+    lr: float = 0.0
+    steps: int = 0
+    metrics: Metrics = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Ledger:
         if not applied:
             self.progress = replace(new, skipped=old.skipped + 1)
             return
-        self.progress = replace(new, step=old.step + push.steps, updates=old.updates + 1)
+        self.progress = replace(new, step=old.step + push.steps, updates=old.updates + bool(push.gradients))
         merge_metrics(self.metrics, push.metrics | {"staleness": (old.updates - known.updates, 1)})
 
 
@@ -55,18 +55,20 @@ class Shard:
         """Apply gradients that were computed at `known`, and return the vectors that changed since."""
         with self.ledger() as ledger:
             count = ledger.stamp(known).progress.updates + 1
-        applied = bool(push.gradients) and all(math.isfinite(g.sum()) for g in push.gradients.values())
+        gradients = push.gradients or {}
+        applied = push.gradients is not None and all(math.isfinite(g.sum()) for g in gradients.values())
         if applied:
-            for name, gradient in push.gradients.items():
+            for name, gradient in gradients.items():
                 slots = [self.vectors[slot] for slot in self.layout.slots(name)]
                 self.layout.rules[name].apply(self.vectors[name], gradient, slots, push.lr, count)
         with self.ledger() as ledger:
-            before = ledger.stamp(known).progress.step
+            before = ledger.stamp(known).progress
             ledger.record(push, known.progress, applied)
-            for name in self._followers_due(before, ledger.progress.step):
-                self.vectors[name].copy_(self.vectors[self.layout.followers[name].source])
+            for name in self._followers_due(before, ledger.progress):
+                follower = self.layout.followers[name]
+                self.vectors[name].lerp_(self.vectors[follower.source], follower.rate)
             stamp = ledger.stamp()
-        return self._reply(stamp, [*self.layout.sizes, *self._followers_due(known.progress.step, stamp.progress.step)])
+        return self._reply(stamp, [*self.layout.sizes, *self._followers_due(known.progress, stamp.progress)])
 
     def pull(self) -> Reply:
         with self.ledger() as ledger:
@@ -82,7 +84,7 @@ class Shard:
             metrics, ledger.metrics = ledger.metrics, {}
             return Reply(ledger.stamp(), metrics=metrics)
 
-    def _followers_due(self, before: int, after: int) -> list[str]:
+    def _followers_due(self, before: Progress, after: Progress) -> list[str]:
         return [name for name, follower in self.layout.followers.items() if follower.is_due(before, after)]
 
     def _reply(self, stamp: Stamp, names: Iterable[str]) -> Reply:

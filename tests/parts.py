@@ -7,7 +7,7 @@ from harness import USER_CODE
 
 from launch.configure import new_settings
 from worker.actor import Actor
-from worker.algorithms.base import build_policy, learner_class
+from worker.algorithms.base import algorithm_class, build_policy
 from worker.envs.batch import EnvBatch, task_of
 from worker.imports import import_module
 from worker.rollouts import Rollout
@@ -24,7 +24,7 @@ def make_learner(**flags):
         envs = EnvBatch(settings, settings.num_envs, len(purpose))
         return Actor(envs, policy.encoder, torch.device("cpu"), Stopwatch("test"), lambda: None)
 
-    return learner_class(settings)(policy, copy.deepcopy(policy), make_actor)
+    return algorithm_class(settings)(policy, copy.deepcopy(policy), make_actor)
 
 
 def rollout_of(observations, actions, rewards, durations, ends):

@@ -24,7 +24,7 @@ class Actor:
         """Raw returns of the episodes that ended. Whoever reports them clears the list."""
         self.latest: Rollout | None = None
         self._encoder = encoder
-        self._device = device
+        self.device = device
         self._stopwatch = stopwatch
         self._beat = beat
         self._memory = encoder.blank_memory(envs.count, device)
@@ -43,14 +43,14 @@ class Actor:
                 self.scores += self.envs.scores[self.envs.ended].tolist()
                 observations.append(self.envs.observation)
             columns = (*zip(*observations, strict=True), actions, *zip(*steps, strict=True))
-            self.latest = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self._device) for c in columns))
+            self.latest = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self.device) for c in columns))
         return self.latest
 
     def _act(self, choose: Choose | None) -> Tensor:
         playing = torch.from_numpy(~self.envs.ended)
         if choose or self._encoder.is_recurrent:
-            observation = Observation.from_arrays(self.envs.observation, self._device)
+            observation = Observation.from_arrays(self.envs.observation, self.device)
             states, memory = self._encoder(observation, self._memory)
             if self._encoder.is_recurrent:
-                self._memory = memory * playing.to(self._device)[:, None]
+                self._memory = memory * playing.to(self.device)[:, None]
         return choose(states, playing) if choose else torch.randint(self.envs.task.action_size, playing.shape)

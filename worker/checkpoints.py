@@ -3,8 +3,9 @@
 import io
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -17,6 +18,8 @@ from worker.settings import Settings
 
 Shapes = dict[str, dict[str, list[int]]]
 """For each vector, the names and shapes of the tensors in it, in order."""
+State = dict[str, Any]
+"""What a round-based algorithm keeps besides its weights: tensors, numbers, and lists or dicts of them."""
 
 
 class DamagedCheckpoint(InputError):
@@ -28,6 +31,7 @@ class Checkpoint:
     settings: Settings
     shapes: Shapes
     snapshot: Snapshot
+    state: State = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         contents = {
@@ -35,6 +39,7 @@ class Checkpoint:
             "settings": self.settings.to_json(),
             "shapes": self.shapes,
             "vectors": self.snapshot.vectors,
+            "state": self.state,
             **asdict(self.snapshot.progress),
         }
         buffer = io.BytesIO()
@@ -56,7 +61,7 @@ class Checkpoint:
             check_format(contents["format"], path)
             progress = Progress(**{name: contents[name] for name in asdict(Progress())})
             settings = Settings.from_json(contents["settings"])
-            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress))
+            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress), contents.get("state", {}))
         except InputError:
             raise
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError, EOFError):

@@ -11,7 +11,7 @@ from worker.algorithms.base import Policy, build_policy
 from worker.checkpoints import Checkpoint
 from worker.envs.atari import is_atari
 from worker.envs.batch import EnvBatch, task_of
-from worker.envs.make import first_remote, is_collect
+from worker.envs.make import first_remote, is_collect, is_game, is_mtsp
 from worker.rollouts import Observation
 from worker.seeds import derive_seed
 from worker.settings import Settings
@@ -19,7 +19,7 @@ from worker.vectors import load_weights
 
 LONGEST_EPISODE = 100_000
 """Steps after which evaluation gives up on an episode, if nothing else limits it."""
-_COLLECT_WAVE, _OTHER_WAVE = 250, 10
+_BATCHED_WAVE, _GAME_WAVE, _OTHER_WAVE = 250, 50, 10
 
 
 @dataclass
@@ -30,11 +30,15 @@ class Tally:
     capped: int = 0
     """Episodes that were cut short by --max-episode-length, Atari's frame limit or `LONGEST_EPISODE`."""
     mean: float = 0.0
+    positive: int = 0
+    negative: int = 0
     _squares: float = 0.0
 
     def add(self, scores: np.ndarray) -> None:
         for score in scores.tolist():
             self.episodes += 1
+            self.positive += score > 0
+            self.negative += score < 0
             surprise = score - self.mean
             self.mean += surprise / self.episodes
             self._squares += surprise * (score - self.mean)
@@ -58,7 +62,7 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
     Each environment plays one episode per wave. So the starts depend on the seed alone, and short
     episodes are not favoured.
     """
-    size = 1 if settings.remotes else _COLLECT_WAVE if is_collect(settings) else _OTHER_WAVE
+    size = _wave_size(settings)
     envs = EnvBatch(settings, size, 0, first_remote(settings))
     try:
         for first in range(0, episodes, size):
@@ -68,8 +72,16 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
         envs.close()
 
 
-def play_wave(envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally) -> None:
-    """Play the counted episodes to their end. `choose` gets the mask of those still playing."""
+def _wave_size(settings: Settings) -> int:
+    if is_collect(settings) or is_mtsp(settings):
+        return _BATCHED_WAVE
+    return 1 if settings.remotes else _GAME_WAVE if is_game(settings) else _OTHER_WAVE
+
+
+def play_wave(
+    envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally
+) -> np.ndarray:
+    """Play the counted episodes to their end, and return their scores. `choose` gets the mask of those playing."""
     playing, scores = counted.copy(), np.zeros(envs.count)
     # A task's own time limit is part of it. Ours, and the emulator's, cut an episode short.
     truncation_is_a_cap = bool(envs.settings.max_episode_length) or is_atari(envs.settings.env_id)
@@ -83,6 +95,7 @@ def play_wave(envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray]
             break
     tally.capped += int(playing.sum())
     tally.add(scores[counted])
+    return scores[counted]
 
 
 def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], None] = lambda _: None) -> Tally:

@@ -31,3 +31,16 @@ def rollout_returns(rollout: Rollout, values: Tensor, gamma: float, ld: float) -
     bootstraps = rollout.bootstraps(ld)
     next_values = values.new_zeros(bootstraps.shape).masked_scatter_(bootstraps, values)[1:]
     return lambda_returns(rollout.rewards, gamma**rollout.durations, rollout.traces(ld), next_values)
+
+
+def retrace(rewards: Tensor, discounts: Tensor, traces: Tensor, taken: Tensor, next_values: Tensor) -> Tensor:
+    """Retrace targets (Munos et al., 2016). All are [T, N], and `taken` is Q(sₜ, aₜ).
+
+        Qʳᵉᵗₜ = rₜ + γₜ (Vₜ₊₁ + cₜ₊₁ (Qʳᵉᵗₜ₊₁ − Qₜ₊₁))
+
+    The trace c is λ min(1, ρ), and 0 for a step that is no transition.
+    """
+    returns = rewards + discounts * next_values
+    for t in reversed(range(len(rewards) - 1)):
+        returns[t] += discounts[t] * traces[t + 1] * (returns[t + 1] - taken[t + 1])
+    return returns

@@ -14,7 +14,8 @@ def fraction_done(settings: Settings, step: int, seconds: float) -> float:
 def learning_rate(settings: Settings, step: int, seconds: float) -> float:
     done = fraction_done(settings, step, seconds)
     factors = {
-        "exponential": settings.decay ** (step / 1e6),
+        "exponential": settings.decay ** (step / settings.decay_step),
+        "step": settings.decay ** (step // settings.decay_step),
         "linear": 1 - done,
         "cosine": (1 + math.cos(math.pi * done)) / 2,
         "constant": 1.0,

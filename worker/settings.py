@@ -37,6 +37,10 @@ _network = Group("Network")
 _learning = Group("Learning")
 _optimiser = Group("Optimiser")
 _values = Group("Q and VPN")
+_replay = Group("Replay: SAC, ACER and AlphaZero")
+_evolution = Group("NES and CMAES")
+_reinforce = Group("REINFORCE")
+_self_play = Group("AlphaZero")
 _evaluation = Group("Evaluation")
 _faults = Group("Checkpoints and faults")
 
@@ -58,8 +62,6 @@ class Settings(Placement):
         4, count(0, 64), "Parameter servers. With 0, workers update shared memory instead.", short="-ps")
     log: str = _run("/tmp/vpn", text, "The run folder.", short="-l", metavar="FOLDER")
     seed: int = _run(0, count(0, 2**32 - 1), "Seed of all randomness.")
-    evaluator: bool = _run(
-        False, boolean, "AlphaZero: one process runs the network for all workers' games, as suits one GPU.")
 
     max_step: int = _ending(
         15_000_000, count(0), "Finish after this many global steps. 0 means no limit.", short="-ms")
@@ -69,7 +71,7 @@ class Settings(Placement):
         None, number(), "Finish once an evaluation reaches this score.", metavar="X")
 
     env_id: str = _environment(
-        COLLECT, text, "maze (Collect), a Gymnasium id, or your own as module:Id-v0.",
+        COLLECT, text, "maze (Collect), mtsp, openspiel:GAME, a Gymnasium id, or your own as module:Id-v0.",
         short="-e", metavar="ID", fixed=True)
     config: str = _environment(
         "config/collect_deterministic.xml", text,
@@ -91,8 +93,8 @@ class Settings(Placement):
         False, boolean, "Standardise observations by running statistics that all workers share.", fixed=True)
 
     model: str = _network(
-        "CNN", choice("CNN", "LSTM", "MLP", "MAP", importable=True),
-        "CNN, LSTM, MLP, MAP (VPN on Collect only), or your encoder as module:Class.",
+        "CNN", choice("CNN", "LSTM", "MLP", "MAP", "ATTENTION", importable=True),
+        "CNN, LSTM, MLP, MAP (VPN on Collect), ATTENTION (mtsp), or your encoder as module:Class.",
         short="-mo", metavar="NAME", fixed=True)
     centred: bool = _network(False, boolean, "Show Collect's grid with the agent in the middle.", fixed=True)
     f_num: tuple[int, ...] = _network(
@@ -115,8 +117,8 @@ class Settings(Placement):
     gamma: float = _learning(0.98, _FRACTION, "Discount per primitive step.", short="-g")
     ld: float = _learning(1.0, _FRACTION, "λ of GAE and of the returns.", short="-ld")
     reward_scale: float = _learning(1.0, _POSITIVE, "Multiplies rewards for learning. Scores stay raw.")
-    value_coef: float = _learning(0.25, _NOT_NEGATIVE, "Weight of A3C's squared value error.")
-    entropy_coef: float = _learning(0.01, _NOT_NEGATIVE, "Weight of A3C's entropy bonus.")
+    value_coef: float = _learning(0.25, _NOT_NEGATIVE, "Weight of an actor-critic's squared value error.")
+    entropy_coef: float = _learning(0.01, _NOT_NEGATIVE, "Weight of the entropy bonus of A3C and ACER.")
     outcome_coef: float = _learning(1.0, _NOT_NEGATIVE, "Weight of all VPN's losses but that of the value.")
     max_grad_norm: float = _learning(40.0, _POSITIVE, "Each worker clips its whole gradient to this norm.")
 
@@ -125,9 +127,11 @@ class Settings(Placement):
         "adam, adamw, rmsprop, sgd, or muon, whose statistics are always per worker.", metavar="NAME")
     lr: float = _optimiser(1e-4, _POSITIVE, "Learning rate at the start.", short="-lr")
     lr_schedule: str = _optimiser(
-        "exponential", choice("exponential", "linear", "cosine", "constant"),
-        "exponential follows --decay. linear and cosine reach 0 as the run ends. Or constant.", metavar="NAME")
-    decay: float = _optimiser(0.95, number(0, 1, above=True), "Factor on the rate per million steps.")
+        "exponential", choice("exponential", "step", "linear", "cosine", "constant"),
+        "exponential and step follow --decay. linear and cosine reach 0 as the run ends. Or constant.",
+        metavar="NAME")
+    decay: float = _optimiser(0.95, number(0, 1, above=True), "Factor on the rate per --decay-step.")
+    decay_step: int = _optimiser(1_000_000, count(1), "Global steps in which the rate falls by --decay.")
     betas: tuple[float, float] = _optimiser(
         (0.9, 0.999), listed(_BELOW_ONE, 2, 2), "Adam's betas. The first is also Muon's momentum.", metavar="X,X")
     alpha: float = _optimiser(0.99, _BELOW_ONE, "RMSprop's smoothing constant.")
@@ -144,11 +148,41 @@ class Settings(Placement):
         (4, 4, 4), _BRANCH, "Options kept at each level of VPN's plan. The length is the depth.")
     buf: int = _values(1_000_000, count(0), "Random-policy steps, over all workers, for VPN's outcome model.")
 
+    buffer_size: int = _replay(100_000, count(1), "Steps in each worker's memory, or in AlphaZero's pool.")
+    batch_size: int = _replay(
+        256, count(1, 10**6), "Steps per update. ACER counts rollout segments, and REINFORCE episodes.")
+    learning_starts: int = _replay(1000, count(0), "Steps that the workers gather between them before replay starts.")
+    replay_ratio: float = _replay(1.0, number(0, 1000, above=True), "Updates from replay per rollout.")
+    tau: float = _replay(
+        0.005, number(0, 1, above=True), "Share of the way to the weights that the target network moves per update.")
+    truncation: float = _replay(10.0, _POSITIVE, "ACER's cap on importance weights.")
+    trust_region: float = _replay(1.0, _NOT_NEGATIVE, "ACER's bound on a step away from the average. 0 uses none.")
+
+    pop_size: int = _evolution(32, count(4, 100_000), "Candidates per generation. Each plays --num-envs episodes.")
+    sigma: float = _evolution(0.1, _POSITIVE, "Standard deviation of the noise. CMAES starts from it and adapts it.")
+    noise: str = _evolution(
+        "gaussian", choice("gaussian", "layer"), "NES: gaussian, or layer to scale it by each layer's weights.",
+        metavar="NAME")
+    fitness: str = _evolution("rank", choice("rank", "raw"), "NES: rank, or the raw scores.", metavar="NAME")
+
+    baseline_freq: int = _reinforce(50, count(1), "Updates between contests of the policy and its baseline.")
+    baseline_episodes: int = _reinforce(2048, count(2, 10**6), "Instances that both play in a contest.")
+
+    simulations: int = _self_play(100, count(1, 100_000), "Simulations per move.")
+    puct: float = _self_play(1.5, _POSITIVE, "Weight of the prior in the search.")
+    root_noise: float = _self_play(0.25, _FRACTION, "Share of Dirichlet noise in the root's prior, in self-play.")
+    sampled_moves: int = _self_play(10, count(0), "Opening moves that self-play draws in proportion to their visits.")
+    games: int = _self_play(256, count(1, 10**7), "Games per iteration, of which a worker plays --num-envs at once.")
+    train_steps: int = _self_play(100, count(1), "Updates after each iteration's games.")
+    evaluator: bool = _self_play(False, boolean, "One process runs the network for all games, as suits one GPU.")
+
     eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Every epoch is evaluated.")
     eval_num: int = _evaluation(2000, count(1, 10**7), "Episodes per evaluation.")
     eps_eval: float = _evaluation(0.0, _FRACTION, "Share of random actions in evaluation.")
     eval_branch: tuple[int, ...] | None = _evaluation(
         None, _BRANCH, "VPN's plan in evaluation, if not --branch.", metavar="N,N")
+    eval_simulations: int | None = _evaluation(
+        None, count(1, 100_000), "AlphaZero's simulations in evaluation, if not --simulations.", metavar="N")
 
     checkpoint_interval: float = _faults(30.0, _POSITIVE, "Time between checkpoints.", metavar="SECONDS")
     keep_last: int = _faults(3, count(1, 10**6), "Newest checkpoints to keep.")

@@ -15,7 +15,7 @@ from worker.catalogue import entry
 from worker.checkpoints import Checkpoint, find_checkpoint
 from worker.devices import seed_globals
 from worker.envs.collect.config import read_config
-from worker.envs.make import is_collect
+from worker.envs.make import is_collect, is_game
 from worker.errors import InputError
 from worker.evaluation import evaluate
 from worker.seeds import derive_seed
@@ -56,11 +56,16 @@ def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, a
 
     if tally.capped:
         err.print(f"{tally.capped:,} of {episodes:,} episodes were cut short by the length limit.", style="yellow")
+    draws = tally.episodes - tally.positive - tally.negative
+    games = {"won": tally.positive, "drawn": draws, "lost": tally.negative} if is_game(settings) else {}
     if as_json:
         result: dict[str, Any] = {"mean": tally.mean, "stderr": tally.stderr, "episodes": tally.episodes, "step": step}
+        result |= games
         result["baselines"] = {name: {"mean": other.mean, "stderr": other.stderr} for name, other in others.items()}
         print(json.dumps(result, indent=2))
         return
     out.print(f"Step {step:,}, over {episodes:,} episodes (mean ± standard error):")
     for name, score in {settings.alg: tally, **others}.items():
-        out.print(f"  {name:<8}{score.mean:9.3f} ± {score.stderr:.3f}")
+        out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")
+    if games:
+        out.print("  " + ", ".join(f"{result} {count:,}" for result, count in games.items()))

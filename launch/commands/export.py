@@ -6,9 +6,13 @@ import torch
 
 from launch.views.terminal import out
 from worker.agent import Agent, as_tensors
+from worker.envs.make import is_game
+from worker.errors import InputError
 
 
 def run(agent: Agent, output: Path) -> None:
+    if is_game(agent.network.settings):
+        raise InputError("a search needs the game's rules, so it cannot be exported. Use launch.load_policy.")
     example = as_tensors(agent.observation_space.sample())
     inputs = (example, agent.memory) if agent.network.encoder.is_recurrent else (example,)
     agent.module(*inputs)  # Fills caches with real tensors, before tracing can fill them with fake ones.

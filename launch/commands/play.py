@@ -13,11 +13,11 @@ from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from launch.views import collect
+from launch.views import collect, duel
 from launch.views.terminal import err, out
 from worker.agent import Agent
 from worker.envs.collect.env import CollectEnv
-from worker.envs.make import make_watchable
+from worker.envs.make import is_game, make_watchable
 from worker.errors import InputError
 from worker.evaluation import LONGEST_EPISODE
 
@@ -35,6 +35,9 @@ def run(agent: Agent, episodes: int, seed: int, gif: Path | None) -> None:
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     settings = agent.network.settings
+    if is_game(settings) and not gif:
+        duel.run(agent, episodes, seed)
+        return
     env = make_watchable(settings, "rgb_array" if gif else "ansi")
     if env is None:
         advice = "has no render mode rgb_array" if gif else "cannot be shown as text. Try --gif FILE.gif"

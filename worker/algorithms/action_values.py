@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from ps.messages import Progress
+from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Policy, Update
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
 from worker.schedules import epsilon
+from worker.settings import Settings
+from worker.vectors import WEIGHTS
 
 huber = partial(huber_loss, reduction="sum")
 
@@ -33,13 +35,15 @@ V = TypeVar("V", bound=ActionValuePolicy)
 
 
 class ActionValueLearner(Learner[V]):
-    uses_target = True
-
     def __init__(self, policy: V, target: V, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
         self._target_memory: Tensor | None = None
         self._planned: Tensor | None = None
         """Greedy actions for the next rollout's first step, or −1 where none is known."""
+
+    @staticmethod
+    def target_rule(settings: Settings) -> Follower | None:
+        return Follower(WEIGHTS, period=settings.sync) if settings.sync else None
 
     @abstractmethod
     def loss(self, rollout: Rollout) -> Update: ...

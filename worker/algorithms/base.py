@@ -1,13 +1,14 @@
-"""What an algorithm provides: a `Policy` that acts, and a `Learner` that computes losses."""
+"""What an algorithm provides: a `Policy` that acts, and a `Learner` that computes losses, or else `Rounds`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
-from ps.messages import Progress
+from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.catalogue import entry
 from worker.envs.task import Task
@@ -21,11 +22,12 @@ from worker.settings import Settings
 class Policy(nn.Module, ABC):
     """All of an algorithm's networks. Evaluation needs nothing else."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: Settings, body: nn.Module | None = None) -> None:
+        """`body` takes the place of the one that --model names."""
         super().__init__()
         self.task = task
         self.settings = settings
-        self.encoder = Encoder(task, settings)
+        self.encoder = Encoder(task, settings, body)
 
     @abstractmethod
     def greedy(self, states: Tensor) -> Tensor:
@@ -34,6 +36,15 @@ class Policy(nn.Module, ABC):
     def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
         states, memory = self.encoder(observation, memory)
         return self.greedy(states), memory
+
+    def infer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """For an algorithm that searches: the network's work on a batch, which an evaluator may do instead."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def infer_from_host(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        device = next(self.parameters()).device
+        return tuple(output.cpu() for output in self.infer(*(part.to(device) for part in inputs)))
 
 
 @dataclass(frozen=True)
@@ -48,12 +59,19 @@ class Update:
 P = TypeVar("P", bound=Policy)
 
 
-class Learner(ABC, Generic[P]):
-    """Between calls of `update`, the worker writes fresh weights into `policy` and `target`."""
-
+class Algorithm(ABC):
     make_policy: Callable[[Task, Settings], Policy]
     """Usually the policy's class."""
-    uses_target: ClassVar[bool] = False
+    takes_gradients: ClassVar[bool] = True
+
+    @staticmethod
+    def target_rule(settings: Settings) -> Follower | None:
+        """How the servers make a target network follow the weights, if there is one."""
+        return None
+
+
+class Learner(Algorithm, Generic[P]):
+    """Between calls of `update`, the worker writes fresh weights into `policy` and `target`."""
 
     def __init__(self, policy: P, target: P, make_actor: Callable[[str], Actor]) -> None:
         """`make_actor` gives a new batch of environments, seeded by the name that it is passed."""
@@ -64,15 +82,15 @@ class Learner(ABC, Generic[P]):
 
     @abstractmethod
     def update(self, progress: Progress) -> Update:
-        """Gather one rollout and return its loss."""
+        """The next loss, usually that of one new rollout."""
 
 
-def learner_class(settings: Settings) -> type[Learner]:
-    found = import_object(entry(settings.alg).learner, settings.directory)
-    if not (isinstance(found, type) and issubclass(found, Learner)):
-        raise InputError(f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner")
+def algorithm_class(settings: Settings) -> type[Algorithm]:
+    found = import_object(entry(settings.alg).path, settings.directory)
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise InputError(f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of Rounds")
     return found
 
 
 def build_policy(task: Task, settings: Settings) -> Policy:
-    return learner_class(settings).make_policy(task, settings)
+    return algorithm_class(settings).make_policy(task, settings)

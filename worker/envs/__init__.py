@@ -1,4 +1,4 @@
-"""Environments. Importing this package registers Collect with Gymnasium."""
+"""Environments. Importing this package registers ours with Gymnasium."""
 
 import gymnasium
 
@@ -7,3 +7,7 @@ gymnasium.register(
     entry_point="worker.envs.collect.env:CollectEnv",
     vector_entry_point="worker.envs.collect.env:CollectVectorEnv",
 )
+gymnasium.register(
+    "MTSP-v0", entry_point="worker.envs.mtsp.env:MtspEnv", vector_entry_point="worker.envs.mtsp.env:MtspVectorEnv"
+)
+gymnasium.register("OpenSpiel-v0", entry_point="worker.envs.games.env:GameEnv")

@@ -4,6 +4,7 @@ import ast
 import copy
 import inspect
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,15 +13,25 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from worker.envs import atari
 from worker.envs.collect.config import Config
+from worker.envs.games.rules import PREFIX as GAME_PREFIX
 from worker.errors import InputError, suggestion
 from worker.imports import OUR_PACKAGES, import_module, import_object
 from worker.settings import COLLECT, Settings
 
 COLLECT_IDS = (COLLECT, "Collect-v0", "worker.envs:Collect-v0")
+MTSP_IDS = ("mtsp", "MTSP-v0", "worker.envs:MTSP-v0")
 
 
 def is_collect(settings: Settings) -> bool:
     return settings.env_id in COLLECT_IDS
+
+
+def is_mtsp(settings: Settings) -> bool:
+    return settings.env_id in MTSP_IDS
+
+
+def is_game(settings: Settings) -> bool:
+    return settings.env_id.startswith(GAME_PREFIX)
 
 
 def first_remote(settings: Settings) -> str | None:
@@ -69,12 +80,14 @@ def make_watchable(settings: Settings, render_mode: str) -> gym.Env | None:
 
 
 def find_spec(settings: Settings) -> Any:
+    if is_game(settings):
+        return replace(gym.registry["OpenSpiel-v0"], kwargs={"game": settings.env_id})
     module, _, env_id = settings.env_id.rpartition(":")
     if module:
         import_module(module, settings.directory)
-    env_id = "Collect-v0" if env_id == COLLECT else env_id
+    env_id = {COLLECT: "Collect-v0", "mtsp": "MTSP-v0"}.get(env_id, env_id)
     if env_id not in gym.registry:
-        hint = suggestion(env_id, [COLLECT, *gym.registry]) or " Name your own as module:Id-v0."
+        hint = suggestion(env_id, [COLLECT, "mtsp", *gym.registry]) or " Name your own as module:Id-v0."
         raise InputError(f"--env-id: no environment is registered as {env_id!r}.{hint}")
     spec = copy.copy(gym.registry[env_id])
     for kind in ("entry_point", "vector_entry_point"):

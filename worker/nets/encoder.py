@@ -70,7 +70,7 @@ class Encoder(nn.Module):
     shape: tuple[int, ...]
     """Of one state: (C, H, W) or (C,)."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: Settings, body: nn.Module | None = None) -> None:
         super().__init__()
         self._image_scale = task.image_scale
         self._centres = settings.centred
@@ -78,7 +78,7 @@ class Encoder(nn.Module):
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
         shapes = (task.image_shape, (task.vector_size,)) if settings.normalize else ()
         self.normalisers = nn.ModuleList(Normaliser(shape) for shape in shapes)
-        self.body = _body(task, settings)
+        self.body = _body(task, settings) if body is None else body
         with torch.no_grad():
             self.shape = tuple(self.body(torch.zeros(2, *task.image_shape), torch.zeros(2, task.vector_size)).shape[1:])
         if len(self.shape) not in (1, 3):

@@ -1,16 +1,16 @@
-"""chief: fill the servers, write checkpoints, and end the run."""
+"""Filling the servers, writing checkpoints, and ending the run."""
 
 import logging
 import math
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import torch
 
 from ps.messages import NotLoaded, Progress, Snapshot, Unavailable
 from worker import checkpoints
 from worker.algorithms.base import build_policy
-from worker.checkpoints import Checkpoint
+from worker.checkpoints import Checkpoint, State
 from worker.curves import Curves
 from worker.devices import seed_globals
 from worker.envs.batch import EnvBatch, task_of
@@ -34,10 +34,6 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 _PATIENCE_WHILE_LEAVING = 5.0
 
 
-def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
-    Chief(folder, heartbeat).run()
-
-
 class Chief:
     def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
         run = folder.read_run()
@@ -46,7 +42,8 @@ class Chief:
         self.heartbeat = heartbeat
         seed_globals(derive_seed(settings.seed, "weights"))
         self.policy = build_policy(task_of(settings), settings)
-        self.client = connect(folder, run, layout_of(flatten(self.policy), settings), self._while_waiting)
+        self.vectors = flatten(self.policy)
+        self.client = connect(folder, run, layout_of(self.vectors, settings), self._while_waiting)
         self.curves = Curves(EventLog(folder.train_events))
         self.progress = Progress()
         self.saved_at = -math.inf  # Training went on while an earlier chief was dead, so a save is due at once.
@@ -61,7 +58,8 @@ class Chief:
             try:
                 self._look()
             except NotLoaded:
-                self._restore()
+                with suppress(Unavailable):
+                    self._restore()
             except Unavailable:
                 pass  # The monitor is restarting a server.
             time.sleep(self._pause())
@@ -104,16 +102,20 @@ class Chief:
             snapshot = checkpoint.snapshot
         else:
             snapshot = self._first_snapshot()
+        self._take_up(checkpoint.state if checkpoint else {})
         if not checkpoint or self.epoch_step < 0:
             self._save_or_fail(snapshot)
         self.progress, self.saved_step, self.saved_at = snapshot.progress, snapshot.progress.step, time.monotonic()
         self.curves.rewind(self.progress.step)
         self._publish()
-        try:
-            self.client.load(snapshot)
-        except Unavailable:
-            return
+        self.client.load(snapshot)
         log.info("Training starts from step %s.", f"{self.progress.step:,}")
+
+    def _take_up(self, state: State) -> None:
+        """An asynchronous algorithm has no state but the servers'."""
+
+    def _state(self) -> State:
+        return {}
 
     def _first_snapshot(self) -> Snapshot:
         settings = self.settings
@@ -122,7 +124,7 @@ class Chief:
         elif settings.normalize:
             with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "origin"), first_remote(settings))) as envs:
                 self.policy.encoder.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
-        return Snapshot(flatten(self.policy), Progress())
+        return Snapshot(self.vectors, Progress())
 
     def _finish(self, reason: str) -> None:
         self._save_or_fail(self.client.snapshot())
@@ -161,7 +163,10 @@ class Chief:
         self.progress, self.saved_at = snapshot.progress, time.monotonic()
         self.heartbeat.publish(saving=True)
         try:
-            Checkpoint(self.settings, shapes_of(self.policy), snapshot).save(self.folder.checkpoint(step))
+            # One step is one checkpoint, even after updates from replay: the tester may have scored it.
+            if step != self.epoch_step or not self.folder.checkpoint(step).exists():
+                checkpoint = Checkpoint(self.settings, shapes_of(self.policy), snapshot, self._state())
+                checkpoint.save(self.folder.checkpoint(step))
             if is_epoch and step > self.epoch_step:
                 self.folder.unscored_mark(step).touch()
                 self.epoch_step = step

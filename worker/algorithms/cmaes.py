@@ -1,0 +1,100 @@
+"""CMA-ES (Hansen, 2016), through the `cma` package. The servers hold the distribution's mean."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worker.algorithms.evolution import Evolution, Trial
+from worker.algorithms.rounds import Bench, Crew, Job
+from worker.checkpoints import State
+from worker.errors import RunFailure
+from worker.vectors import WEIGHTS
+
+MOST_WEIGHTS_FOR_FULL_COVARIANCE = 1000
+_MOST_NUMBERS_IN_A_GENERATION = 100_000_000
+
+# What the search has learned. Its own way to save is a pickle, which a checkpoint must not hold.
+_LEARNED = ("mean", "sigma", "pc", "pc2", "countiter", "countevals", "adapt_sigma.ps", "sigma_vec.scaling")
+_LEARNED += ("sigma_vec.is_identity",)
+_LEARNED_IF_FULL = ("sm.C", "sm.B", "sm.D", "sm.last_update", "sm.count_tell")
+
+
+@dataclass(frozen=True)
+class Candidate(Job):
+    weights: Tensor
+
+
+class CMAES(Evolution):
+    takes_gradients = False
+
+    def round(self, crew: Crew) -> None:
+        weights = self.vectors[WEIGHTS]
+        if not self._is_full:
+            crew.notify(
+                f"CMAES adapts only a diagonal covariance: the network has {len(weights):,} weights, "
+                f"and a full one is kept for up to {MOST_WEIGHTS_FOR_FULL_COVARIANCE:,}."
+            )
+        self._rng = np.random.default_rng(self.seed("noise"))
+        candidates = self._search.ask()
+        jobs = [Candidate(self.seed("instances"), torch.from_numpy(own).float()) for own in candidates]
+        fitness, changes, steps, metrics = self.score_all(crew, jobs)
+        if not np.isfinite(fitness).all():
+            raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
+        self._search.tell(candidates, list(-fitness))
+        changes[WEIGHTS] = torch.from_numpy(self._search.mean).float() - weights
+        crew.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})
+        self.generation += 1
+
+    def work(self, job: Candidate, bench: Bench) -> Trial:
+        return self.score(job.weights, job.seed, bench)
+
+    def save(self) -> State:
+        state = super().save()
+        if self.generation:
+            state["search"] = {path: torch.tensor(np.array(attrgetter(path)(self._search))) for path in self._learned}
+        return state
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        for path, saved in state.get("search", {}).items():
+            owner, _, name = path.rpartition(".")
+            value = saved.numpy() if saved.dim() else saved.item()
+            setattr(getattr(self._search, owner) if owner else self._search, name, value)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self.vectors[WEIGHTS]) <= MOST_WEIGHTS_FOR_FULL_COVARIANCE
+
+    @property
+    def _learned(self) -> tuple[str, ...]:
+        return _LEARNED + (_LEARNED_IF_FULL if self._is_full else ())
+
+    @cached_property
+    def _search(self) -> Any:
+        import cma  # It takes seconds, which the workers and the tester are spared.
+
+        weights, size = self.vectors[WEIGHTS], self.settings.pop_size
+        if len(weights) * size > _MOST_NUMBERS_IN_A_GENERATION:
+            raise RunFailure(
+                f"{size:,} candidates of {len(weights):,} weights pass the limit of "
+                f"{_MOST_NUMBERS_IN_A_GENERATION:,} numbers. Use a smaller network, or NES."
+            )
+        options = {
+            "popsize": size,
+            "CMA_diagonal": not self._is_full,
+            "seed": math.nan,
+            "randn": lambda *shape: self._rng.standard_normal(shape),
+            "verbose": -9,
+            # The alternatives to these two carry candidates over from one generation to the next.
+            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
+            "CMA_mirrors": 0,
+        }
+        search = cma.CMAEvolutionStrategy(weights.double().numpy(), self.settings.sigma, options)
+        search.adapt_sigma.initialize(search)  # Or its first use would wipe a loaded path.
+        return search

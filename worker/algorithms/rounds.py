@@ -1,0 +1,88 @@
+"""Synchronous algorithms: the chief plays rounds, and workers do the jobs that a round consists of."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol
+
+import torch
+from torch import Tensor
+
+from ps.messages import Metrics, Vectors
+from worker.algorithms.base import Algorithm, P
+from worker.checkpoints import State
+from worker.envs.batch import EnvBatch
+
+
+@dataclass(frozen=True)
+class Job:
+    seed: int
+    """The worker seeds torch and NumPy with it, so that the result does not depend on who does the job."""
+
+
+class Crew(ABC):
+    """The workers and the servers, as a round sees them."""
+
+    @abstractmethod
+    def as_finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        """Each job's position and result. A job that is lost with its worker is done again."""
+
+    def map(self, jobs: Sequence[Job]) -> list[Any]:
+        results = dict(self.as_finished(jobs))
+        return [results[position] for position in range(len(jobs))]
+
+    @abstractmethod
+    def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
+        """One step of the optimiser. `changes` are added to the other vectors."""
+
+    @abstractmethod
+    def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
+        """An update without the optimiser."""
+
+    @abstractmethod
+    def notify(self, text: str) -> None:
+        """Tell the user, in the log and the status."""
+
+
+class Bench(Protocol):
+    """What a worker lends to a job."""
+
+    envs: EnvBatch
+    device: torch.device
+
+    def beat(self) -> None:
+        """Shows that a long job is not stuck."""
+
+    def count(self, steps: int) -> None:
+        """Adds to the global step at once, for jobs that take too long to wait for the round's end."""
+
+    def infer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """`Policy.infer`, here or in the evaluator process."""
+
+
+class Rounds(Algorithm, Generic[P]):
+    """The chief and each worker have one. `vectors` are the policy's, and are current in `round` and `work`."""
+
+    def __init__(self, policy: P, vectors: Vectors) -> None:
+        self.policy = policy
+        self.vectors = vectors
+        self.settings = policy.settings
+
+    @abstractmethod
+    def round(self, crew: Crew) -> None:
+        """On the chief. A checkpoint may be taken whenever it waits for a job, and a resume calls it anew."""
+
+    @abstractmethod
+    def work(self, job: Any, bench: Bench) -> Any:
+        """On a worker. Tensors in the result must be on the CPU."""
+
+    @abstractmethod
+    def save(self) -> State: ...
+
+    @abstractmethod
+    def load(self, state: State) -> None: ...
+
+
+def shares(total: int, most: int) -> list[int]:
+    """`total`, cut into jobs of at most `most`."""
+    return [min(most, total - first) for first in range(0, total, most)]

@@ -1,0 +1,1 @@
+"""The min-max multiple travelling salesmen problem."""

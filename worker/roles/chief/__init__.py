@@ -1,0 +1,12 @@
+"""chief: fill the servers, write checkpoints, drive round-based algorithms, and end the run."""
+
+from worker.algorithms.base import Learner, algorithm_class
+from worker.heartbeat import Heartbeat
+from worker.roles.chief.base import Chief
+from worker.roles.chief.rounds import RoundsChief
+from worker.run_folder import RunFolder
+
+
+def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+    is_learner = issubclass(algorithm_class(folder.read_run().settings), Learner)
+    (Chief if is_learner else RoundsChief)(folder, heartbeat).run()

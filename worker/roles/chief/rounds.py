@@ -1,0 +1,102 @@
+"""The chief of a synchronous algorithm, which also hands out jobs and applies what comes of them."""
+
+import contextlib
+import logging
+import queue
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ps.messages import Metrics, NotLoaded, Push, Unavailable, Vectors
+from worker.algorithms.base import algorithm_class
+from worker.algorithms.rounds import Crew, Job, Rounds
+from worker.checkpoints import State
+from worker.descent import Descent
+from worker.heartbeat import Heartbeat
+from worker.job_board import JobBoard
+from worker.roles.chief.base import Chief
+from worker.run_folder import RunFolder
+from worker.servers import serve
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class Leaving(Exception):
+    """Unwinds a round."""
+
+
+class RoundsChief(Chief, Crew):
+    def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
+        super().__init__(folder, heartbeat)
+        self._board = JobBoard()
+        self._lock = serve(folder.read_run(), "chief", heartbeat, self._board).lock
+        self._descent = Descent(self.settings, self.policy, self.vectors)
+        self._next_look = 0.0
+        self._rounds: Rounds
+
+    def run(self) -> None:
+        while not self._is_leaving():
+            try:
+                self._play_rounds()
+            except Leaving:
+                self._save_before_leaving()
+            except Unavailable:
+                time.sleep(0.25)  # The monitor is restarting a server.
+                self.heartbeat.beat()
+
+    def _play_rounds(self) -> None:
+        """Always from a checkpoint: only there do the algorithm's state and the servers' surely agree."""
+        with contextlib.suppress(NotLoaded):
+            self.client.report()
+        self._restore()
+        self.client.pull(self.vectors)
+        while True:
+            self._attend()
+            self._rounds.round(self)
+
+    def _attend(self) -> None:
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        self._look()
+        if self._is_leaving():
+            raise Leaving
+
+    def _take_up(self, state: State) -> None:
+        rounds = algorithm_class(self.settings)
+        assert issubclass(rounds, Rounds)
+        self._rounds = rounds(self.policy, self.vectors)
+        if state:
+            self._rounds.load(state)
+
+    def _state(self) -> State:
+        return self._rounds.save()
+
+    def as_finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        with self._lock:
+            results = self._board.post(jobs)
+        left = len(jobs)
+        while left:
+            if time.monotonic() >= self._next_look:
+                self._attend()
+                with self._lock:
+                    self._board.reassign_overdue()
+            try:
+                result = results.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            except queue.Empty:
+                continue
+            left -= 1
+            yield result
+
+    def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
+        push = self._descent.push(gradient, changes, steps, metrics, self.progress)
+        self.progress = self.client.push(push, self.vectors)
+
+    def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
+        self.progress = self.client.push(Push(changes, steps=steps, metrics=metrics), self.vectors)
+
+    def notify(self, text: str) -> None:
+        log.warning(text)
+        self.heartbeat.publish(notice=text)

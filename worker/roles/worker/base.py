@@ -1,0 +1,60 @@
+"""What both kinds of worker have: environments, the policy, and a client of the servers."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+
+from ps.messages import Progress
+from worker.algorithms.base import build_policy
+from worker.devices import beat_while_computing, own_device, seed_globals
+from worker.envs.batch import EnvBatch
+from worker.heartbeat import Heartbeat
+from worker.layout import layout_of
+from worker.run_folder import RunFolder
+from worker.seeds import derive_seed
+from worker.servers import connect
+from worker.vectors import flatten
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+class Worker(ABC):
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+        self.run = folder.read_run()
+        self.settings = settings = self.run.settings
+        self.name = name
+        self.is_connected = False
+        self._heartbeat = heartbeat
+        self._next_log_line = 0.0
+        self._seed = derive_seed(settings.seed, name, folder.count_start(name))
+        seed_globals(self._seed)
+
+        self.device = own_device(settings)
+        self.envs = self.make_envs("training")
+        self.policy = build_policy(self.envs.task, settings).to(self.device)
+        self.vectors = flatten(self.policy)
+        beat_while_computing(self.policy, self.beat)
+        self.layout = layout_of(self.vectors, settings)
+        self.client = connect(folder, self.run, self.layout, self.beat)
+
+    @abstractmethod
+    def work(self) -> None:
+        """Until the run's limit is reached, or a call raises `Unavailable`."""
+
+    def make_envs(self, purpose: str) -> EnvBatch:
+        settings = self.settings
+        remote = settings.remotes[int(self.name.removeprefix("w-"))] if settings.remotes else None
+        return EnvBatch(settings, settings.num_envs, derive_seed(self._seed, purpose), remote)
+
+    def beat(self) -> None:
+        self._heartbeat.beat()
+        if self._heartbeat.ending:
+            raise SystemExit
+
+    def note(self, progress: Progress) -> None:
+        self.is_connected = True
+        if time.monotonic() >= self._next_log_line:
+            self._next_log_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+            log.info("Global step %s, update %s.", f"{progress.step:,}", f"{progress.updates:,}")

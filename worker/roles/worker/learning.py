@@ -1,0 +1,77 @@
+"""The asynchronous loop: act, compute a gradient, push it, and take the new weights."""
+
+import copy
+from collections import defaultdict
+
+import torch
+from torch import Tensor
+
+from ps.messages import Metrics, Progress, Push
+from worker.actor import Actor
+from worker.algorithms.base import Learner, algorithm_class
+from worker.descent import Descent, flat_gradient
+from worker.heartbeat import Heartbeat
+from worker.roles.worker.base import Worker
+from worker.run_folder import RunFolder
+from worker.schedules import fraction_done
+from worker.stopwatch import Stopwatch
+from worker.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
+
+
+class LearningWorker(Worker):
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+        super().__init__(folder, name, heartbeat)
+        self._stopwatch = Stopwatch("learning")
+        self._descent = Descent(self.settings, self.policy, self.vectors)
+        target = self.policy
+        if self.layout.followers:
+            target = copy.deepcopy(self.policy).requires_grad_(False)
+            self.vectors[TARGET] = flatten(target)[WEIGHTS]
+            share_buffers(self.policy, target)
+        learner = algorithm_class(self.settings)
+        assert issubclass(learner, Learner)
+        self._learner = learner(self.policy, target, self._make_actor)
+
+    def work(self) -> None:
+        progress = self.client.pull(self.vectors)
+        self._stopwatch.take()
+        while fraction_done(self.settings, progress.step, progress.seconds) < 1:
+            push = self._next_push(progress)
+            with self._stopwatch.timing("servers"):
+                progress = self.client.push(push, self.vectors)
+            self.note(progress)
+
+    def _make_actor(self, purpose: str) -> Actor:
+        envs = self.envs if purpose == "training" else self.make_envs(purpose)
+        return Actor(envs, self.policy.encoder, self.device, self._stopwatch, self.beat)
+
+    def _next_push(self, progress: Progress) -> Push:
+        statistics = self.vectors[STATISTICS].clone() if STATISTICS in self.vectors else None
+        gradient, steps, scalars = self._differentiate(progress)
+        changes = {}
+        if statistics is not None:
+            actor = self._learner.actor
+            if self.settings.normalize and actor.latest:
+                self.policy.encoder.absorb(actor.latest.observations[1:].map(lambda part: part.flatten(0, 1)))
+                actor.latest = None  # The next update may come from replay alone.
+            changes[STATISTICS] = self.vectors[STATISTICS] - statistics
+        return self._descent.push(gradient, changes, steps, self._metrics(scalars), progress)
+
+    def _differentiate(self, progress: Progress) -> tuple[Tensor, int, dict[str, float]]:
+        """The gradient and steps summed over --update-freq rollouts, and their mean metrics."""
+        steps, scalars = 0, defaultdict[str, float](float)
+        for _ in range(self.settings.update_freq):
+            update = self._learner.update(progress)
+            update.loss.backward()
+            steps += update.steps
+            for name, value in update.metrics.items():
+                scalars[name] += torch.as_tensor(value).item() / self.settings.update_freq
+        return flat_gradient(self.policy), steps, scalars
+
+    def _metrics(self, scalars: dict[str, float]) -> Metrics:
+        metrics: Metrics = {name: (value, 1) for name, value in scalars.items()}
+        if scores := self._learner.actor.scores:
+            metrics["train/return"] = (sum(scores), len(scores))
+            scores.clear()
+        seconds = self._stopwatch.take()
+        return metrics | {f"time/{activity}": (spent, sum(seconds.values())) for activity, spent in seconds.items()}

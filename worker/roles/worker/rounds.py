@@ -1,0 +1,43 @@
+"""The synchronous loop: ask the chief for a job, take the current weights, and do it."""
+
+from torch import Tensor
+
+from ps.messages import Push
+from worker.algorithms.base import algorithm_class
+from worker.algorithms.rounds import Rounds
+from worker.devices import seed_globals
+from worker.heartbeat import Heartbeat
+from worker.job_board import Ticket
+from worker.roles.worker.base import Worker
+from worker.run_folder import RunFolder
+from worker.servers import dial
+
+
+class RoundsWorker(Worker):
+    """It is the `Bench` that the algorithm works at."""
+
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+        super().__init__(folder, name, heartbeat)
+        rounds = algorithm_class(self.settings)
+        assert issubclass(rounds, Rounds)
+        self._rounds = rounds(self.policy, self.vectors)
+        self._chief = dial(folder, self.run, ["chief"], self.beat)
+        self._evaluator = dial(folder, self.run, ["evaluator"], self.beat) if self.settings.evaluator else None
+        self._ticket = Ticket("", 0)
+
+    def work(self) -> None:
+        finished = None
+        while True:
+            [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished)])
+            self.note(self.client.pull(self.vectors))
+            seed_globals(job.seed)
+            finished = self._ticket, self._rounds.work(job, self)
+
+    def count(self, steps: int) -> None:
+        self.client.push(Push({}, steps=steps), self.vectors)
+
+    def infer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        self.beat()
+        if self._evaluator:
+            return self._evaluator.call("infer", [(self._ticket.batch, inputs)])[0]
+        return self.policy.infer_from_host(*inputs)
