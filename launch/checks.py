@@ -95,7 +95,9 @@ def check_tree(flag: str, branch: tuple[int, ...], options: int) -> None:
 def _check_memory(settings: Settings, task: Task) -> None:
     """Lower bounds, on what grows with the flags."""
     reads, workers, observation = entry(settings.alg).flags, settings.num_workers, observation_bytes(task)
-    needs = {"--num-envs and --t-max": 4 * workers * settings.num_envs * settings.t_max * observation}
+    needs = {}
+    if "t_max" in reads or settings.alg not in ALGORITHMS:
+        needs["--num-envs and --t-max"] = 4 * workers * settings.num_envs * settings.t_max * observation
     if "buf" in reads:
         needs["--buf"] = settings.buf * observation
     if "learning_starts" in reads:

@@ -1,17 +1,23 @@
 """Building learners in the test's own process."""
 
 import copy
+import io
 
 import torch
 from harness import USER_CODE
 
 from launch.configure import new_settings
+from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import algorithm_class, build_policy
+from worker.algorithms.rounds import Crew
+from worker.descent import Descent
+from worker.devices import seed_globals
 from worker.envs.batch import EnvBatch, task_of
 from worker.imports import import_module
-from worker.rollouts import Rollout
+from worker.rollouts import Observation, Rollout
 from worker.stopwatch import Stopwatch
+from worker.vectors import flatten
 
 tasks = import_module("tasks", str(USER_CODE))
 
@@ -47,3 +53,59 @@ class Function(torch.nn.Module):
     def __init__(self, function):
         super().__init__()
         self.forward = function
+
+
+class OneProcess(Crew):
+    """A chief, its servers and a worker in one. Jobs are done in reverse, and the worker's weights are its own."""
+
+    def __init__(self, **flags):
+        self.settings = settings = new_settings({"num_workers": 1, "shared": False} | flags)
+        self.envs, self.device = EnvBatch(settings, settings.num_envs, 0), torch.device("cpu")
+        policy = build_policy(self.envs.task, settings)
+        if settings.normalize:
+            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, self.device)[:1])
+        self.chief, self.worker = (algorithm_class(settings)(p, flatten(p)) for p in (policy, copy.deepcopy(policy)))
+        self.descent = Descent(settings, policy, self.chief.vectors)
+        self.jobs, self.notices, self.steps, self.metrics, self.gradient = [], [], 0, {}, None
+
+    def play(self, rounds=1):
+        for _ in range(rounds):
+            self.chief.round(self)
+        return self.chief.vectors["weights"].clone()
+
+    def reload(self):
+        """Through a file's bytes, as a resume does."""
+        file = io.BytesIO()
+        torch.save(self.chief.save(), file)
+        self.chief = type(self.chief)(self.chief.policy, self.chief.vectors)
+        self.chief.load(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+
+    def as_finished(self, jobs):
+        for position, job in reversed(list(enumerate(jobs))):
+            for name, vector in self.chief.vectors.items():
+                self.worker.vectors[name].copy_(vector)
+            seed_globals(job.seed)
+            self.jobs.append(job)
+            yield position, self.worker.work(job, self)
+
+    def descend(self, gradient, changes, steps, metrics):
+        self.gradient = gradient.clone()
+        self.add(self.descent.push(gradient, changes, steps, metrics, Progress()).gradients, steps, metrics)
+
+    def add(self, changes, steps, metrics):
+        for name, change in changes.items():
+            self.chief.vectors[name] += change
+        self.steps += steps
+        self.metrics |= {name: total / count for name, (total, count) in metrics.items()}
+
+    def notify(self, text):
+        self.notices.append(text)
+
+    def beat(self):
+        pass
+
+    def count(self, steps):
+        self.steps += steps
+
+    def infer(self, *inputs):
+        return self.worker.policy.infer_from_host(*inputs)

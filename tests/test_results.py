@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from parts import make_learner
 from PIL import Image
 from test_environments import MIXED
 
 import launch
 from launch.commands import evaluate, export, play, plot
+from launch.configure import new_settings
 from ps.messages import Progress, Snapshot
 from worker.agent import as_tensors
+from worker.algorithms.base import build_policy
 from worker.checkpoints import Checkpoint
+from worker.envs.batch import task_of
 from worker.envs.make import make_single
 from worker.errors import InputError
 from worker.run_folder import Run, RunFolder
@@ -39,7 +41,8 @@ for observation in observations:
 @pytest.fixture
 def saved(tmp_path):
     def saved(**flags):
-        policy = make_learner(**flags).policy
+        settings = new_settings(flags)
+        policy = build_policy(task_of(settings), settings)
         vectors = flatten(policy)
         vectors["weights"].normal_(std=0.3)
         Checkpoint(policy.settings, shapes_of(policy), Snapshot(vectors, Progress(7))).save(tmp_path / "saved.pt")
@@ -54,6 +57,8 @@ def saved(tmp_path):
         {"f_num": (4, 4, 33), "branch": (4, 2, 1)},
         {"model": "MAP", "branch": (2, 1)},
         {"alg": "A3C", "env_id": "tasks:Spaces-v0", "model": "LSTM", "normalize": True, "f_num": (2, 2, 2)},
+        {"alg": "SAC", "env_id": "Pendulum-v1"},
+        {"alg": "REINFORCE", "env_id": "mtsp", "h_dim": (8,)},
     ],
 )
 def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, monkeypatch, flags):

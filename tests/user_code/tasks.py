@@ -62,6 +62,24 @@ class Faulty(Counter):
         return observation, reward, *rest
 
 
+class Gated(Counter):
+    """Pays at random, and lets a worker make only its first 150 steps while the file `gate` exists."""
+
+    steps = 0
+
+    def step(self, action):
+        Gated.steps += any(word.startswith("w-") for word in sys.argv)
+        while Gated.steps > 150 and Path("gate").exists():
+            time.sleep(0.1)
+        observation, _, *rest = super().step(action)
+        return observation, self.np_random.random(), *rest
+
+
+class Bandit(Counter):
+    def step(self, action):
+        return np.float32([0]), float(action == 6), True, False, {}
+
+
 class Doubled(gym.RewardWrapper):
     def reward(self, reward):
         return 2 * reward
@@ -81,5 +99,5 @@ class Spaces(gym.Env):
 
 
 gym.register("Spaces-v0", Spaces, max_episode_steps=4)
-for kind in (Counter, Remote, Faulty):
+for kind in (Counter, Remote, Faulty, Gated, Bandit):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=4)

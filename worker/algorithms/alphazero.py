@@ -40,8 +40,7 @@ class AlphaZero(Rounds[BoardPlayer]):
         super().__init__(policy, vectors)
         self.pool = Ring(self.settings.buffer_size)
         self.resignation = Resignation()
-        self.iteration = self.games_played = self.updates_made = 0
-        self.jobs_posted = 0
+        self.iteration = self.games_played = self.updates_made = self.jobs_posted = 0
 
     def round(self, crew: Crew) -> None:
         self._play_remaining_games(crew)
@@ -75,8 +74,9 @@ class AlphaZero(Rounds[BoardPlayer]):
         counts = shares(size, max(_SMALLEST_SHARE_OF_A_BATCH, math.ceil(size / self.settings.num_workers)))
         generator = torch.Generator().manual_seed(self._next_seed())
         results = crew.map([Study(self._next_seed(), self.pool.sample(count, generator)) for count in counts])
-        gradient, policy_loss, value_loss = (sum(parts) for parts in zip(*results, strict=True))
-        crew.descend(gradient / size, {}, 0, {"loss/policy": (policy_loss, size), "loss/value": (value_loss, size)})
+        gradients, policy_losses, value_losses = zip(*results, strict=True)
+        metrics: Metrics = {"loss/policy": (sum(policy_losses), size), "loss/value": (sum(value_losses), size)}
+        crew.descend(torch.stack(gradients).sum(0) / size, {}, 0, metrics)
 
     def _next_seed(self) -> int:
         self.jobs_posted += 1

@@ -20,9 +20,9 @@ MOST_WEIGHTS_FOR_FULL_COVARIANCE = 1000
 _MOST_NUMBERS_IN_A_GENERATION = 100_000_000
 
 # What the search has learned. Its own way to save is a pickle, which a checkpoint must not hold.
-_LEARNED = ("mean", "sigma", "pc", "pc2", "countiter", "countevals", "adapt_sigma.ps", "sigma_vec.scaling")
-_LEARNED += ("sigma_vec.is_identity",)
-_LEARNED_IF_FULL = ("sm.C", "sm.B", "sm.D", "sm.last_update", "sm.count_tell")
+_LEARNED = {"mean", "sigma", "pc", "pc2", "countiter", "countevals", "adapt_sigma.ps"}
+_LEARNED |= {"sigma_vec.scaling", "sigma_vec.is_identity"}
+_LEARNED_IF_FULL = _LEARNED | {"sm.C", "sm.B", "sm.D", "sm.last_update", "sm.count_tell"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,8 @@ class CMAES(Evolution):
                 f"CMAES adapts only a diagonal covariance: the network has {len(weights):,} weights, "
                 f"and a full one is kept for up to {MOST_WEIGHTS_FOR_FULL_COVARIANCE:,}."
             )
-        self._rng = np.random.default_rng(self.seed("noise"))
-        candidates = self._search.ask()
-        jobs = [Candidate(self.seed("instances"), torch.from_numpy(own).float()) for own in candidates]
+        candidates, instances = self._ask(), self.seed("instances")
+        jobs = [Candidate(instances, torch.from_numpy(own).float()) for own in candidates]
         fitness, changes, steps, metrics = self.score_all(crew, jobs)
         if not np.isfinite(fitness).all():
             raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
@@ -57,23 +56,28 @@ class CMAES(Evolution):
     def save(self) -> State:
         state = super().save()
         if self.generation:
-            state["search"] = {path: torch.tensor(np.array(attrgetter(path)(self._search))) for path in self._learned}
+            paths = _LEARNED_IF_FULL if self._is_full else _LEARNED
+            state["search"] = {path: torch.tensor(np.array(attrgetter(path)(self._search))) for path in paths}
         return state
 
     def load(self, state: State) -> None:
         super().load(state)
-        for path, saved in state.get("search", {}).items():
+        if not self.generation:
+            return
+        # The package finishes setting itself up during its first generation.
+        self._search.tell(self._ask(), list(range(self.settings.pop_size)))
+        for path, saved in state["search"].items():
             owner, _, name = path.rpartition(".")
             value = saved.numpy() if saved.dim() else saved.item()
             setattr(getattr(self._search, owner) if owner else self._search, name, value)
 
+    def _ask(self) -> list[np.ndarray]:
+        self._rng = np.random.default_rng(self.seed("noise"))
+        return self._search.ask()
+
     @property
     def _is_full(self) -> bool:
         return len(self.vectors[WEIGHTS]) <= MOST_WEIGHTS_FOR_FULL_COVARIANCE
-
-    @property
-    def _learned(self) -> tuple[str, ...]:
-        return _LEARNED + (_LEARNED_IF_FULL if self._is_full else ())
 
     @cached_property
     def _search(self) -> Any:
@@ -95,6 +99,4 @@ class CMAES(Evolution):
             "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
             "CMA_mirrors": 0,
         }
-        search = cma.CMAEvolutionStrategy(weights.double().numpy(), self.settings.sigma, options)
-        search.adapt_sigma.initialize(search)  # Or its first use would wipe a loaded path.
-        return search
+        return cma.CMAEvolutionStrategy(weights.double().numpy(), self.settings.sigma, options)

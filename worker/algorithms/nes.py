@@ -29,8 +29,9 @@ class NES(Evolution):
     def round(self, crew: Crew) -> None:
         """The gradient is −Σ uᵢ εᵢ / (n σ), over mirrored pairs ±ε with utilities u."""
         settings = self.settings
+        instances = self.seed("instances")
         seeds = [self.seed("noise", pair) for pair in range(settings.pop_size // 2)]
-        jobs = [Perturbation(self.seed("instances"), seed, sign) for seed in seeds for sign in (1, -1)]
+        jobs = [Perturbation(instances, seed, sign) for seed in seeds for sign in (1, -1)]
         fitness, changes, steps, metrics = self.score_all(crew, jobs)
         utilities = centred_ranks(fitness) if settings.fitness == "rank" else fitness
         gradient = torch.zeros_like(self.vectors[WEIGHTS])

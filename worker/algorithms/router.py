@@ -45,7 +45,8 @@ class Block(nn.Module):
         self.think = nn.Sequential(nn.LayerNorm(dim), dense(dim, hidden), nn.ReLU(), dense(hidden, dim, near_zero))
 
     def forward(self, places: Tensor) -> Tensor:
-        attended = nn.functional.scaled_dot_product_attention(*map(_heads, self.attend(places).chunk(3, 2)))
+        queries, keys, values = map(_heads, self.attend(places).chunk(3, 2))
+        attended = nn.functional.scaled_dot_product_attention(queries, keys, values)
         places = places + self.mix(attended.transpose(1, 2).flatten(2))
         return places + self.think(places)
 

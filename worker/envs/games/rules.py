@@ -31,9 +31,7 @@ class Game:
         name = name.removeprefix(PREFIX)
         short, known = name.partition("(")[0], pyspiel.registered_names()
         if short not in known:
-            raise InputError(
-                f"--env-id: OpenSpiel has no game {short!r}.{suggestion(short, known)}"
-            )
+            raise InputError(f"--env-id: OpenSpiel has no game {short!r}.{suggestion(short, known)}")
         self.rules = pyspiel.load_game(name)
         kind, kinds = self.rules.get_type(), pyspiel.GameType
         needs = {

@@ -103,19 +103,19 @@ class MtspEnv(gym.Env):
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # type: ignore[misc]
 
     def __init__(self, cities: int = 20, agents: int = 3, render_mode: str | None = None) -> None:
-        self._batch = MtspVectorEnv(1, cities, agents)
-        self.observation_space = self._batch.single_observation_space
-        self.action_space = self._batch.single_action_space
+        self.batch = MtspVectorEnv(1, cities, agents)
+        self.observation_space = self.batch.single_observation_space
+        self.action_space = self.batch.single_action_space
         self.render_mode = render_mode
         self._stops = [0]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self._stops = [0]
-        return self._batch.reset(seed=seed, options=options)[0][0], {}
+        return self.batch.reset(seed=seed, options=options)[0][0], {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
-        observations, rewards, terminated, _, _ = self._batch.step(np.array([action]))
+        observations, rewards, terminated, _, _ = self.batch.step(np.array([action]))
         self._stops += [int(action), 0] if terminated[0] else [int(action)]
         return observations[0], float(rewards[0]), bool(terminated[0]), False, {}
 
@@ -123,6 +123,4 @@ class MtspEnv(gym.Env):
         from worker.envs.mtsp import drawing
 
         draw = drawing.as_text if self.render_mode == "ansi" else drawing.as_pixels
-        return draw(
-            self._batch.places[0], self._stops
-        )
+        return draw(self.batch.places[0], self._stops)

@@ -1,0 +1,63 @@
+"""NES and CMA-ES, in one process."""
+
+import numpy as np
+import pytest
+import torch
+from parts import OneProcess
+
+from worker.algorithms.evolution import Trial
+from worker.algorithms.nes import centred_ranks
+
+TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 2, "pop_size": 6}
+
+
+def with_fitness(crew, function):
+    crew.worker.score = lambda weights, seed, bench: Trial(float(function(weights)), 1, {})
+    return crew
+
+
+def test_equal_scores_share_a_rank():
+    assert centred_ranks(np.array([7, -3, 7, 100, 0])).tolist() == [0.125, -0.5, 0.125, 0.5, -0.25]
+
+
+def test_nes_recovers_the_gradient_of_a_linear_fitness():
+    crew = OneProcess(alg="NES", fitness="raw", **TINY | {"pop_size": 600})
+    slope = torch.linspace(-1, 1, len(crew.chief.vectors["weights"]))
+    with_fitness(crew, lambda weights: weights @ slope + 1000).play()
+    torch.testing.assert_close(crew.gradient, -slope, atol=0.3, rtol=0)
+    assert sorted(job.noise_seed for job in crew.jobs if job.sign == 1) == sorted(
+        job.noise_seed for job in crew.jobs if job.sign == -1
+    )
+
+
+def test_layer_noise_follows_each_layers_size():
+    plain, scaled = (OneProcess(alg="NES", noise=noise, **TINY).chief for noise in ("gaussian", "layer"))
+    scaled.vectors["weights"].copy_(torch.tensor([3.0, -3, 3, 3, 0, 0, 0, 0, 0, 0]))
+    assert (scaled.noise(1) / plain.noise(1)).tolist() == pytest.approx([3] * 4 + [0.05] * 6)
+
+
+@pytest.mark.parametrize("alg", ["NES", "CMAES"])
+def test_every_observation_joins_the_statistics(alg):
+    crew = OneProcess(alg=alg, normalize=True, **TINY)
+    crew.play(2)
+    assert crew.chief.policy.encoder.normalisers[1].count == 2 + crew.steps
+
+
+def test_cmaes_finds_an_optimum():
+    crew = with_fitness(OneProcess(alg="CMAES", **TINY | {"pop_size": 16}), lambda w: -(w - 2).square().sum())
+    torch.testing.assert_close(crew.play(80), torch.full((10,), 2.0), atol=0.02, rtol=0)
+    assert not crew.notices
+
+
+@pytest.mark.parametrize("width", [2, 300])
+def test_cmaes_goes_on_from_a_checkpoint_as_if_never_stopped(width):
+    def run(reloads):
+        torch.manual_seed(0)
+        crew = with_fitness(OneProcess(alg="CMAES", **TINY | {"h_dim": (width,)}), lambda w: -w.cumsum(0).abs().sum())
+        crew.play(5)
+        if reloads:
+            crew.reload()
+        assert any("diagonal" in notice for notice in crew.notices) == (width == 300)
+        return crew.play(5)
+
+    assert torch.equal(run(reloads=True), run(reloads=False))

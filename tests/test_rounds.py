@@ -1,0 +1,100 @@
+"""Handing out jobs, and round-based runs with real processes."""
+
+import json
+import subprocess
+
+import pytest
+import torch
+from harness import LAUNCH, wait_for
+
+from worker import job_board
+from worker.checkpoints import Checkpoint
+from worker.job_board import JobBoard
+from worker.run_folder import RunFolder
+
+
+def last_checkpoint(launcher):
+    folder = RunFolder(launcher.run)
+    return Checkpoint.load(folder.checkpoint(folder.checkpoint_steps()[-1]))
+
+
+def test_a_restarted_workers_job_is_handed_out_again():
+    board = JobBoard()
+    early = board.exchange("w-0", None)
+    assert not early.done()
+    results = board.post(["a", "b"])
+    assert early.value()[1] == "a"
+    ticket, job = board.exchange("w-0", None).value()
+    assert job == "a"
+    assert board.exchange("w-0", (ticket, "A")).value()[1] == "b"
+    assert results.get_nowait() == (0, "A")
+
+
+def test_a_vanished_workers_job_goes_to_another_and_counts_once(monkeypatch):
+    board = JobBoard()
+    results = board.post(["a"])
+    slow, idle = board.exchange("w-0", None), board.exchange("w-1", None)
+    board.reassign_overdue()
+    assert not idle.done()
+    monkeypatch.setattr(job_board, "_FIRST_PATIENCE", 0)
+    board.reassign_overdue()
+    board.exchange("w-1", (idle.value()[0], "first"))
+    board.exchange("w-0", (slow.value()[0], "second"))
+    assert results.get_nowait() == (0, "first")
+    assert results.empty()
+
+
+def test_a_result_for_withdrawn_jobs_is_dropped():
+    board = JobBoard()
+    board.post(["old"])
+    ticket, _ = board.exchange("w-0", None).value()
+    results = board.post(["new"])
+    assert board.exchange("w-0", (ticket, "stale")).value()[1] == "new"
+    assert results.empty()
+
+
+def test_evolution_ends_the_same_with_other_workers_and_after_any_kill(launcher):
+    launcher.bring_user_code()
+    flags = "-a", "NES", "-e", "tasks:Gated-v0", "--normalize", "--pop-size", 6, "-ms", 800, "--eval-freq", 100
+    launcher.start(*flags, "-ps", 0, "--wait")
+    undisturbed = last_checkpoint(launcher)
+
+    (launcher.directory / "gate").touch()
+    launcher.start(*flags, "-w", 2, "--overwrite")
+    for name in ("w-0", "chief", "ps-0"):
+        launcher.wait_for_restart(name, launcher.signal(name))
+    assert launcher.status()["state"] == "running"
+    (launcher.directory / "gate").unlink()
+    assert launcher.wait_for_end()["state"] == "finished"
+
+    disturbed = last_checkpoint(launcher)
+    assert disturbed.state == undisturbed.state
+    torch.testing.assert_close(disturbed.snapshot.vectors, undisturbed.snapshot.vectors, atol=0, rtol=0)
+
+
+def test_self_play_resumes_and_can_be_played_against(launcher):
+    game = "-a", "AlphaZero", "-e", "openspiel:tic_tac_toe", "--env-arg", "opponent=perfect", "--simulations", 4
+    launcher.start(*game, "-ps", 0, "--evaluator", "--games", 10**6, "--num-envs", 4, "--checkpoint-interval", 0.5)
+    wait_for(lambda: (launcher.status()["checkpoint_step"] or 0) > 100)
+    launcher("stop", launcher.run)
+    stopped = last_checkpoint(launcher)
+    played = stopped.state["counters"]["games_played"]
+    assert played * 3 <= len(stopped.state["pool"][0]) <= played * 9
+
+    limit = stopped.snapshot.progress.step + 1500
+    launcher(
+        "resume", launcher.run, "--no-evaluator", "--games", played + 4, "--train-steps", 2, "-ms", limit, "--wait"
+    )
+    assert torch.equal(last_checkpoint(launcher).state["pool"][0][:played], stopped.state["pool"][0][:played])
+    assert not launcher.status()["warnings"]
+
+    result = json.loads(launcher("eval", launcher.run, "--json"))
+    assert (result["won"], result["drawn"] + result["lost"], result["mean"]) == (
+        0,
+        20,
+        pytest.approx(-result["lost"] / 20),
+    )
+    typed = "nonsense\n" + "".join(f"{row} {column}\n" for row in range(3) for column in range(3))
+    screen = subprocess.run([LAUNCH, "play", launcher.run], input=typed, capture_output=True, text=True).stdout
+    assert "The legal moves are: 0,0  0,1" in screen
+    assert screen.splitlines()[-1] in ("You win.", "The agent wins.", "It is a draw.")
