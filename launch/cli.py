@@ -1,70 +1,137 @@
 """The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
 
-import os
 import sys
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Exit, Option
 
-from launch.options import DEFAULT_COMMAND, ExactCommand, GroupWithDefault, with_setting_flags
+from launch.arguments import (
+    Branch,
+    Config,
+    DryRun,
+    Json,
+    Log,
+    Overwrite,
+    Preset,
+    RunArgument,
+    Seed,
+    Source,
+    Wait,
+    named_folder,
+    named_path,
+    output_file,
+    typed_settings,
+)
+from launch.options import DEFAULT_COMMAND, command, run_command
+from launch.sweeps.flags import Limits, Search, take_flags
+from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err
 from worker.errors import InputError, RunFailure
 from worker.presets import with_preset
-from worker.run_folder import RunFolder
-from worker.settings import Settings, parse_value, parse_values
-
-app = typer.Typer(
-    cls=GroupWithDefault,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-
-RunArgument = Annotated[str | None, Argument(metavar="[RUN]", help=f"A run folder. Default: {Settings.log}.")]
-Source = Annotated[str | None, Argument(metavar="[RUN|CHECKPOINT]", help="Of a run, the best checkpoint is taken.")]
-Log = Annotated[str | None, Option("--log", "-l", metavar="FOLDER", help="Another way to give RUN.")]
-Preset = Annotated[str | None, Option(metavar="NAME|FILE", help="Flag values to start from. Typed flags win.")]
-DryRun = Annotated[bool, Option("--dry-run", "-d", help="Print the commands and change nothing.")]
-Wait = Annotated[bool, Option("--wait", help="Stay in the foreground until the run ends. Ctrl-C saves and stops.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Branch = Annotated[str | None, Option(metavar="N,N", help="Plan with this tree instead.")]
-Config = Annotated[str | None, Option(metavar="FILE", help="Play this Collect config instead.")]
-Seed = Annotated[str | None, Option(metavar="N", help="Picks the episodes. The run's own seed gives the tester's.")]
+from worker.settings import Settings, parse_value
 
 
-@app.command(DEFAULT_COMMAND, cls=ExactCommand)
-@with_setting_flags(show_defaults=True)
+@command(DEFAULT_COMMAND, Settings)
 def train(
-    preset: Preset = None,
-    dry_run: DryRun = False,
-    wait: Wait = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an ended run in the folder.")] = False,
-    **flags: Any,
+    preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
 ) -> None:
     """Start a run. The word train may be left out.
 
-    Other commands, each with its own --help: status, logs, stop, resume, join, eval, play, plot, export, presets.
+    Distributed reinforcement learning in one command. The flags below start a run, and every other command has its
+    own --help.
+
+        launch --preset cartpole -l runs/cartpole --wait
     """
     from launch.commands import start
 
-    raise Exit(start.launch(with_preset(preset, _typed(**flags)), dry_run, overwrite, wait))
+    raise Exit(start.launch(with_preset(preset, typed_settings(**flags)), dry_run, overwrite, wait))
 
 
-@app.command(cls=ExactCommand)
-@with_setting_flags(show_defaults=False)
+@command("sweep", Search, Limits, Settings)
+def sweep(
+    preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
+) -> None:
+    """Train with many values of some flags, and rank them.
+
+        launch sweep --preset cartpole --grid lr=1e-3,4e-3 --grid seed=1,2,3
+        launch sweep --preset cartpole --range lr=1e-4:1e-2:log --samples 20
+
+    The flags of a run apply to every trial, except that -l, -m and --session place the sweep itself, each trial gets
+    the freest GPU of --gpu, and TensorBoard is off unless asked for.
+    """
+    search, limits = take_flags(Search, flags), take_flags(Limits, flags)
+    from launch.commands import sweep
+
+    raise Exit(sweep.start(preset, typed_settings(**flags), search, limits, dry_run, overwrite, wait))
+
+
+@command("status")
+def status(run: RunArgument = None, log: Log = None, as_json: Json = False) -> None:
+    """Report on a run or a sweep, live or not."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        from launch.commands import sweep_control
+
+        return sweep_control.status(folder, as_json)
+    from launch.commands import control
+
+    control.status(folder, as_json)
+
+
+@command("logs")
+def logs(
+    run: RunArgument = None,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="A process, such as w-0, or a sweep's trial. Default: all.")
+    ] = None,
+    log: Log = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+) -> None:
+    """Print the end of the logs."""
+    from launch.commands import control
+
+    if run and name is None and control.is_process_name(run) and not SweepFolder(run).exists():
+        run, name = None, run
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        from launch.commands import sweep_control
+
+        return sweep_control.logs(folder, name, follow)
+    control.logs(folder, name, follow)
+
+
+@command("stop")
+def stop(
+    run: RunArgument = None, log: Log = None, launch_id: Annotated[str | None, Option(hidden=True)] = None
+) -> None:
+    """Save a checkpoint and end every process."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        if launch_id:
+            raise InputError(f"{folder.path} now holds a sweep, which was left alone")
+        from launch.commands import sweep_control
+
+        raise Exit(sweep_control.stop(folder))
+    from launch.commands import control
+
+    raise Exit(control.stop(folder, launch_id))
+
+
+@command("resume", Settings, keeps_values=True)
 def resume(run: RunArgument = None, dry_run: DryRun = False, wait: Wait = False, **flags: Any) -> None:
-    """Continue a run from its last checkpoint, or bring back its monitor. Flags not typed keep their values."""
+    """Continue a run or a sweep after a stop or a crash.
+
+    Flags not typed keep their values. On a live run, this brings back a dead monitor.
+    """
+    if isinstance(folder := named_folder(run, flags.pop("log")), SweepFolder):
+        from launch.commands import sweep
+
+        raise Exit(sweep.resume(folder, typed_settings(**flags), dry_run, wait))
     from launch.commands import start
 
-    folder = _folder(run, flags.pop("log"))
-    raise Exit(start.resume(folder, _typed(**flags), dry_run, wait))
+    raise Exit(start.resume(folder, typed_settings(**flags), dry_run, wait))
 
 
-@app.command(cls=ExactCommand)
+@command("join")
 def join(
-    run: RunArgument = None,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help=f"A run folder. Default: {Settings.log}.")] = None,
     log: Log = None,
     num_workers: Annotated[str, Option("--num-workers", "-w", metavar="N", help="Workers to add, or auto.")] = "auto",
     gpu: Annotated[str | None, Option("--gpu", "-gpu", metavar="N,N", help="This host's GPU ids for them.")] = None,
@@ -74,46 +141,15 @@ def join(
     wait: Annotated[bool, Option("--wait", help="Stay in the foreground. Ctrl-C takes these workers away.")] = False,
 ) -> None:
     """Add workers on this host to a live run."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        raise InputError(f"{folder.path} holds a sweep, and only a run can be joined")
     from launch.commands import join
 
-    typed = _typed(num_workers=num_workers, gpu=gpu, remotes=remotes, interface=interface)
-    raise Exit(join.run(_folder(run, log), typed, dry_run, wait))
+    typed = typed_settings(num_workers=num_workers, gpu=gpu, remotes=remotes, interface=interface)
+    raise Exit(join.run(folder, typed, dry_run, wait))
 
 
-@app.command(cls=ExactCommand)
-def status(run: RunArgument = None, log: Log = None, as_json: Json = False) -> None:
-    """Report on a run, live or not."""
-    from launch.commands import control
-
-    control.status(_folder(run, log), as_json)
-
-
-@app.command(cls=ExactCommand)
-def stop(
-    run: RunArgument = None, log: Log = None, launch_id: Annotated[str | None, Option(hidden=True)] = None
-) -> None:
-    """Save a checkpoint and end every process of a run."""
-    from launch.commands import control
-
-    raise Exit(control.stop(_folder(run, log), launch_id))
-
-
-@app.command(cls=ExactCommand)
-def logs(
-    run: RunArgument = None,
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="A process, such as w-0. Default: all.")] = None,
-    log: Log = None,
-    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
-) -> None:
-    """Print the end of a run's logs."""
-    from launch.commands import control
-
-    if run and name is None and control.is_process_name(run):
-        run, name = None, run
-    control.logs(_folder(run, log), name, follow)
-
-
-@app.command("eval", cls=ExactCommand)
+@command("eval")
 def evaluate(
     source: Source = None,
     log: Log = None,
@@ -124,66 +160,75 @@ def evaluate(
     baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
     as_json: Json = False,
 ) -> None:
-    """Score a trained policy, by default on episodes that played no part in choosing it."""
-    typed = _typed(seed=seed, branch=branch, config=config)
+    """Score a trained policy.
+
+    By default, the episodes are other than those on which it was chosen.
+    """
+    typed = typed_settings(seed=seed, branch=branch, config=config)
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
+    path = _policy_source(source, log)
     from launch.commands import evaluate
 
-    agent = evaluate.open_agent(_path(source, log), typed.get("branch"), typed.get("config"))
+    agent = evaluate.open_agent(path, typed.get("branch"), typed.get("config"))
     evaluate.run(agent, count, typed.get("seed"), baselines, as_json)
 
 
-@app.command(cls=ExactCommand)
+@command("play")
 def play(
     source: Source = None,
     log: Log = None,
-    gif: Annotated[Path | None, Option(metavar="FILE", help="Write a GIF instead. It needs no display.")] = None,
+    gif: Annotated[str | None, Option(metavar="FILE", help="Write a GIF instead. It needs no display.")] = None,
     episodes: Annotated[str, Option(metavar="N", help="How many to play.")] = "1",
     seed: Annotated[str, Option(metavar="N", help="Picks the episodes.")] = "0",
     branch: Branch = None,
     config: Config = None,
 ) -> None:
     """Watch a trained policy, in the terminal or as a GIF."""
-    typed, count = _typed(seed=seed, branch=branch, config=config), parse_value("eval_num", episodes, "--episodes")
-    if gif:
-        _check_output(gif, ".gif")
+    typed = typed_settings(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes")
+    file, path = None if gif is None else output_file(gif, ".gif"), _policy_source(source, log)
     from launch.commands import evaluate, play
 
-    agent = evaluate.open_agent(_path(source, log), typed.get("branch"), typed.get("config"))
-    play.run(agent, count, typed["seed"], gif)
+    play.run(evaluate.open_agent(path, typed.get("branch"), typed.get("config")), count, typed["seed"], file)
 
 
-@app.command(cls=ExactCommand)
+@command("plot")
 def plot(
-    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Run folders.")] = None,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf.")] = Path(
-        "scores.png"
-    ),
-    x: Annotated[Literal["steps", "time"], Option("--x", "-x", help="The horizontal axis.")] = "steps",
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps.")] = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: scores.png.")
+    ] = "scores.png",
+    x: Annotated[str, Option("--x", "-x", metavar="steps|time", help="The horizontal axis.")] = "steps",
 ) -> None:
-    """Draw evaluation scores. Runs that differ only in their seed share a line, with a band over their range."""
-    _check_output(output, ".png", ".svg", ".pdf")
+    """Draw evaluation scores.
+
+    Runs that differ only in their seed share a line, with a band over their range.
+    """
+    if x not in ("steps", "time"):
+        raise InputError(f"--x: expected steps or time, but got {x!r}")
+    file = output_file(output, ".png", ".svg", ".pdf")
     from launch.commands import plot
 
-    plot.run([_folder(run, None) for run in runs or [Settings.log]], output, against_time=x == "time")
+    plot.run([named_folder(run) for run in runs or [Settings.log]], file, against_time=x == "time")
 
 
-@app.command(cls=ExactCommand)
+@command("export")
 def export(
     source: Source = None,
     log: Log = None,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .pt2 file.")] = Path("policy.pt2"),
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .pt2 file. Default: policy.pt2.")
+    ] = "policy.pt2",
     branch: Branch = None,
 ) -> None:
     """Write a policy that needs only torch to run."""
-    typed = _typed(branch=branch)
-    _check_output(output, ".pt2")
+    typed, file, path = typed_settings(branch=branch), output_file(output, ".pt2"), _policy_source(source, log)
     from launch.commands import evaluate, export
 
-    export.run(evaluate.open_agent(_path(source, log), typed.get("branch")), output)
+    export.run(evaluate.open_agent(path, typed.get("branch")), file)
 
 
-@app.command(cls=ExactCommand)
+@command("presets")
 def presets() -> None:
     """List the shipped presets."""
     from launch.commands import control
@@ -191,32 +236,17 @@ def presets() -> None:
     control.presets()
 
 
-def _typed(**flags: Any) -> dict[str, Any]:
-    return parse_values({name: value for name, value in flags.items() if value is not None})
+def _policy_source(argument: str | None, log: str | None) -> str:
+    if isinstance(folder := named_folder(argument, log), SweepFolder):
+        from launch.commands import sweep_control
 
-
-def _path(argument: str | None, log: str | None) -> str:
-    if "" in (argument, log):
-        raise InputError("the run's name is empty")
-    if argument and log:
-        raise InputError(f"name the run once: either {argument} or -l {log}")
-    return argument or log or Settings.log
-
-
-def _folder(argument: str | None, log: str | None) -> RunFolder:
-    return RunFolder(_path(argument, log))
-
-
-def _check_output(path: Path, *suffixes: str) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
-    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"cannot write {path}: it needs to be a file in an existing, writable folder")
+        return str(sweep_control.best_run(folder).path)
+    return named_path(argument, log)
 
 
 def main() -> None:
     try:
-        app(prog_name="launch")
+        run_command(sys.argv[1:])
     except (InputError, RunFailure) as error:
         err.print(f"Error: {error}", style="red")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,35 +1,73 @@
 """The bridge from the settings to typer, and the strictness that typer lacks."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand
 
 from worker.errors import InputError, suggestion
-from worker.flags import long_flag
-from worker.settings import FLAGS, Settings, show_value
+from worker.flags import Flag, long_flag
+from worker.settings import PLACEMENT, show_value
 
 DEFAULT_COMMAND = "train"
 
-
-def with_setting_flags(show_defaults: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replaces a command's `**flags` by one option per setting. Each is None unless typed."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
-        options = [_parameter(name, show_defaults) for name in FLAGS]
-        command.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *options]}
-        return command
-
-    return decorate
+Function = Callable[..., None]
 
 
-def _parameter(name: str, show_defaults: bool) -> inspect.Parameter:
-    flag, default = FLAGS[name], getattr(Settings(), name)
+@dataclass(frozen=True)
+class Command:
+    function: Function
+    flags: tuple[type, ...]
+    """Dataclasses whose flags become options, and reach the function's `**flags`. Each is None unless typed."""
+    keeps_values: bool
+    """Flags that are not typed keep a run's values, so help shows neither defaults nor fixed flags."""
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(name: str, *flags: type, keeps_values: bool = False) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        COMMANDS[name] = Command(function, flags, keeps_values)
+        return function
+
+    return register
+
+
+def run_command(words: list[str]) -> None:
+    """Builds only the chosen command. Without a command's name first, the words belong to the default one."""
+    name, *arguments = words if words and not words[0].startswith("-") else [DEFAULT_COMMAND, *words]
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}.{suggestion(name, COMMANDS)}")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    settings = {"help_option_names": ["--help", "-h"]}
+    app.command(name, cls=ExactCommand, context_settings=settings)(_with_flags(COMMANDS[name]))
+    app(arguments, prog_name=f"launch {name}")
+
+
+def _with_flags(command: Command) -> Function:
+    def function(**values: Any) -> None:
+        command.function(**values)
+
+    own = [each for each in inspect.signature(command.function).parameters.values() if each.kind != each.VAR_KEYWORD]
+    parameters = [*own, *_flag_parameters(command)]
+    function.__doc__ = command.function.__doc__
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function
+
+
+def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
+    for holder in command.flags:
+        for field in sorted(fields(holder), key=lambda field: field.name in PLACEMENT):
+            if field.metadata:
+                yield _parameter(field.name, field.metadata["flag"], field.default, not command.keeps_values)
+
+
+def _parameter(name: str, flag: Flag, default: Any, show_defaults: bool) -> inspect.Parameter:
     is_switch = isinstance(default, bool)
     spelling = f"{long_flag(name)}/{long_flag(f'no_{name}')}" if is_switch else long_flag(name)
     shown = ("on" if default else "off") if is_switch else show_value(default)
@@ -39,7 +77,6 @@ def _parameter(name: str, show_defaults: bool) -> inspect.Parameter:
         help=f"{flag.help} Default: {shown}." if show_defaults and default not in (None, ()) else flag.help,
         metavar=None if is_switch else flag.metavar,
         rich_help_panel=flag.group,
-        show_default=False,
         hidden=flag.fixed and not show_defaults,
     )
     kind: Any = bool | None if is_switch else list[str] | None if flag.repeated else str | None
@@ -47,7 +84,10 @@ def _parameter(name: str, show_defaults: bool) -> inspect.Parameter:
 
 
 class ExactCommand(TyperCommand):
-    """Takes only exact option names. Left alone, typer reads -lr0.1 as -l r0.1."""
+    """Takes only exact option names, and hands on their values as text.
+
+    Left alone, typer reads -lr0.1 as -l r0.1, and loads pydantic to convert what our own parsers convert anyway.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = {
@@ -56,32 +96,42 @@ class ExactCommand(TyperCommand):
             for name in (*option.opts, *option.secondary_opts)
             if name.startswith("-")
         }
+        self._check_words(args, options)
+        # -w=2 would otherwise keep its equals sign.
+        split = [word.split("=", 1) if word[:2] in options and word[2:3] == "=" else [word] for word in args]
+        values, extra, _ = self.make_parser(ctx).parse_args([part for parts in split for part in parts])
+        if values.get("help"):
+            self._show_help(ctx)
+        if extra:
+            raise InputError(f"{extra[0]!r} is one argument too many")
+        ctx.params = {each.name: value for each in self.params if (value := values.get(each.name or "")) is not None}
+        return []
+
+    def _check_words(self, args: list[str], options: dict[str, Any]) -> None:
+        takes_arguments = any(parameter.param_type_name == "argument" for parameter in self.params)
         words = iter(args)
         for word in words:
             if word == "--":
                 break
             if not word.startswith("-"):
-                if self.name == DEFAULT_COMMAND:
+                if not takes_arguments:
                     raise InputError(f"{word!r} belongs to no flag. A command comes first, and a list has no spaces.")
                 continue
             name, equals, value = word.partition("=")
             if name not in options:
                 raise InputError(f"there is no flag {name}.{suggestion(name, options)}")
-            if not getattr(options[name], "is_flag", False):
+            if not options[name].is_flag:
                 value = value if equals else next(words, name)
                 if value in options:
                     raise InputError(f"{name} needs a value")
-        # -w=2 would otherwise keep its equals sign.
-        split = [word.split("=", 1) if word[:2] in options and word[2:3] == "=" else [word] for word in args]
-        return super().parse_args(ctx, [part for parts in split for part in parts])
+            elif equals:
+                raise InputError(f"{name} takes no value")
 
+    def _show_help(self, ctx: Any) -> None:
+        from launch.views.help import print_help
 
-class GroupWithDefault(TyperGroup):
-    """Without a command's name first, the arguments belong to the default command."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if not args or args[0].startswith("-"):
-            return super().parse_args(ctx, [DEFAULT_COMMAND, *args])
-        if args[0] not in self.commands:
-            raise InputError(f"there is no command {args[0]!r}.{suggestion(args[0], self.commands)}")
-        return super().parse_args(ctx, args)
+        summaries = {name: (inspect.getdoc(each.function) or "").splitlines()[0] for name, each in COMMANDS.items()}
+        is_default = self.name == DEFAULT_COMMAND
+        title = "launch [COMMAND]" if is_default else f"launch {self.name}"
+        print_help(title, self.help or "", self.get_params(ctx), summaries if is_default else {})
+        raise typer.Exit

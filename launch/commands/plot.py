@@ -1,6 +1,7 @@
 """launch plot."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,31 +10,67 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from launch.views.terminal import out
+from launch.sweeps.folder import SweepFolder
+from launch.views.terminal import err, out
 from worker.errors import InputError
 from worker.flags import long_flag
 from worker.run_folder import RunFolder
-from worker.scores import read_scores
+from worker.scores import Score, read_scores
 from worker.settings import FLAGS, PLACEMENT, show_value
 
 _NO_PART_OF_THE_EXPERIMENT = {"seed", "log", "remotes", *PLACEMENT}
 _MOST_FLAGS_IN_A_LABEL = 3
+_MOST_CONFIGURATIONS = 10
+"""As many as there are colours."""
+
+Curves = list[list[Score]]
 
 
-def run(folders: list[RunFolder], output: Path, against_time: bool) -> None:
+def run(folders: Sequence[RunFolder | SweepFolder], output: Path, against_time: bool) -> None:
+    runs = [folder for folder in folders if isinstance(folder, RunFolder)]
+    groups = {label: _curves_of(group) for label, group in group_by_experiment(runs).items()}
+    for folder in folders:
+        if isinstance(folder, SweepFolder):
+            groups |= group_by_configuration(folder, prefix=f"{folder.path} " if len(folders) > 1 else "")
     figure = Figure(figsize=(7, 4), dpi=130, layout="constrained")
     with rc_context({"text.parse_math": False}):
-        axes, lines, groups = figure.subplots(), [], group_by_experiment(folders)
-        for group in groups.values():
-            x, scores = aligned_scores(group, against_time)
+        axes, lines = figure.subplots(), []
+        for curves in groups.values():
+            x, scores = _aligned(curves, against_time)
             lines += axes.plot(x, scores.mean(0), marker="." if len(x) < 40 else None)
             axes.fill_between(x, scores.min(0), scores.max(0), color=lines[-1].get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel="training time (s)" if against_time else "global steps", ylabel="evaluation score")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
-        axes.legend(lines, groups)
+        if len(runs) == len(folders):
+            axes.legend(lines, groups)
+        else:  # A sweep's curves leave no corner free.
+            figure.set_figheight(4 + 0.18 * len(groups))
+            figure.legend(lines, groups, loc="outside lower center", fontsize="small", frameon=False)
         figure.savefig(output)
     out.print(f"Wrote {output}")
+
+
+def group_by_configuration(folder: SweepFolder, prefix: str = "") -> dict[str, Curves]:
+    """By label, best first."""
+    from launch.sweeps.definition import describe
+    from launch.sweeps.status import Observer  # Needs Optuna, which runs can do without.
+
+    scored = [configuration for configuration in Observer(folder).status().ranking if configuration.scored]
+    if not scored:
+        raise InputError(f"{folder.path} has no score yet")
+    if len(scored) > _MOST_CONFIGURATIONS:
+        err.print(f"Drawing the best {_MOST_CONFIGURATIONS} of {len(scored):,} configurations.")
+    groups = {}
+    for configuration in scored[:_MOST_CONFIGURATIONS]:
+        # A line ends with its shortest seed, so those cut short give way to those that finished.
+        trials = [trial for trial in configuration.scored if trial.state == "finished"] or configuration.scored
+        seeds = len(configuration.trials)
+        notes = [f"{seeds} seeds" if len(trials) == seeds else f"{len(trials)} of {seeds} seeds"] if seeds > 1 else []
+        notes += sorted({trial.state for trial in trials} - {"finished"})
+        label = prefix + (describe(configuration.values) or "all trials") + (f" ({', '.join(notes)})" if notes else "")
+        groups[label] = [trial.scores for trial in trials]
+    return groups
 
 
 def group_by_experiment(folders: list[RunFolder]) -> dict[str, list[RunFolder]]:
@@ -58,13 +95,19 @@ def group_by_experiment(folders: list[RunFolder]) -> dict[str, list[RunFolder]]:
 
 
 def aligned_scores(folders: list[RunFolder], against_time: bool) -> tuple[np.ndarray, np.ndarray]:
+    return _aligned(_curves_of(folders), against_time)
+
+
+def _curves_of(folders: list[RunFolder]) -> Curves:
+    curves = [read_scores(folder.scores) for folder in folders]
+    if [] in curves:
+        raise InputError(f"{folders[curves.index([])].path} has no score yet")
+    return curves
+
+
+def _aligned(curves: Curves, against_time: bool) -> tuple[np.ndarray, np.ndarray]:
     """Positions [X], as far as every run got, and each run's score there, [runs, X]."""
-    curves = []
-    for folder in folders:
-        scores = read_scores(folder.scores)
-        if not scores:
-            raise InputError(f"{folder.path} has no score yet")
-        curves.append(np.array([(score.seconds if against_time else score.step, score.reward) for score in scores]).T)
-    x = np.unique(np.concatenate([own_x for own_x, _ in curves]))
-    x = x[x <= min(own_x[-1] for own_x, _ in curves)]
-    return x, np.array([np.interp(x, *curve) for curve in curves])
+    arrays = [np.array([(s.seconds if against_time else s.step, s.reward) for s in curve]).T for curve in curves]
+    x = np.unique(np.concatenate([own_x for own_x, _ in arrays]))
+    x = x[x <= min(own_x[-1] for own_x, _ in arrays)]
+    return x, np.array([np.interp(x, *array) for array in arrays])

@@ -1,0 +1,104 @@
+"""From what a user typed to a sweep whose trials can start."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from launch.configure import new_settings
+from launch.sweeps.axes import PRESET, SEED, read_axes
+from launch.sweeps.definition import PLACE, Sweep, Values, configuration_of, describe
+from launch.sweeps.flags import MOST_TRIALS, Limits, Search
+from launch.sweeps.machine import free_gpu_memory
+from worker.errors import InputError
+from worker.files import user_path
+from worker.flags import long_flag
+from worker.presets import read_preset
+from worker.settings import PLACEMENT
+
+_FOR_ONE_MACHINE = (*PLACE, "tensorboard", "tb_port")
+_MODES = ("tmux", "nohup", "child")
+_MOST_CHECKED = 200
+
+
+def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits: Limits) -> Sweep:
+    swept = [name for axis in read_axes(search.grid, search.range) if axis.setting == PRESET for name in axis.choices]
+    if swept and preset is not None:
+        raise InputError("--preset is both set and swept")
+    presets = {name: read_preset(name) for name in (swept if preset is None else [preset])}
+    for given in (typed, *presets.values()):
+        check_placement(given)
+    place = {name: value for name, value in (presets.get(preset or "", {}) | typed).items() if name in PLACE}
+    for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
+    sweep = Sweep(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
+    _check_search(sweep)
+    for values in _trials_to_check(sweep):
+        _check_trial(sweep, values)
+    return sweep
+
+
+def check_placement(given: dict[str, Any]) -> None:
+    for name, value in given.items():
+        if name in PLACEMENT and name not in _FOR_ONE_MACHINE:
+            raise InputError(f"{long_flag(name)}: a sweep runs on one machine")
+        if name == "mode" and value not in _MODES:
+            raise InputError(f"--mode {value}: a sweep runs on one machine. Use {', '.join(_MODES)}.")
+
+
+def check_gpus(sweep: Sweep) -> None:
+    if sweep.gpus and (missing := set(sweep.gpus) - free_gpu_memory().keys()):
+        raise InputError(f"--gpu: nvidia-smi lists no GPU {min(missing)}")
+
+
+def check_startable(sweep: Sweep, folder: Path) -> None:
+    """What a dry run leaves out, because it needs the GPUs or torch."""
+    check_gpus(sweep)
+    rehearsed = set()
+    for values in _trials_to_check(sweep):
+        given = sweep.given_for(values)
+        alg, model, source = (given.get(name, "") for name in ("alg", "model", "init_from"))
+        if source and user_path(source).resolve().is_relative_to(folder):
+            raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
+        if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
+            from worker import rehearsal  # Imports torch, which takes seconds.
+
+            rehearsal.check_network(new_settings(given), is_new=True)
+            rehearsed.add((alg, model, source))
+
+
+def _check_search(sweep: Sweep) -> None:
+    search = sweep.search
+    if not sweep.axes:
+        raise InputError("nothing is swept. Add --grid FLAG=A,B or --range FLAG=LOW:HIGH.")
+    if search.range and not search.samples:
+        raise InputError("--range needs --samples N, the number of configurations to try")
+    if search.samples and search.shuffle:
+        raise InputError("--shuffle is for a whole grid. Samples come in random order anyway.")
+    if search.sampler != Search.sampler and not search.samples:
+        raise InputError("--sampler needs --samples N, the number of configurations to try")
+    if sweep.total > MOST_TRIALS:
+        raise InputError(f"that makes {sweep.total:,} trials. The limit is {MOST_TRIALS:,}.")
+    possible = math.prod(axis.size for axis in sweep.axes if axis.name != SEED)
+    if search.samples and search.samples > possible:
+        raise InputError(f"--samples: there are only {possible:,.0f} configurations to choose from")
+    keys = [text.partition("=")[0] for text in sweep.typed.get("env_arg", ())]
+    for axis in sweep.axes:
+        if axis.key in keys if axis.key else axis.setting in sweep.typed:
+            raise InputError(f"--{axis.name} is both set and swept")
+
+
+def _trials_to_check(sweep: Sweep) -> list[Values]:
+    """Every configuration of a grid of usual size. Otherwise some, and each value and end of a range once."""
+    axes = [axis for axis in sweep.axes if axis.name != SEED]
+    first = {axis.name: axis.landmarks[0] for axis in axes}
+    varied = [first | {axis.name: value} for axis in axes for value in axis.landmarks[:_MOST_CHECKED]]
+    whole = list({describe(each): each for each in map(configuration_of, sweep.grid)}.values())
+    return list({describe(each): each for each in [*whole[:_MOST_CHECKED], *varied]}.values()) or [{}]
+
+
+def _check_trial(sweep: Sweep, values: Values) -> None:
+    try:
+        settings = new_settings(sweep.given_for(values))
+        if not (settings.max_step or settings.max_time):
+            raise InputError("a trial must end, so it needs --max-step or --max-time")
+    except InputError as error:
+        raise InputError(f"with {describe(values)}: {error}" if values else str(error)) from None

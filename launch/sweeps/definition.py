@@ -1,0 +1,123 @@
+"""sweep.json: all that a user asked of a sweep, and the flags that follow from it for each trial."""
+
+import itertools
+import json
+import math
+import os
+import random
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from launch.sweeps.axes import PRESET, SEED, Axis, read_axes
+from launch.sweeps.flags import Limits, Search, take_flags
+from launch.sweeps.folder import SweepFolder
+from worker.errors import InputError
+from worker.files import write_atomically
+from worker.presets import with_preset
+from worker.settings import FLAGS, parse_values
+
+FORMAT = 1
+PLACE = ("mode", "session", "gpu")
+"""The settings that a sweep keeps for itself, and that a resume may change."""
+
+Values = dict[str, str]
+"""By the name of each axis."""
+
+
+def configuration_of(values: Values) -> Values:
+    return {name: value for name, value in values.items() if name != SEED}
+
+
+def describe(values: Values) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+@dataclass(frozen=True)
+class Sweep:
+    search: Search
+    limits: Limits
+    place: dict[str, Any]
+    typed: dict[str, Any]
+    """The settings typed for all trials."""
+    preset: str | None
+    presets: dict[str, dict[str, Any]]
+    """What each preset held at the start, since its file may change."""
+    directory: str
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        return read_axes(self.search.grid, self.search.range)
+
+    @property
+    def seeds(self) -> list[Values]:
+        """What each configuration is joined with to make its trials."""
+        return [{SEED: seed} for axis in self.axes if axis.name == SEED for seed in axis.choices] or [{}]
+
+    @property
+    def gpus(self) -> tuple[int, ...]:
+        return self.place.get("gpu", ())
+
+    @property
+    def total(self) -> int:
+        if self.search.samples:
+            return self.search.samples * len(self.seeds)
+        return math.prod(len(axis.choices) for axis in self.axes)
+
+    @cached_property
+    def grid(self) -> list[Values]:
+        """Every trial, in the order of starting. Empty if the trials are sampled."""
+        if self.search.samples:
+            return []
+        names = [axis.name for axis in self.axes]
+        points = [dict(zip(names, each, strict=True)) for each in itertools.product(*(a.choices for a in self.axes))]
+        if self.search.shuffle:
+            # Of the generator's methods, only random() is sure to give the same numbers in every Python.
+            generator = random.Random(self.search.search_seed)
+            points.sort(key=lambda _: generator.random())
+        return points
+
+    def preset_of(self, values: Values) -> str | None:
+        return values.get(PRESET, self.preset)
+
+    def typed_for(self, values: Values) -> dict[str, Any]:
+        """A trial's settings, without those of its preset."""
+        swept = [axis for axis in self.axes if axis.name in values and axis.setting != PRESET]
+        return _layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
+
+    def given_for(self, values: Values) -> dict[str, Any]:
+        """Preset < typed < swept."""
+        given = _layered(self.presets.get(self.preset_of(values) or "", {}), self.typed_for(values))
+        return {name: value for name, value in given.items() if name not in ("log", *PLACE)}
+
+    def write(self, folder: SweepFolder) -> None:
+        text = json.dumps({"format": FORMAT} | asdict(self), indent=2)
+        write_atomically(folder.sweep_json, os.fsencode(text + "\n"))
+
+    @classmethod
+    def read(cls, folder: SweepFolder) -> Self:
+        try:
+            stored = json.loads(folder.sweep_json.read_bytes())
+            search, limits = take_flags(Search, stored.get("search", {})), take_flags(Limits, stored.get("limits", {}))
+            if stored["format"] != FORMAT or stored["search"] or stored["limits"]:
+                raise InputError(f"a newer version of launch wrote it, in format {stored['format']}. Upgrade launch.")
+            presets = {name: _settings(values) for name, values in stored["presets"].items()}
+            place, typed = _settings(stored["place"]), _settings(stored["typed"])
+            return cls(search, limits, place, typed, stored["preset"], presets, stored["directory"])
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = error if isinstance(error, InputError) else repr(error)
+            raise InputError(f"cannot read {folder.sweep_json}: {cause}") from None
+
+
+def _settings(stored: dict[str, Any]) -> dict[str, Any]:
+    if unknown := stored.keys() - FLAGS.keys():
+        raise InputError(f"a newer version of launch wrote the setting {min(unknown)!r}. Upgrade launch.")
+    return parse_values(stored)
+
+
+def _layered(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win. Each key of --env-arg counts as a value of its own."""
+    merged = {name: value for layer in layers for name, value in layer.items()}
+    if "env_arg" in merged:
+        merged["env_arg"] = tuple(text for layer in layers for text in layer.get("env_arg", ()))
+    return with_preset(None, merged)

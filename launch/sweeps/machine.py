@@ -1,0 +1,49 @@
+"""Measuring what the machine has to spare."""
+
+import math
+import os
+import subprocess
+from dataclasses import dataclass, field
+
+import psutil
+
+from worker.errors import InputError
+
+GB = 1e9
+_SMOOTHING = 0.3
+
+
+@dataclass(frozen=True)
+class Spare:
+    cores: int
+    """All that this process may use."""
+    idle_cores: float
+    memory: float
+    gpu_memory: dict[int, float] = field(default_factory=dict)
+
+
+class Gauge:
+    def __init__(self) -> None:
+        self._idle: float | None = None
+        psutil.cpu_percent(percpu=True)
+
+    def read(self) -> Spare:
+        """Without the GPUs, which are slow to ask. The load is smoothed over the last few readings."""
+        own, busy = os.sched_getaffinity(0), psutil.cpu_percent(percpu=True)
+        # A container may number its cores otherwise than the kernel's statistics do.
+        shares = [busy[core] for core in own] if max(own) < len(busy) else busy
+        idle = len(own) * (1 - sum(shares) / len(shares) / 100)
+        self._idle = idle if self._idle is None else self._idle + _SMOOTHING * (idle - self._idle)
+        return Spare(len(own), self._idle, psutil.virtual_memory().available)
+
+
+def free_gpu_memory() -> dict[int, float]:
+    """Bytes by GPU id."""
+    command = ["nvidia-smi", "--query-gpu=index,memory.free", "--format=csv,noheader,nounits"]
+    try:
+        lines = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
+        rows = (line.split(",") for line in lines if line.strip())
+        # A GPU that shares the machine's memory reports [N/A].
+        return {int(index): math.inf if "N/A" in free else float(free) * 2**20 for index, free in rows}
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise InputError(f"--gpu: a sweep needs nvidia-smi to place its trials, but: {error}") from None

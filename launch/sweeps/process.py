@@ -1,0 +1,71 @@
+"""The sweep's own process: python -m launch.sweeps.process SWEEP."""
+
+import contextlib
+import logging
+import os
+import sys
+import time
+import traceback
+
+from launch.sweeps.folder import SweepFolder
+from launch.sweeps.results import write_results
+from launch.sweeps.scheduler import Scheduler
+from launch.views.leaderboard import Board
+from worker.run_folder import Ending
+from worker.signals import StopSignal
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+_SECONDS_BETWEEN_REPORTS = 2.0
+
+
+def run(folder: SweepFolder, stop: StopSignal) -> None:
+    scheduler = Scheduler(folder)
+    try:
+        _schedule(folder, scheduler, stop)
+    except Exception as error:
+        log.exception("The scheduler failed.")
+        cause = error if isinstance(error, OSError) else traceback.format_exc().strip()
+        folder.end(Ending("failed", f"The scheduler failed: {cause}"))
+    scheduler.leave()
+    status = scheduler.observer.status()
+    write_results(status)
+    if ending := folder.ending():
+        log.info("The sweep has %s: %s", ending.state, ending.reason)
+    if status.best_command:
+        log.info("The best configuration: %s", status.best_command)
+
+
+def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> None:
+    os.chdir(scheduler.observer.sweep.directory)
+    board = Board(whole_window=True) if sys.stdout.isatty() else None
+    reported_at, written = 0.0, None
+    while not folder.ending():
+        time.sleep(_TICK)  # First, so that there is a load to read.
+        if stop.received_at:
+            folder.end(Ending("stopped", f"the scheduler received {stop.name}"))
+        elif (ending := scheduler.tick()) and not folder.ending():
+            folder.end(ending)
+        elif time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
+            reported_at, status = time.monotonic(), scheduler.observer.status()
+            news = [(trial.state, len(trial.scores)) for trial in status.trials]
+            with contextlib.suppress(OSError):  # The disk may be full for now, or the window just closed.
+                if news != written:
+                    write_results(status)
+                    written = news
+                if board:
+                    board.show(status)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+    folder, stop = SweepFolder(sys.argv[1]), StopSignal()
+    if not folder.scheduler_lock.acquire():
+        sys.exit("Another scheduler is already running.")
+    run(folder, stop)
+
+
+if __name__ == "__main__":
+    main()

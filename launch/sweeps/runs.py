@@ -1,0 +1,67 @@
+"""Starting and stopping the runs of a sweep's trials, through the commands that a user has."""
+
+import signal
+from typing import Any
+
+import psutil
+
+from launch.commands import control
+from launch.processes.backends import SpawnBackend
+from launch.processes.plan import PYTHON, ProcessSpec
+from launch.processes.signalling import find, is_alive, send, wait_until
+from launch.scripts import as_arguments
+from launch.sweeps.definition import Sweep
+from launch.sweeps.folder import SweepFolder, trial_name
+from launch.sweeps.trials import Trial
+from launch.views.terminal import out
+from worker.run_folder import Ending, RunFolder
+
+_SECONDS_TO_LEAVE = 30
+
+
+def arguments_for(folder: SweepFolder, sweep: Sweep, trial: Trial, gpu: int | None) -> list[str]:
+    """Of `launch`. A trial that has begun is resumed."""
+    run = folder.run(trial.number)
+    place: dict[str, Any] = {"mode": "child" if sweep.place.get("mode") == "child" else "nohup"}
+    place |= {} if gpu is None else {"gpu": (gpu,)}
+    if trial.state != "waiting":
+        return ["resume", str(run.path), *as_arguments({"gpu": ()} | place)]
+    given = sweep.given_for(trial.values)
+    return as_arguments(given | {"tensorboard": given.get("tensorboard", False)} | place | {"log": str(run.path)})
+
+
+def start_launcher(folder: SweepFolder, number: int, arguments: list[str]) -> psutil.Process:
+    log = folder.launcher_log(number)
+    log.write_bytes(b"")
+    argv = (*PYTHON, "-m", "launch.sweeps.launcher", str(folder.path), str(number), *arguments)
+    # Otherwise CUDA numbers the GPUs by speed, unlike nvidia-smi.
+    spec = ProcessSpec(trial_name(number), argv, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, log)
+    return psutil.Process(SpawnBackend(new_session=False).start(spec))
+
+
+def stop_run(run: RunFolder) -> None:
+    with out.capture():
+        control.stop(run, None)
+
+
+def stop_trials(folder: SweepFolder) -> None:
+    """Returns when none has a process left. The sweep's ending must be written first."""
+    busy = list(filter(folder.is_busy, folder.trial_numbers()))
+    holders = (folder.launcher_lock(number).holder() for number in busy)
+    launchers = [process for pid in holders if pid and pid > 0 and (process := find(pid))]
+    for run in map(folder.run, busy):
+        if run.live_processes() and not run.is_over():  # Told at once, they all save at the same time.
+            run.end(Ending("stopped", "the sweep was stopped"))
+    for launcher in launchers:
+        send(launcher, signal.SIGTERM, signal.SIGCONT)
+    for launcher in launchers:
+        kill_after_grace(launcher)
+    for run in map(folder.run, busy):
+        if run.live_processes():
+            stop_run(run)
+
+
+def kill_after_grace(process: psutil.Process) -> None:
+    if not wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE):
+        send(process, signal.SIGKILL)
+        wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE)

@@ -1,0 +1,67 @@
+"""Choosing the values of the next trial."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from launch.sweeps.axes import SEED, Axis
+from launch.sweeps.definition import Sweep, Values, configuration_of
+from launch.sweeps.library import optuna
+from launch.sweeps.trials import Configuration, Trial, configurations
+
+RANDOM_SAMPLES = 10
+"""TPE draws this many configurations at random before it heeds their scores."""
+_DRAWS_TO_FIND_A_NEW_ONE = 200
+
+
+def next_values(sweep: Sweep, earlier: Sequence[Trial]) -> Values:
+    if not sweep.search.samples:
+        return sweep.grid[len(earlier)]
+    turn = len(earlier) % len(sweep.seeds)
+    configuration = configuration_of(earlier[-1].values) if turn else _sample(sweep, configurations(earlier))
+    values = configuration | sweep.seeds[turn]
+    return {axis.name: values[axis.name] for axis in sweep.axes}
+
+
+def distributions(axes: Sequence[Axis]) -> dict[str, Any]:
+    def distribution(axis: Axis) -> Any:
+        if axis.choices:
+            return optuna.distributions.CategoricalDistribution(axis.choices)
+        if axis.is_whole:
+            return optuna.distributions.IntDistribution(int(axis.low), int(axis.high), log=axis.is_log)
+        return optuna.distributions.FloatDistribution(axis.low, axis.high, log=axis.is_log)
+
+    return {axis.name: distribution(axis) for axis in axes}
+
+
+def as_parameters(axes: Sequence[Axis], values: Values) -> dict[str, Any]:
+    return {axis.name: (str if axis.choices else type(axis.low))(values[axis.name]) for axis in axes}
+
+
+def _sample(sweep: Sweep, tried: list[Configuration]) -> Values:
+    """Depends only on the search's seed and on what was tried, so a resume does not draw the first ones again."""
+    axes = [axis for axis in sweep.axes if axis.name != SEED]
+    seeds = random.Random(f"{sweep.search.search_seed} {len(tried)}")
+    taken = [configuration.values for configuration in tried]
+    for attempt in range(_DRAWS_TO_FIND_A_NEW_ONE):
+        seed = int(seeds.random() * 2**32)
+        if sweep.search.sampler == "tpe" and len(tried) >= RANDOM_SAMPLES and not attempt:
+            study = _informed_study(axes, tried, seed)
+        else:
+            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+        drawn = study.ask(distributions(axes)).params
+        values = {axis.name: axis.show(drawn[axis.name]) for axis in axes}
+        if values not in taken:
+            break
+    return values
+
+
+def _informed_study(axes: list[Axis], tried: list[Configuration], seed: int) -> Any:
+    """One observation per configuration. One that only failed counts as the worst, so that it is not sought again."""
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=2))
+    ended = [each for each in tried if not any(trial.is_live for trial in each.trials)]
+    worst = min((each.score for each in ended if each.score is not None), default=0.0)
+    for each in ended:
+        parameters, value = as_parameters(axes, each.values), worst if each.score is None else each.score
+        study.add_trial(optuna.trial.create_trial(params=parameters, distributions=distributions(axes), value=value))
+    return study

@@ -1,0 +1,179 @@
+"""Deciding, twice a second, which trials start, which are pruned, and which have a result."""
+
+import contextlib
+import logging
+import os
+import time
+from dataclasses import dataclass, replace
+
+import psutil
+
+from launch.processes.signalling import is_alive
+from launch.sweeps import runs
+from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
+from launch.sweeps.definition import describe
+from launch.sweeps.folder import SweepFolder, trial_name
+from launch.sweeps.machine import Gauge, Spare, free_gpu_memory
+from launch.sweeps.pruning import reason_to_prune
+from launch.sweeps.results import gist
+from launch.sweeps.sampling import next_values
+from launch.sweeps.status import PRUNED, Observer
+from launch.sweeps.trials import Trial
+from worker.errors import InputError
+from worker.files import last_lines
+from worker.run_folder import KILLED, Ending
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_SHOW_LOAD = 3.0
+_SECONDS_WITHOUT_MONITOR = 10.0
+
+
+@dataclass
+class Place:
+    """Held by a trial from its launch until its last process is gone."""
+
+    launcher: psutil.Process | None
+    gpu: int | None
+    starting_at: float
+    """When it was last seen starting."""
+    supervised_at: float
+    """When it was last seen with a launcher or a monitor."""
+
+
+class Scheduler:
+    """Takes over the trials that are live, and gives every other unsettled one a single turn."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self.observer = Observer(folder)
+        self._folder, self._sweep, self._study = folder, self.observer.sweep, self.observer.study
+        self._gauge = Gauge()
+        self._places: dict[int, Place] = {}
+        self._had_turn: set[int] = set()
+        self._peak_memory = 0
+        self._curves_judged: list[tuple[int, str]] = []
+
+    def tick(self) -> Ending | None:
+        """Returns how the sweep ends, once nothing is left to do."""
+        # Before the look, so that a launcher cannot come and go unseen.
+        launching = {number for number, place in self._places.items() if _is_launching(place)}
+        trials = [
+            replace(trial, state="starting") if trial.number in launching and not trial.is_live else trial
+            for trial in self.observer.trials()
+        ]
+        for trial in trials:
+            if trial.is_live:
+                self._tend(trial, trial.number in launching)
+            elif not trial.is_settled:
+                self._wind_up(trial)
+        self._prune(trials)
+        self._admit(trials)
+        return None if self._places else _ending(self.observer.trials())
+
+    def leave(self) -> None:
+        runs.stop_trials(self._folder)
+        for place in self._places.values():
+            if place.launcher:
+                runs.kill_after_grace(place.launcher)
+
+    def _tend(self, trial: Trial, is_launching: bool) -> None:
+        now, run = time.monotonic(), self._folder.run(trial.number)
+        place = self._places.setdefault(trial.number, Place(None, trial.gpu, now, now))
+        self._had_turn.add(trial.number)
+        self._peak_memory = max(self._peak_memory, trial.memory)
+        if trial.state == "starting":
+            place.starting_at = now
+        if is_launching or self._folder.launcher_lock(trial.number).holder() or run.lock("monitor").holder():
+            place.supervised_at = now
+        elif now - place.supervised_at > _SECONDS_WITHOUT_MONITOR and run.live_processes():
+            # Nothing else would restart its workers, or notice that it hangs.
+            log.warning("%s lost its monitor.", trial_name(trial.number))
+            if run.is_over():
+                runs.stop_run(run)
+            else:
+                place.launcher = runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
+
+    def _wind_up(self, trial: Trial) -> None:
+        place = self._places.pop(trial.number, None)
+        if place and trial.state == "waiting":  # Its launcher left no run behind.
+            output = last_lines(self._folder.launcher_log(trial.number), 20).removeprefix("Error: ")
+            trial = replace(trial, state="failed", reason=output or "its launcher was killed", gpu=place.gpu)
+        # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
+        is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
+        if is_final:
+            self._study.settle(trial)
+            self._had_turn.add(trial.number)
+        if is_final or place:
+            score = "" if trial.score is None else f" with the score {trial.score:.2f}"
+            log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))
+            self._folder.run(trial.number).remove_shared_memory()
+
+    def _prune(self, trials: list[Trial]) -> None:
+        curves = [(len(trial.scores), trial.state) for trial in trials]
+        if curves == self._curves_judged:
+            return
+        self._curves_judged = curves
+        for trial in trials:
+            if trial.state == "running" and not (run := self._folder.run(trial.number)).ending():
+                with contextlib.suppress(InputError):  # A damaged run is no reason to end the others.
+                    if reason := reason_to_prune(trial, run.read_run().settings, trials, self._sweep.limits):
+                        run.end(Ending("stopped", PRUNED + reason))
+
+    def _admit(self, trials: list[Trial]) -> None:
+        spare, waiting_for = self._gauge.read(), None
+        queue = [trial for trial in trials if not trial.is_settled and trial.number not in self._had_turn]
+        while not self._folder.ending() and (queue or len(trials) < self._sweep.total):
+            if not queue:
+                queue.append(Trial(len(trials), next_values(self._sweep, trials)))
+                self._study.add(queue[0].values)
+                trials.append(queue[0])
+            trial = queue.pop(0)
+            needs, tenants = self._needs(trial), [self._tenant(trials[number]) for number in self._places]
+            waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
+            if self._sweep.gpus and not waiting_for and not spare.gpu_memory:
+                spare = self._with_gpus(spare)
+                waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
+            if waiting_for:
+                break
+            self._start(trial, freest_gpu(tenants, spare))
+            trials[trial.number] = replace(trial, state="starting")
+        self._folder.queue.write({"waiting_for": waiting_for})
+
+    def _start(self, trial: Trial, gpu: int | None) -> None:
+        arguments, now = runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()
+        self._places[trial.number] = Place(runs.start_launcher(self._folder, trial.number, arguments), gpu, now, now)
+        self._had_turn.add(trial.number)
+        verb, where = "resumes" if arguments[0] == "resume" else "starts", "" if gpu is None else f" on GPU {gpu}"
+        log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
+
+    def _needs(self, trial: Trial) -> Needs:
+        return needs_of(Settings(**self._sweep.given_for(trial.values)), self._sweep.limits, self._peak_memory)
+
+    def _tenant(self, trial: Trial) -> Tenant:
+        place = self._places[trial.number]
+        is_starting = time.monotonic() - place.starting_at < _SECONDS_TO_SHOW_LOAD or trial.state == "starting"
+        return Tenant(self._needs(trial), is_starting, trial.memory, place.gpu)
+
+    def _with_gpus(self, spare: Spare) -> Spare:
+        try:
+            free = free_gpu_memory()
+        except InputError as error:
+            log.warning("%s", error)
+            free = {}
+        return replace(spare, gpu_memory={gpu: free.get(gpu, 0) for gpu in self._sweep.gpus})
+
+
+def _is_launching(place: Place) -> bool:
+    if place.launcher and not is_alive(place.launcher):
+        os.waitpid(place.launcher.pid, 0)
+        place.launcher = None
+    return place.launcher is not None
+
+
+def _ending(trials: list[Trial]) -> Ending:
+    if any(trial.state == "finished" for trial in trials):
+        return Ending("finished", "every trial has ended")
+    if failure := next((trial for trial in trials if trial.state == "failed"), None):
+        return Ending("failed", f"No trial finished. {trial_name(failure.number)}: {failure.reason}")
+    return Ending("stopped", "no trial was left to finish")

@@ -1,0 +1,134 @@
+"""What is true of a sweep now, read from its study, its trials' folders and the kernel's locks."""
+
+import math
+import shlex
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from launch.scripts import as_arguments
+from launch.status import read_status
+from launch.sweeps.definition import Sweep
+from launch.sweeps.folder import SweepFolder
+from launch.sweeps.study import Study
+from launch.sweeps.trials import STATES, Configuration, Trial, ranked
+from worker.errors import InputError
+from worker.run_folder import Ending
+
+PRUNED = "pruned: "
+"""Begins the reason in a pruned run's ending."""
+KILLED = Ending("failed", "Its processes were killed. `launch resume` continues it.")
+
+
+@dataclass(frozen=True)
+class SweepStatus:
+    folder: SweepFolder
+    sweep: Sweep
+    state: str
+    """As that of a run."""
+    reason: str | None
+    trials: list[Trial]
+    """Without those that are yet to be sampled."""
+    scheduler: int | None = None
+    waiting_for: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("starting", "running")
+
+    @cached_property
+    def ranking(self) -> list[Configuration]:
+        return ranked(self.trials)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(trial.state for trial in self.trials)
+        counts["waiting"] += self.sweep.total - len(self.trials)
+        return {state: counts[state] for state in STATES}
+
+    @property
+    def best(self) -> Configuration | None:
+        return next((configuration for configuration in self.ranking if configuration.has_finished_trial), None)
+
+    @property
+    def best_command(self) -> str | None:
+        if not self.best:
+            return None
+        preset, gpus = self.sweep.preset_of(self.best.values), self.sweep.gpus
+        flags = self.sweep.typed_for(self.best.values) | ({"gpu": gpus[:1]} if gpus else {})
+        arguments = as_arguments(flags | {"log": f"{self.folder.path}-best"})
+        return shlex.join(["launch", *(["--preset", preset] if preset else []), *arguments])
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("state", "reason", "scheduler", "waiting_for", "counts", "best_command")
+        of_trial = ("number", "values", "state", "reason", "score", "step", "seconds", "gpu")
+        return {name: getattr(self, name) for name in plain} | {
+            "ranking": [
+                {"values": each.values, "score": each.score, "trials": [trial.number for trial in each.trials]}
+                for each in self.ranking
+            ],
+            "trials": [
+                {name: getattr(trial, name) for name in of_trial} | {"folder": str(self.folder.run(trial.number).path)}
+                for trial in self.trials
+            ],
+        }
+
+
+class Observer:
+    """Reads a sweep again and again, at a cost that settled trials hardly add to."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self.folder = folder
+        self.sweep = Sweep.read(folder)
+        self.study = Study(folder, self.sweep)
+
+    def trials(self) -> list[Trial]:
+        """Those that were given a number."""
+        return [trial if trial.is_settled else self._look_at(trial) for trial in self.study.trials()]
+
+    def status(self) -> SweepStatus:
+        # Locks first: a scheduler that left on purpose has then surely written everything.
+        is_launching = self.folder.launch_lock.holder() is not None
+        scheduler = self.folder.scheduler_lock.holder()
+        trials, ending = self.trials(), self.folder.ending()
+        if scheduler is not None or is_launching:
+            has_trained = any(trial.state in ("running", "finished", "pruned") for trial in trials)
+            state, reason = "running" if has_trained else "starting", "shutting down" if ending else None
+        elif any(trial.is_live for trial in trials):
+            state, reason = "running", "The scheduler is dead, so no trial starts. `launch resume` brings it back."
+        else:
+            state, reason = (ending or KILLED).state, (ending or KILLED).reason
+        waiting_for = self.folder.queue.read().get("waiting_for") if scheduler and not ending else None
+        return SweepStatus(self.folder, self.sweep, state, reason, self.with_planned(trials), scheduler, waiting_for)
+
+    def with_planned(self, trials: list[Trial]) -> list[Trial]:
+        planned = enumerate(self.sweep.grid[len(trials) :], len(trials))
+        return [*trials, *(Trial(number, values) for number, values in planned)]
+
+    def _look_at(self, trial: Trial) -> Trial:
+        is_launching = self.folder.launcher_lock(trial.number).holder() is not None
+        run = self.folder.run(trial.number)
+        if not run.run_json.exists():
+            return replace(trial, state="starting") if is_launching else trial
+        try:
+            status = read_status(run)
+        except InputError as error:
+            is_live = self.folder.is_busy(trial.number)
+            return replace(trial, state="running" if is_live else "failed", reason=str(error))
+        state, reason = status.state, status.reason or ""
+        if is_launching and not status.is_live:
+            state, reason = "starting", ""
+        elif state == "stopped" and reason.startswith(PRUNED):
+            state, reason = "pruned", reason.removeprefix(PRUNED)
+        return replace(
+            trial,
+            state=state,
+            reason=reason,
+            step=status.step,
+            seconds=status.seconds,
+            fraction_done=status.fraction_done,
+            scores=[score for score in status.scores if math.isfinite(score.reward)],
+            gpu=next(iter(status.settings.gpu), None),
+            memory=sum(process.memory for process in status.processes),
+        )

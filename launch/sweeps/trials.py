@@ -1,0 +1,89 @@
+"""What is known of each trial, and the ranking of their configurations."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, stdev
+
+from launch.sweeps.definition import Values, configuration_of, describe
+from worker.scores import Score
+
+STATES = ("finished", "pruned", "failed", "stopped", "running", "starting", "waiting")
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    values: Values
+    state: str = "waiting"
+    reason: str = ""
+    step: int = 0
+    seconds: float = 0.0
+    fraction_done: float = 0.0
+    scores: list[Score] = field(default_factory=list)
+    """Only the finite ones."""
+    gpu: int | None = None
+    memory: int = 0
+    is_settled: bool = False
+    """The study holds its result, and it will never run again."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("starting", "running")
+
+    @cached_property
+    def score(self) -> float | None:
+        """That of its best checkpoint."""
+        return max((score.reward for score in self.scores), default=None)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The trials that differ only in their seed."""
+
+    values: Values
+    trials: list[Trial]
+
+    @property
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.scores]
+
+    @property
+    def scores(self) -> list[float]:
+        return [trial.score for trial in self.trials if trial.score is not None]
+
+    @cached_property
+    def score(self) -> float | None:
+        """Seeds that were cut short count too. Leaving them out would flatter an unreliable configuration."""
+        return fmean(self.scores) if self.scores else None
+
+    @property
+    def stderr(self) -> float | None:
+        """Over its seeds."""
+        return stdev(self.scores) / math.sqrt(len(self.scores)) if len(self.scores) > 1 else None
+
+    @property
+    def has_finished_trial(self) -> bool:
+        return any(trial.state == "finished" for trial in self.scored)
+
+
+def configurations(trials: Iterable[Trial]) -> list[Configuration]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[describe(configuration_of(trial.values))].append(trial)
+    return [Configuration(configuration_of(group[0].values), group) for group in groups.values()]
+
+
+def ranked(trials: Iterable[Trial]) -> list[Configuration]:
+    """Best first. Those whose every trial was pruned or failed come behind, and the quicker learner wins a tie."""
+
+    def merit(configuration: Configuration) -> tuple[bool, bool, float, float]:
+        if configuration.score is None:
+            return False, False, 0, 0
+        is_in_the_race = any(trial.state not in ("pruned", "failed") for trial in configuration.scored)
+        along_the_way = fmean(fmean(score.reward for score in trial.scores) for trial in configuration.scored)
+        return True, is_in_the_race, configuration.score, along_the_way
+
+    return sorted(configurations(trials), key=merit, reverse=True)

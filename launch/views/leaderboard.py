@@ -1,0 +1,108 @@
+"""A sweep's status as one screen, or as one line."""
+
+from collections import Counter
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from launch.sweeps.definition import describe
+from launch.sweeps.folder import trial_name
+from launch.sweeps.results import gist
+from launch.sweeps.status import SweepStatus
+from launch.sweeps.trials import STATES, Configuration, Trial
+
+_STYLES = dict(zip(STATES, ("green", "magenta", "red", "yellow", "cyan", "yellow", "dim"), strict=True))
+_MOST_CONFIGURATIONS, _MOST_FAILURES = 30, 3
+_LINES_BESIDE_ROWS = 10
+
+
+class Board:
+    """Redraws the leaderboard in place."""
+
+    def __init__(self, whole_window: bool) -> None:
+        self._live = Live(console=Console(), screen=whole_window, transient=True, auto_refresh=False)
+        self._live.start()
+
+    def show(self, status: SweepStatus) -> None:
+        self._live.update(leaderboard(status, self._live.console.height), refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+def leaderboard(status: SweepStatus, height: int | None = None) -> RenderableType:
+    """With a `height`, the lower ranks give way until it fits."""
+    live = [trial for trial in status.trials if trial.is_live]
+    failed = [trial for trial in status.trials if trial.state == "failed"][-_MOST_FAILURES:]
+    rows = _MOST_CONFIGURATIONS
+    if height:
+        room = max(2, height - _LINES_BESIDE_ROWS - len(failed))
+        live = live[: room // 2]
+        rows = room - len(live)
+    title = Text.assemble(
+        (status.state, f"bold {_STYLES[status.state]}"), "  sweep  ", (str(status.folder.path), "dim")
+    )
+    ended = sum(1 if t.state in ("finished", "pruned", "failed") else t.fraction_done for t in status.trials)
+    progress = Table.grid(Column(ratio=1), Column(), padding=(0, 1), expand=True)
+    progress.add_row(ProgressBar(total=status.sweep.total, completed=ended), Text(_counts(status)))
+    notes = [Text(f"{trial_name(trial.number)} failed: {gist(trial.reason)}", "red") for trial in failed]
+    if status.waiting_for:
+        notes.append(Text(f"The next trial waits for {status.waiting_for}.", "dim"))
+    for line in (title, *(notes if height else [])):
+        line.no_wrap, line.overflow = True, "ellipsis"
+    activity: list[RenderableType] = [Text(), _live_trials(live)] if live else []
+    reason = [Text(gist(status.reason))] if status.reason else []
+    return Group(title, progress, Text(), ranking(status, rows), *activity, Text(), *notes, *reason)
+
+
+def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> RenderableType:
+    names = [axis.name for axis in status.sweep.axes if axis.name != "seed"]
+    columns = (Column(Text(name), overflow="fold") for name in names)
+    figures = (Column(title, justify="right", no_wrap=True) for title in ("score", "± seeds"))
+    table = Table(Column("rank", justify="right"), *columns, *figures, "trials", box=None, pad_edge=False)
+    for rank, each in enumerate(status.ranking[:most_rows], 1):
+        place = "" if each.score is None else str(rank)
+        values = (Text(each.values[name]) for name in names)
+        table.add_row(place, *values, _figure(each.score), _figure(each.stderr), _states(each))
+    hidden = len(status.ranking) - most_rows
+    return Group(table, Text(f"and {hidden:,} more in results.csv", "dim")) if hidden > 0 else table
+
+
+def summary_line(status: SweepStatus) -> str:
+    leaders = [each for each in status.ranking[:1] if each.score is not None]
+    parts = [status.state, _counts(status), *(f"best {each.score:.2f} {describe(each.values)}" for each in leaders)]
+    return " · ".join(parts).strip()
+
+
+def _counts(status: SweepStatus) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in status.counts.items() if count)
+
+
+def _states(configuration: Configuration) -> Text:
+    counts = Counter(trial.state for trial in configuration.trials)
+    if len(configuration.trials) == 1:
+        trial = configuration.trials[0]
+        return Text.assemble((trial.state, _STYLES[trial.state]), (f" {trial_name(trial.number)}", "dim"))
+    return Text(", ").join(Text(f"{counts[state]} {state}", _STYLES[state]) for state in STATES if counts[state])
+
+
+def _live_trials(trials: list[Trial]) -> Table:
+    figures = (Column(title, justify="right", no_wrap=True) for title in ("done", "step", "latest"))
+    table = Table(Column("trial", no_wrap=True), "state", *figures, "values", box=None, pad_edge=False)
+    for trial in trials:
+        table.add_row(
+            trial_name(trial.number),
+            Text(trial.state + ("" if trial.gpu is None else f" on GPU {trial.gpu}"), _STYLES[trial.state]),
+            f"{trial.fraction_done:.0%}",
+            f"{trial.step:,}",
+            _figure(trial.scores[-1].reward if trial.scores else None),
+            Text(describe(trial.values), no_wrap=True, overflow="ellipsis"),
+        )
+    return table
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
