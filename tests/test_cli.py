@@ -10,8 +10,10 @@ from harness import USER_CODE
 
 from launch import cli
 from launch.configure import new_settings
+from launch.options import COMMANDS
 from launch.scripts import as_arguments
 from worker import schedules
+from worker.flags import long_flag
 from worker.presets import read_preset, shipped_presets
 from worker.settings import FLAGS, Settings, cores
 
@@ -112,6 +114,9 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("--config ~nobody-here/c.xml", "cannot read"),
         ("stop --log=", "name is empty"),
         ("status nothing", "holds no run"),
+        ("status a b", "'b' is one argument too many"),
+        ("--wait=no", "--wait takes no value"),
+        ("plot -x epochs", "expected steps or time"),
         ("resume nothing", "holds no run"),
         ("eval nothing", "neither a checkpoint nor a run"),
     ],
@@ -160,8 +165,21 @@ def test_a_dry_run_prints_the_plan_without_torch_and_changes_nothing(tmp_path):
         "test": "7",
     }
     assert all("OMP_NUM_THREADS=1" in line for line in lines)
-    assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+    assert not {"torch", "pydantic", "optuna"} & {line.split()[-1] for line in result.stderr.splitlines()}
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_the_terminal_and_cuts_nothing(command, monkeypatch, name):
+    monkeypatch.setattr("launch.views.terminal.out._width", 80)
+    text = command(name, "--help")
+    assert max(map(len, text.splitlines())) <= 80
+    assert "None" not in text
+    if name == "train":
+        assert all(f"\n  {other} " in text for other in COMMANDS)
+        assert all(
+            long_flag(setting) in text and flag.help in " ".join(text.split()) for setting, flag in FLAGS.items()
+        )
 
 
 def test_typed_flags_beat_the_preset_which_beats_the_defaults(given, tmp_path):

@@ -108,8 +108,7 @@ def _continue(folder: SweepFolder, sweep: Sweep, dry_run: bool, wait: bool) -> i
 
 
 def _print_plan(folder: SweepFolder, sweep: Sweep, trials: list[Trial]) -> int:
-    is_adaptive = sweep.search.samples and sweep.search.sampler == "tpe"
-    known = min(sweep.total, RANDOM_SAMPLES * len(sweep.seeds)) if is_adaptive else sweep.total
+    known = min(sweep.total, RANDOM_SAMPLES * len(sweep.seeds)) if sweep.search.samples else sweep.total
     while len(trials) < known:
         trials.append(Trial(len(trials), next_values(sweep, trials)))
     left = [trial for trial in trials if not (trial.is_settled or trial.state in ("finished", "pruned"))]
@@ -120,7 +119,7 @@ def _print_plan(folder: SweepFolder, sweep: Sweep, trials: list[Trial]) -> int:
         out.print(f"# {trial_name(trial.number)}: {' '.join(describe(trial.values).split())}")
         out.print(shlex.join(["launch", *arguments_for(folder, sweep, trial, next(iter(sweep.gpus), None))]))
     if len(trials) < sweep.total:
-        out.print(f"# The other {sweep.total - len(trials):,} depend on the scores of these.")
+        out.print(f"# The other {sweep.total - len(trials):,} are sampled as the sweep goes on.")
     return 0
 
 

@@ -98,9 +98,10 @@ class Sweep:
     def read(cls, folder: SweepFolder) -> Self:
         try:
             stored = json.loads(folder.sweep_json.read_bytes())
-            search, limits = take_flags(Search, stored.get("search", {})), take_flags(Limits, stored.get("limits", {}))
-            if stored["format"] != FORMAT or stored["search"] or stored["limits"]:
-                raise InputError(f"a newer version of launch wrote it, in format {stored['format']}. Upgrade launch.")
+            if stored["format"] != FORMAT:
+                raise InputError(f"it has format {stored['format']}, and this version reads {FORMAT}. Upgrade launch.")
+            search, limits = take_flags(Search, stored["search"]), take_flags(Limits, stored["limits"])
+            _refuse_unknown({*stored["search"], *stored["limits"]})
             presets = {name: _settings(values) for name, values in stored["presets"].items()}
             place, typed = _settings(stored["place"]), _settings(stored["typed"])
             return cls(search, limits, place, typed, stored["preset"], presets, stored["directory"])
@@ -110,9 +111,13 @@ class Sweep:
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
-    if unknown := stored.keys() - FLAGS.keys():
-        raise InputError(f"a newer version of launch wrote the setting {min(unknown)!r}. Upgrade launch.")
+    _refuse_unknown(stored.keys() - FLAGS.keys())
     return parse_values(stored)
+
+
+def _refuse_unknown(names: set[str]) -> None:
+    if names:
+        raise InputError(f"a newer version of launch wrote the setting {min(names)!r}. Upgrade launch.")
 
 
 def _layered(*layers: dict[str, Any]) -> dict[str, Any]:

@@ -72,7 +72,9 @@ class Scheduler:
         return None if self._places else _ending(self.observer.trials())
 
     def leave(self) -> None:
-        runs.stop_trials(self._folder)
+        """After a finish, the only live runs are those that their user has resumed."""
+        if (ending := self._folder.ending()) is None or ending.state != "finished":
+            runs.stop_trials(self._folder)
         for place in self._places.values():
             if place.launcher:
                 runs.kill_after_grace(place.launcher)
@@ -96,9 +98,9 @@ class Scheduler:
 
     def _wind_up(self, trial: Trial) -> None:
         place = self._places.pop(trial.number, None)
-        if place and trial.state == "waiting":  # Its launcher left no run behind.
+        if place and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
             output = last_lines(self._folder.launcher_log(trial.number), 20).removeprefix("Error: ")
-            trial = replace(trial, state="failed", reason=output or "its launcher was killed", gpu=place.gpu)
+            trial = replace(trial, state="failed", reason=output or KILLED.reason, gpu=place.gpu)
         # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
@@ -173,7 +175,7 @@ def _is_launching(place: Place) -> bool:
 
 def _ending(trials: list[Trial]) -> Ending:
     if any(trial.state == "finished" for trial in trials):
-        return Ending("finished", "every trial has ended")
+        return Ending("finished", "every trial has had its turn")
     if failure := next((trial for trial in trials if trial.state == "failed"), None):
         return Ending("failed", f"No trial finished. {trial_name(failure.number)}: {failure.reason}")
     return Ending("stopped", "no trial was left to finish")

@@ -60,7 +60,7 @@ def report_ending(status: SweepStatus) -> int:
     out.print(f"\nThe sweep {status.state}: {status.reason}. Every trial is in {status.folder.results}")
     if failures := status.counts["failed"]:
         err.print(f"{failures:,} of {status.sweep.total:,} trials failed. The file says why.", style="yellow")
-    if status.state == "stopped" or status.counts["stopped"]:
+    if status.state == "stopped" or not all(trial.is_settled for trial in status.trials):
         out.print(f"Next: launch resume {shlex.quote(str(status.folder.path))}")
     print_best(status)
     return 0
