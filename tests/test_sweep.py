@@ -203,10 +203,19 @@ def test_a_trial_waits_for_room(tenants, spare, limits, waits_for):
 
 def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
     settings = Settings(num_workers=2, num_ps=1)
-    assert needs_of(settings, Limits(), 0) == Needs(2, 1.25 * GB, 3 * GB)
-    assert needs_of(settings, Limits(), 7 * GB).memory == 7 * GB
-    assert needs_of(settings, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 7 * GB) == Needs(0, GB, 2 * GB)
+    assert needs_of(settings, Limits(), 0, 0) == Needs(2, 1.25 * GB, 3 * GB)
+    assert needs_of(settings, Limits(), 4 * GB, 0).memory == 5.25 * GB
+    assert needs_of(settings, Limits(), 4 * GB, 7 * GB).memory == 7 * GB
+    assert needs_of(settings, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 0, 7 * GB) == Needs(
+        0, GB, 2 * GB
+    )
     assert freest_gpu([TRAINING], Spare(1, 1, 0, {0: GB, 1: GB})) == 1
+
+
+def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning(capsys):
+    sweep = new_sweep("buffer-size=1e4,1e5", "eps=0.1,0.2", typed={"alg": "ACER", "num_workers": 2})
+    assert sweep.replay_bytes == 2 * 100_000 * 2 * 16
+    assert capsys.readouterr().err == "Warning: ACER ignores --eps.\n"
 
 
 def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(tmp_path, monkeypatch, command):

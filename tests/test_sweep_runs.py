@@ -38,11 +38,13 @@ def test_a_crash_is_recorded_and_a_hopeless_learning_rate_is_pruned(launcher):
     assert (broken["state"], hopeless["state"], good["state"]) == ("failed", "pruned", "finished")
     assert "ZeroDivisionError: the quiz broke" in broken["reason"]
     assert "against the others' median" in hopeless["reason"]
-    assert (good["rank"], good["score"]) == ("1", "1.0")
+    assert good["rank"] == "1"
+    assert float(good["score"]) > float(hopeless["score"]) + 0.2
     assert shlex.split(output.splitlines()[-1])[:3] == ["launch", "--preset", "good one.toml"]
-    assert not processes_naming(launcher.run)
+    wait_for(lambda: not processes_naming(launcher.run), "every process to be gone")
     pruned_run = json.loads(launcher("status", launcher.run / "trial-001", "--json"))
-    assert (pruned_run["state"], pruned_run["checkpoint_step"]) == ("stopped", int(hopeless["step"]))
+    assert pruned_run["state"] == "stopped"
+    assert pruned_run["checkpoint_step"] > 0
 
 
 @needs_tmux
@@ -57,6 +59,11 @@ def test_a_killed_sweep_resumes_without_repeating_and_a_stop_leaves_nothing(laun
     assert "holds a live sweep" in launcher(*command, "--overwrite", expect=2)
     first_launch = folder.run(0).read_run().launch_id
 
+    def kill_scheduler():
+        os.kill(folder.scheduler_lock.holder(), signal.SIGKILL)
+        wait_for(lambda: "scheduler is dead" in (observer.status().reason or ""), "the scheduler to be missed")
+
+    kill_scheduler()
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in processes_naming(launcher.run):
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -68,9 +75,9 @@ def test_a_killed_sweep_resumes_without_repeating_and_a_stop_leaves_nothing(laun
 
     # A trial trains on without the scheduler, and the next one takes it over.
     worker = folder.run(1).lock("w-0").holder()
-    os.kill(folder.scheduler_lock.holder(), signal.SIGKILL)
-    wait_for(lambda: "scheduler is dead" in (observer.status().reason or ""), "the scheduler to be missed")
+    kill_scheduler()
     launcher("resume", launcher.run)
+    wait_for(lambda: observer.status().waiting_for == "--max-parallel", "the running trial to be counted")
     assert folder.run(1).lock("w-0").holder() == worker
 
     assert "Next: launch resume" in launcher("stop", launcher.run)

@@ -81,7 +81,8 @@ def _is_unfinished(folder: SweepFolder, sweep: Sweep) -> bool:
     """Whether the folder holds the same trials, and has work left. Limits and place may differ."""
     with contextlib.suppress(InputError):
         old = Observer(folder)
-        return replace(old.sweep, limits=sweep.limits, place=sweep.place) == sweep and _has_work_left(old)
+        same = replace(old.sweep, limits=sweep.limits, place=sweep.place, replay_bytes=sweep.replay_bytes) == sweep
+        return same and _has_work_left(old)
     return False
 
 

@@ -31,10 +31,10 @@ class Tenant:
     gpu: int | None = None
 
 
-def needs_of(settings: Settings, limits: Limits, peak_memory: float) -> Needs:
+def needs_of(settings: Settings, limits: Limits, replay_bytes: int, peak_memory: float) -> Needs:
     """`peak_memory` is the most that any trial was seen to use."""
     computing = settings.num_workers + 1 + settings.evaluator  # With the tester.
-    memory = max((computing + settings.num_ps + 1) * _MEMORY_OF_A_PROCESS, peak_memory)
+    memory = max((computing + settings.num_ps + 1) * _MEMORY_OF_A_PROCESS + replay_bytes, peak_memory)
     return Needs(
         settings.num_workers if limits.trial_cpus is None else limits.trial_cpus,
         memory if limits.trial_memory is None else limits.trial_memory * GB,

@@ -1,19 +1,23 @@
 """From what a user typed to a sweep whose trials can start."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.configure import new_settings
+from launch.checks import warn_of_ignored_flags
+from launch.configure import new_settings, open_environment
 from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import PLACE, Sweep, Values, configuration_of, describe
 from launch.sweeps.flags import MOST_TRIALS, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
+from worker.catalogue import entry
+from worker.defaults import observation_bytes
 from worker.errors import InputError
 from worker.files import user_path
 from worker.flags import long_flag
 from worker.presets import read_preset
-from worker.settings import PLACEMENT
+from worker.settings import PLACEMENT, Settings
 
 _FOR_ONE_MACHINE = (*PLACE, "tensorboard", "tb_port")
 _MODES = ("tmux", "nohup", "child")
@@ -31,9 +35,10 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
     for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
     sweep = Sweep(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
     _check_search(sweep)
-    for values in _trials_to_check(sweep):
-        _check_trial(sweep, values)
-    return sweep
+    trials = [(_checked(sweep, values), sweep.typed_for(values)) for values in _trials_to_check(sweep)]
+    for settings, own in {settings.alg: (settings, own) for settings, own in trials}.values():
+        warn_of_ignored_flags(settings, own)
+    return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials))
 
 
 def check_placement(given: dict[str, Any]) -> None:
@@ -95,10 +100,20 @@ def _trials_to_check(sweep: Sweep) -> list[Values]:
     return list({describe(each): each for each in [*whole[:_MOST_CHECKED], *varied]}.values()) or [{}]
 
 
-def _check_trial(sweep: Sweep, values: Values) -> None:
+def _checked(sweep: Sweep, values: Values) -> Settings:
     try:
         settings = new_settings(sweep.given_for(values))
         if not (settings.max_step or settings.max_time):
             raise InputError("a trial must end, so it needs --max-step or --max-time")
     except InputError as error:
         raise InputError(f"with {describe(values)}: {error}" if values else str(error)) from None
+    return settings
+
+
+def _replay_bytes(settings: Settings) -> int:
+    """An upper estimate, at two observations per step."""
+    reads = entry(settings.alg).flags
+    steps = settings.buf if "buf" in reads else 0
+    if "buffer_size" in reads:
+        steps += min(settings.num_workers * settings.buffer_size, settings.max_step or 10**15)
+    return 2 * steps * observation_bytes(open_environment(settings)) if steps else 0

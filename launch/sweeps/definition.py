@@ -44,6 +44,8 @@ class Sweep:
     presets: dict[str, dict[str, Any]]
     """What each preset held at the start, since its file may change."""
     directory: str
+    replay_bytes: int = 0
+    """What a trial's replay memory may grow to, long after its start."""
 
     @cached_property
     def axes(self) -> list[Axis]:
@@ -104,7 +106,9 @@ class Sweep:
             _refuse_unknown({*stored["search"], *stored["limits"]})
             presets = {name: _settings(values) for name, values in stored["presets"].items()}
             place, typed = _settings(stored["place"]), _settings(stored["typed"])
-            return cls(search, limits, place, typed, stored["preset"], presets, stored["directory"])
+            return cls(
+                search, limits, place, typed, stored["preset"], presets, stored["directory"], stored["replay_bytes"]
+            )
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else repr(error)
             raise InputError(f"cannot read {folder.sweep_json}: {cause}") from None

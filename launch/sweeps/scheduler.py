@@ -59,8 +59,7 @@ class Scheduler:
         # Before the look, so that a launcher cannot come and go unseen.
         launching = {number for number, place in self._places.items() if _is_launching(place)}
         trials = [
-            replace(trial, state="starting") if trial.number in launching and not trial.is_live else trial
-            for trial in self.observer.trials()
+            replace(trial, state="starting") if trial.number in launching else trial for trial in self.observer.trials()
         ]
         for trial in trials:
             if trial.is_live:
@@ -150,7 +149,8 @@ class Scheduler:
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
 
     def _needs(self, trial: Trial) -> Needs:
-        return needs_of(Settings(**self._sweep.given_for(trial.values)), self._sweep.limits, self._peak_memory)
+        settings = Settings(**self._sweep.given_for(trial.values))
+        return needs_of(settings, self._sweep.limits, self._sweep.replay_bytes, self._peak_memory)
 
     def _tenant(self, trial: Trial) -> Tenant:
         place = self._places[trial.number]

@@ -117,7 +117,7 @@ class Observer:
             is_live = self.folder.is_busy(trial.number)
             return replace(trial, state="running" if is_live else "failed", reason=str(error))
         state, reason = status.state, status.reason or ""
-        if is_launching and not status.is_live:
+        if is_launching:  # Until it leaves, the folder may still tell of the launch before.
             state, reason = "starting", ""
         elif state == "stopped" and reason.startswith(PRUNED):
             state, reason = "pruned", reason.removeprefix(PRUNED)

@@ -57,9 +57,9 @@ def report_ending(status: SweepStatus) -> int:
         err.print(f"The sweep failed. Its log is {status.folder.log}", style="red")
         err.print(status.reason)
         return 1
-    out.print(f"\nThe sweep {status.state}: {status.reason}. Every trial is in {status.folder.results}")
+    out.print(f"\nThe sweep {status.state}: {status.reason}.\nResults: {status.folder.results}")
     if failures := status.counts["failed"]:
-        err.print(f"{failures:,} of {status.sweep.total:,} trials failed. The file says why.", style="yellow")
+        err.print(f"{failures:,} of {status.sweep.total:,} trials failed. The results say why.", style="yellow")
     if status.state == "stopped" or not all(trial.is_settled for trial in status.trials):
         out.print(f"Next: launch resume {shlex.quote(str(status.folder.path))}")
     print_best(status)
@@ -75,7 +75,7 @@ def print_best(status: SweepStatus) -> None:
 
 def _print_changes(status: SweepStatus, seen: dict[int, str]) -> None:
     for trial in status.trials:
-        if trial.state != seen.get(trial.number, "waiting"):
+        if trial.state not in ("waiting", seen.get(trial.number)):
             seen[trial.number] = trial.state
             has_ended = not trial.is_live
             score = f"score {trial.score:.2f}" if has_ended and trial.score is not None else ""
