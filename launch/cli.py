@@ -23,7 +23,7 @@ from launch.arguments import (
     typed_settings,
 )
 from launch.options import DEFAULT_COMMAND, command, run_command
-from launch.sweeps.flags import Limits, Search, take_flags
+from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err
 from worker.errors import InputError, RunFailure
@@ -47,7 +47,7 @@ def train(
     raise Exit(start.launch(with_preset(preset, typed_settings(**flags)), dry_run, overwrite, wait))
 
 
-@command("sweep", Search, Limits, Settings)
+@command("sweep", Search, Limits, Settings, hidden=MANY_MACHINES)
 def sweep(
     preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
 ) -> None:

@@ -24,14 +24,18 @@ class Command:
     """Dataclasses whose flags become options, and reach the function's `**flags`. Each is None unless typed."""
     keeps_values: bool
     """Flags that are not typed keep a run's values, so help shows neither defaults nor fixed flags."""
+    hidden: tuple[str, ...]
+    """Flags that it takes only to say why it refuses them."""
 
 
 COMMANDS: dict[str, Command] = {}
 
 
-def command(name: str, *flags: type, keeps_values: bool = False) -> Callable[[Function], Function]:
+def command(
+    name: str, *flags: type, keeps_values: bool = False, hidden: tuple[str, ...] = ()
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        COMMANDS[name] = Command(function, flags, keeps_values)
+        COMMANDS[name] = Command(function, flags, keeps_values, hidden)
         return function
 
     return register
@@ -64,11 +68,11 @@ def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
     for holder in command.flags:
         for field in sorted(fields(holder), key=lambda field: field.name in PLACEMENT):
             if field.metadata:
-                yield _parameter(field.name, field.metadata["flag"], field.default, not command.keeps_values)
+                yield _parameter(field.name, field.metadata["flag"], field.default, command)
 
 
-def _parameter(name: str, flag: Flag, default: Any, show_defaults: bool) -> inspect.Parameter:
-    is_switch = isinstance(default, bool)
+def _parameter(name: str, flag: Flag, default: Any, command: Command) -> inspect.Parameter:
+    is_switch, show_defaults = isinstance(default, bool), not command.keeps_values
     spelling = f"{long_flag(name)}/{long_flag(f'no_{name}')}" if is_switch else long_flag(name)
     shown = ("on" if default else "off") if is_switch else show_value(default)
     option = typer.Option(
@@ -77,7 +81,7 @@ def _parameter(name: str, flag: Flag, default: Any, show_defaults: bool) -> insp
         help=f"{flag.help} Default: {shown}." if show_defaults and default not in (None, ()) else flag.help,
         metavar=None if is_switch else flag.metavar,
         rich_help_panel=flag.group,
-        hidden=flag.fixed and not show_defaults,
+        hidden=name in command.hidden or (flag.fixed and command.keeps_values),
     )
     kind: Any = bool | None if is_switch else list[str] | None if flag.repeated else str | None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])

@@ -131,7 +131,7 @@ def test_a_bad_sweep_gets_one_message_and_changes_nothing(command, tmp_path, arg
 
 
 def test_placement_beyond_one_machine_is_refused(monkeypatch):
-    monkeypatch.setattr(checks, "PLACEMENT", (*checks.PLACEMENT, "hosts"))
+    monkeypatch.setattr(checks, "MANY_MACHINES", ("hosts",))
     for given, message in [({"hosts": ("a",)}, "--hosts: a sweep runs on one"), ({"mode": "slurm"}, "--mode slurm")]:
         with pytest.raises(InputError, match=message):
             new_sweep("lr=1,2", typed=given)

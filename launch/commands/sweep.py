@@ -17,8 +17,8 @@ from launch.processes.plan import PYTHON, ProcessSpec
 from launch.processes.signalling import is_alive, wait_until
 from launch.processes.tmux import SessionTaken, free_session_name
 from launch.sweeps import checks, claim
-from launch.sweeps.definition import PLACE, Sweep, describe
-from launch.sweeps.flags import Limits, Search
+from launch.sweeps.definition import Sweep, describe
+from launch.sweeps.flags import PLACE, Limits, Search
 from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.runs import arguments_for
 from launch.sweeps.sampling import RANDOM_SAMPLES, next_values

@@ -8,8 +8,8 @@ from typing import Any
 from launch.checks import warn_of_ignored_flags
 from launch.configure import new_settings, open_environment
 from launch.sweeps.axes import PRESET, SEED, read_axes
-from launch.sweeps.definition import PLACE, Sweep, Values, configuration_of, describe
-from launch.sweeps.flags import MOST_TRIALS, Limits, Search
+from launch.sweeps.definition import Sweep, Values, configuration_of, describe
+from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
 from worker.catalogue import entry
 from worker.defaults import observation_bytes
@@ -17,9 +17,8 @@ from worker.errors import InputError
 from worker.files import user_path
 from worker.flags import long_flag
 from worker.presets import read_preset
-from worker.settings import PLACEMENT, Settings
+from worker.settings import Settings
 
-_FOR_ONE_MACHINE = (*PLACE, "tensorboard", "tb_port")
 _MODES = ("tmux", "nohup", "child")
 _MOST_CHECKED = 200
 
@@ -43,7 +42,7 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
 
 def check_placement(given: dict[str, Any]) -> None:
     for name, value in given.items():
-        if name in PLACEMENT and name not in _FOR_ONE_MACHINE:
+        if name in MANY_MACHINES:
             raise InputError(f"{long_flag(name)}: a sweep runs on one machine")
         if name == "mode" and value not in _MODES:
             raise InputError(f"--mode {value}: a sweep runs on one machine. Use {', '.join(_MODES)}.")

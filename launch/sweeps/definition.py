@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from launch.sweeps.axes import PRESET, SEED, Axis, read_axes
-from launch.sweeps.flags import Limits, Search, take_flags
+from launch.sweeps.flags import PLACE, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from worker.errors import InputError
 from worker.files import write_atomically
@@ -18,8 +18,6 @@ from worker.presets import with_preset
 from worker.settings import FLAGS, parse_values
 
 FORMAT = 1
-PLACE = ("mode", "session", "gpu")
-"""The settings that a sweep keeps for itself, and that a resume may change."""
 
 Values = dict[str, str]
 """By the name of each axis."""

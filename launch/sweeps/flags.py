@@ -6,8 +6,13 @@ from typing import Any, TypeVar
 from worker.errors import InputError
 from worker.flags import Group, long_flag
 from worker.parsers import boolean, choice, count, number, repeated, text
+from worker.settings import PLACEMENT
 
 MOST_TRIALS = 10_000
+PLACE = ("mode", "session", "gpu")
+"""The settings that a sweep keeps for itself, and that a resume may change."""
+MANY_MACHINES = tuple(name for name in PLACEMENT if name not in (*PLACE, "tensorboard", "tb_port"))
+"""The settings that a sweep refuses."""
 
 _search, _pruning, _room = Group("Search"), Group("Pruning"), Group("Room for trials")
 _AMOUNT = number(0, 1e6)
