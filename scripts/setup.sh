@@ -13,3 +13,5 @@ echo "Installing into $venv"
 # The release that the docs' figures were measured with, unless the environment has a torch already.
 pip show --quiet torch 2>/dev/null || pip install --quiet torch==2.13.0
 pip install --quiet --editable "$root$extras"
+# Where Python may not write bytecode, every process of every run would otherwise compile the project again.
+python -m compileall -q "$root"/{launch,worker,ps}
