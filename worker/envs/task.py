@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 from types import ModuleType
 from typing import Any
@@ -60,10 +61,16 @@ class Task:
         space = self.action_space
         if isinstance(space, spaces.Discrete):
             return actions + int(space.start)
-        low, high = (xp.asarray(np.where(self.bounded, end, unit)) for end, unit in ((space.low, -1), (space.high, 1)))
-        scaled = low + (actions.reshape(-1, *space.shape) + 1) * (high - low) / 2
-        clipped = scaled.clip(xp.asarray(space.low), xp.asarray(space.high))
-        return xp.asarray(clipped, dtype=getattr(xp, str(space.dtype)))
+        centre, half_range, low, high = map(xp.asarray, self._action_ranges)
+        scaled = centre + actions.reshape(-1, *space.shape) * half_range
+        return xp.asarray(scaled.clip(low, high), dtype=getattr(xp, space.dtype.name))
+
+    @cached_property
+    def _action_ranges(self) -> tuple[np.ndarray, ...]:
+        space = self.action_space
+        assert isinstance(space, spaces.Box)
+        low, high = np.where(self.bounded, space.low, -1), np.where(self.bounded, space.high, 1)
+        return (high + low) / 2, (high - low) / 2, space.low, space.high
 
 
 class Observer:

@@ -26,6 +26,8 @@ class Normaliser(nn.Module):
         self.register_buffer("squares", torch.ones(shape))
 
     def forward(self, batch: Tensor) -> Tensor:
+        if not self.origin.numel():  # Most tasks lack either the image or the vector.
+            return batch
         offset = self.total / self.count
         variance = (self.squares / self.count - offset**2).clamp(min=1e-8)
         return ((batch - (self.origin + offset)) * variance.rsqrt()).clamp(-_LIMIT, _LIMIT)
