@@ -76,6 +76,8 @@ def _check_algorithm(settings: Settings, task: Task) -> None:
                 raise InputError(f"{long_flag(name)} cannot be used with {settings.env_id}")
     if settings.evaluator and actions != Actions.MOVES:
         raise InputError(f"--evaluator: {settings.alg} has no search whose positions it could judge")
+    if "pop_episodes" in algorithm.flags and settings.num_envs % settings.pop_episodes:
+        raise InputError(f"--num-envs: {settings.num_envs} is no multiple of --pop-episodes {settings.pop_episodes}")
     if "noise" in algorithm.flags and settings.pop_size % 2:
         raise InputError(f"--pop-size: {settings.alg} tries noise in mirrored pairs, so it needs an even number")
 

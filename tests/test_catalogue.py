@@ -23,6 +23,7 @@ GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
         ({"alg": "SAC", "env_id": "Pendulum-v1", "buffer_size": 10**12}, "--buffer-size.*GB"),
         ({"alg": "ACER", "buffer_size": 10**11}, "--buffer-size.*GB"),
         ({"alg": "NES", "pop_size": 5}, "even number"),
+        ({"alg": "CMAES", "num_envs": 6}, "no multiple of --pop-episodes 4"),
         ({"alg": "NES", "evaluator": True}, "--evaluator"),
         ({"alg": "A3C", "env_id": "mtsp"}, "Use REINFORCE"),
         ({"alg": "REINFORCE", "env_id": "mtsp", "model": "MLP"}, "ATTENTION"),

@@ -7,12 +7,14 @@ from parts import OneProcess
 
 from worker.algorithms.evolution import Trial
 from worker.algorithms.nes import centred_ranks
+from worker.envs.batch import EnvBatch
+from worker.rollouts import Observation
 
-TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 2, "pop_size": 6}
+TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 8, "pop_episodes": 2, "pop_size": 6}
 
 
 def with_fitness(crew, function):
-    crew.worker.score = lambda weights, seed, bench: Trial(float(function(weights)), 1, {})
+    crew.worker.score = lambda group, seed, bench: Trial(np.array([function(own).item() for own in group]), 1, {})
     return crew
 
 
@@ -25,9 +27,24 @@ def test_nes_recovers_the_gradient_of_a_linear_fitness():
     slope = torch.linspace(-1, 1, len(crew.chief.vectors["weights"]))
     with_fitness(crew, lambda weights: weights @ slope + 1000).play()
     torch.testing.assert_close(crew.gradient, -slope, atol=0.3, rtol=0)
-    assert sorted(job.noise_seed for job in crew.jobs if job.sign == 1) == sorted(
-        job.noise_seed for job in crew.jobs if job.sign == -1
-    )
+
+
+@pytest.mark.parametrize("model", ["MLP", "LSTM"])
+def test_candidates_score_side_by_side_as_each_does_alone(model):
+    flags = {"env_id": "Pendulum-v1", "max_episode_length": 9, "normalize": True, "model": model, "lstm_dim": 3}
+    crew, candidates = OneProcess(alg="NES", **TINY | flags), []
+    for _ in range(3):
+        weights, scores = crew.chief.vectors["weights"].normal_().clone(), []
+        for seed in (5, 6):
+            envs, memory = EnvBatch(crew.settings, 1, seed), crew.chief.policy.encoder.blank_memory(1, "cpu")
+            while not envs.ended.all():
+                actions, memory = crew.chief.policy(Observation.from_arrays(envs.observation, "cpu"), memory)
+                envs.step(actions.detach().numpy())
+            scores.append(envs.scores[0])
+        candidates.append((weights, np.mean(scores)))
+    trial = crew.worker.score(torch.stack([weights for weights, _ in candidates]), 5, crew)
+    assert trial.fitness.tolist() == pytest.approx([score for _, score in candidates], rel=1e-4)
+    assert trial.steps == 3 * 2 * 9
 
 
 def test_layer_noise_follows_each_layers_size():

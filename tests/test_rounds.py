@@ -55,7 +55,21 @@ def test_a_result_for_withdrawn_jobs_is_dropped():
 
 def test_evolution_ends_the_same_with_other_workers_and_after_any_kill(launcher):
     launcher.bring_user_code()
-    flags = "-a", "NES", "-e", "tasks:Gated-v0", "--normalize", "--pop-size", 6, "-ms", 800, "--eval-freq", 100
+    flags = (
+        "-a",
+        "NES",
+        "-e",
+        "tasks:Gated-v0",
+        "--normalize",
+        "--pop-size",
+        6,
+        "--num-envs",
+        4,
+        "-ms",
+        800,
+        "--eval-freq",
+        100,
+    )
     launcher.start(*flags, "-ps", 0, "--wait")
     undisturbed = last_checkpoint(launcher)
 

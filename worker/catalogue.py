@@ -65,15 +65,15 @@ ALGORITHMS = {
     "NES": Entry(
         "worker.algorithms.nes:NES",
         _PLAIN,
-        _OPTIMISER | {"pop_size", "sigma", "noise", "fitness"},
-        {"lr": 0.03, "num_envs": 4},
+        _OPTIMISER | {"pop_size", "pop_episodes", "sigma", "noise", "fitness"},
+        {"lr": 0.03, "num_envs": 16},
         usual_steps=5_000_000,
     ),
     "CMAES": Entry(
         "worker.algorithms.cmaes:CMAES",
         _PLAIN,
-        {"pop_size", "sigma"},
-        {"h_dim": (16,), "sigma": 0.5, "num_envs": 4},
+        {"pop_size", "pop_episodes", "sigma"},
+        {"h_dim": (16,), "sigma": 0.5, "num_envs": 16},
         usual_steps=5_000_000,
     ),
     "REINFORCE": Entry(

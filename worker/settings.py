@@ -158,7 +158,8 @@ class Settings(Placement):
     truncation: float = _replay(10.0, _POSITIVE, "ACER's cap on importance weights.")
     trust_region: float = _replay(1.0, _NOT_NEGATIVE, "ACER's bound on a step away from the average. 0 uses none.")
 
-    pop_size: int = _evolution(32, count(4, 100_000), "Candidates per generation. Each plays --num-envs episodes.")
+    pop_size: int = _evolution(32, count(4, 100_000), "Candidates per generation.")
+    pop_episodes: int = _evolution(4, count(1, 65_536), "Episodes per candidate. It must divide --num-envs.")
     sigma: float = _evolution(0.1, _POSITIVE, "Standard deviation of the noise. CMAES starts from it and adapts it.")
     noise: str = _evolution(
         "gaussian", choice("gaussian", "layer"), "NES: gaussian, or layer to scale it by each layer's weights.",

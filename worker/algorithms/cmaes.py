@@ -26,7 +26,7 @@ _LEARNED_IF_FULL = _LEARNED | {"sm.C", "sm.B", "sm.D", "sm.last_update", "sm.cou
 
 
 @dataclass(frozen=True)
-class Candidate(Job):
+class Candidates(Job):
     weights: Tensor
 
 
@@ -40,8 +40,9 @@ class CMAES(Evolution):
                 f"CMAES adapts only a diagonal covariance: the network has {len(weights):,} weights, "
                 f"and a full one is kept for up to {MOST_WEIGHTS_FOR_FULL_COVARIANCE:,}."
             )
-        candidates, instances = self._ask(), self.seed("instances")
-        jobs = [Candidate(instances, torch.from_numpy(own).float()) for own in candidates]
+        candidates = self._ask()
+        groups = (torch.from_numpy(np.stack(group)).float() for group in self.groups(candidates))
+        jobs = [Candidates(self.seed("instances"), group) for group in groups]
         fitness, changes, steps, metrics = self.score_all(crew, jobs)
         if not np.isfinite(fitness).all():
             raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
@@ -50,7 +51,7 @@ class CMAES(Evolution):
         crew.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})
         self.generation += 1
 
-    def work(self, job: Candidate, bench: Bench) -> Trial:
+    def work(self, job: Candidates, bench: Bench) -> Trial:
         return self.score(job.weights, job.seed, bench)
 
     def save(self) -> State:

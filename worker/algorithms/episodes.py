@@ -25,10 +25,10 @@ class Played(NamedTuple):
     steps: int
 
 
-def play(bench: Bench, seed: int, count: int, start: Callable[[Observation], Choose]) -> Played:
+def play(bench: Bench, seed: int, count: int, start: Callable[[Observation], Choose], period: int = 0) -> Played:
     """One episode in each of the first `count` environments. `start` is given their first observations."""
     envs, steps = bench.envs, 0
-    envs.reset(seed)
+    envs.reset(seed, period)
     choose = start(Observation.from_arrays(envs.observation, bench.device))
 
     def act(playing: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Natural evolution strategies with a fixed spread, as in Salimans et al. (2017)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +15,9 @@ _SMALLEST_LAYER_SCALE = 0.05
 
 
 @dataclass(frozen=True)
-class Perturbation(Job):
-    noise_seed: int
-    sign: int
+class Perturbations(Job):
+    noises: Sequence[tuple[int, int]]
+    """The seed and the sign of each."""
 
 
 def centred_ranks(fitness: np.ndarray) -> np.ndarray:
@@ -29,20 +30,20 @@ class NES(Evolution):
     def round(self, crew: Crew) -> None:
         """The gradient is −Σ uᵢ εᵢ / (n σ), over mirrored pairs ±ε with utilities u."""
         settings = self.settings
-        instances = self.seed("instances")
         seeds = [self.seed("noise", pair) for pair in range(settings.pop_size // 2)]
-        jobs = [Perturbation(instances, seed, sign) for seed in seeds for sign in (1, -1)]
+        groups = self.groups([(seed, sign) for seed in seeds for sign in (1, -1)])
+        jobs = [Perturbations(self.seed("instances"), group) for group in groups]
         fitness, changes, steps, metrics = self.score_all(crew, jobs)
         utilities = centred_ranks(fitness) if settings.fitness == "rank" else fitness
         gradient = torch.zeros_like(self.vectors[WEIGHTS])
         for seed, (plus, minus) in zip(seeds, utilities.reshape(-1, 2).tolist(), strict=True):
-            gradient -= self.noise(seed) * ((plus - minus) / (len(jobs) * settings.sigma))
+            gradient -= self.noise(seed) * ((plus - minus) / (len(fitness) * settings.sigma))
         crew.descend(gradient, changes, steps, metrics)
         self.generation += 1
 
-    def work(self, job: Perturbation, bench: Bench) -> Trial:
-        weights = self.vectors[WEIGHTS] + job.sign * self.settings.sigma * self.noise(job.noise_seed)
-        return self.score(weights, job.seed, bench)
+    def work(self, job: Perturbations, bench: Bench) -> Trial:
+        noises = torch.stack([sign * self.noise(seed) for seed, sign in job.noises])
+        return self.score(self.vectors[WEIGHTS] + self.settings.sigma * noises, job.seed, bench)
 
     def noise(self, seed: int) -> Tensor:
         """Drawn by NumPy, whose stream is the same on every host and device."""

@@ -36,8 +36,12 @@ class EnvBatch:
         self._clips_rewards = is_atari(settings.env_id)
         self.reset(seed)
 
-    def reset(self, seed: int) -> None:
-        self.observation = self._observer(self.envs.reset(seed=seed)[0], self.count)
+    def reset(self, seed: int, period: int = 0) -> None:
+        """With a `period`, environments that far apart start alike, unless a native vector form draws for them all."""
+        seeds: Any = seed
+        if period and isinstance(self.envs, gym.vector.SyncVectorEnv):
+            seeds = [seed + index % period for index in range(self.count)]
+        self.observation = self._observer(self.envs.reset(seed=seeds)[0], self.count)
         self.ended = np.zeros(self.count, bool)
         self.scores = np.zeros(self.count)
         """The raw return of each current or just ended episode."""
