@@ -101,11 +101,14 @@ def test_a_game_is_resigned_or_played_out():
         """The first player wins along the top row, though gloomy at the third move."""
         turn, found = len(positions[0].history()), search(positions, 1)
         move, value = [(0, 0.1), (3, -0.3), (1, -0.6), (4, -0.9), (2, 1)][turn]
+        found = found._replace(visits=np.eye(9)[[move] * len(positions)])
         return found._replace(best=np.full(len(positions), move), values=np.full(len(positions), value))
 
     games = self_play(GAME, scripted, [None, -0.5], Settings(sampled_moves=0), np.random.default_rng(0))
     assert (games.lows, games.resigned) == ([-0.6], 1)
-    assert games.examples.values.tolist() == [1, -1, -1, 1, 1, -1, -1, 1]
+    assert games.examples.values.tolist() == [1, -0.6, -1, 0.6, 1, -0.6, -1, 1]
+    opening = self_play(GAME, scripted, [None, 2], Settings(sampled_moves=9), np.random.default_rng(0))
+    assert (opening.lows, opening.resigned) == ([1], 0)
 
 
 def test_an_interrupted_iteration_plays_only_its_remaining_games():

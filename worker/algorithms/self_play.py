@@ -13,7 +13,7 @@ from worker.settings import Settings
 
 PLAYED_OUT_SHARE = 0.1
 _MOST_WRONG_SHARE = 0.05
-_FEWEST_GAMES, _RECENT_GAMES = 20, 400
+_FEWEST_GAMES, _RECENT_GAMES = 20, 100
 
 
 class Resignation:
@@ -41,7 +41,7 @@ class Examples(NamedTuple):
 class Games(NamedTuple):
     examples: Examples
     lows: list[float]
-    """For each game without resignation, the lowest value seen by a player who did not lose."""
+    """For each game without resignation, the lowest value seen after the opening by a player who did not lose."""
     resigned: int
 
 
@@ -67,11 +67,13 @@ def self_play(
     while positions:
         (boards, players, legal), visits, best, values = search(list(positions.values()))
         policies = visits.astype(float) / visits.sum(1, keepdims=True)
-        moves = rng.multinomial(1, policies).argmax(1) if len(turns) < settings.sampled_moves else best
+        is_opening = len(turns) < settings.sampled_moves
+        moves = rng.multinomial(1, policies).argmax(1) if is_opening else best
         turns.append((np.array(list(positions)), boards.astype(np.float16), players, legal, policies, values))
         for row, (index, position) in enumerate(list(positions.items())):
-            if (threshold := thresholds[index]) is not None and values[row] < threshold:
-                results[index] = 2 * players[row] - 1
+            if not is_opening and (threshold := thresholds[index]) is not None and values[row] < threshold:
+                # Not a sure loss: that would teach the network ever more gloom, and so ever earlier resignation.
+                results[index] = (1 - 2 * players[row]) * values[row]
                 resigned += 1
                 del positions[index]
                 continue
@@ -85,5 +87,6 @@ def self_play(
         own = owners == index
         targets[own] = signs[own] * value_targets(signs[own] * values[own], result, settings.ld)
         if thresholds[index] is None:
-            lows.append(float(values[own & (signs * result >= 0)].min(initial=1.0)))
+            unbeaten = np.where(signs[own] * result >= 0, values[own], 1.0)
+            lows.append(float(unbeaten[settings.sampled_moves :].min(initial=1.0)))
     return Games(Examples(boards, players.astype(np.int8), legal, policies.astype(np.float16), targets), lows, resigned)
