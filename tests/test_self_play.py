@@ -92,7 +92,7 @@ def test_value_targets():
 def test_the_threshold_is_the_highest_that_errs_in_at_most_one_game_of_twenty():
     lows = np.random.default_rng(0).uniform(-1, 1, 110)
     threshold = Resignation(lows).threshold
-    assert (lows < threshold).mean() <= 0.05 < (lows < threshold + 1e-9).mean()
+    assert (lows[-100:] < threshold).mean() <= 0.05 < (lows[-100:] < threshold + 1e-9).mean()
     assert Resignation(lows[:10]).threshold == -1
 
 
