@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import typer
 
+from launch.hosts import slurm
+from launch.presence import is_live
 from worker.errors import InputError
 from worker.run_folder import RunFolder
 
@@ -35,13 +37,18 @@ def check_usable(folder: RunFolder) -> None:
         raise InputError(f"--log: {existing} is not a folder")
     if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
         raise InputError(f"--log: cannot write to {existing}")
-    if folder.live_processes():
+    if slurm.live_job(folder) or is_live(folder):
+        where = "" if folder.is_home() else f" on {folder.home.read().get('host', 'Slurm')}"
         path = shlex.quote(str(folder.path))
-        raise InputError(f"{folder.path} holds a live run. Choose another folder with -l, or: launch stop {path}")
+        raise InputError(
+            f"{folder.path} holds a live run{where}. Choose another folder with -l, or: launch stop {path}"
+        )
     own, foreign = folder.contents()
     if not folder.run_json.exists():
         # Without a run, files with familiar names are somebody else's too.
-        foreign += [path for path in own if path not in (folder.state, folder.launch_lock.path)]
+        foreign += [
+            path for path in own if path not in (folder.state, folder.launch_lock.path) and path.suffix != ".probe"
+        ]
     if foreign:
         raise InputError(
             f"{folder.path} holds {foreign[0].relative_to(folder.path)}, which no run made, "

@@ -6,18 +6,22 @@ import importlib
 import logging
 import os
 import signal
+import socket
 import sys
 import traceback
 
-from launch.processes.signalling import STACK_DUMP_SIGNAL, kill_helpers
+from launch.processes.plan import AGENT_PID
+from launch.processes.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
 from worker.errors import InputError, RunFailure
-from worker.heartbeat import Heartbeat
+from worker.heartbeat import INTERVAL, Heartbeat
 from worker.run_folder import Ending, RunFolder
 
 log = logging.getLogger(__name__)
 
 _ROLES = {
     "monitor": "launch.processes.monitor",
+    "host": "launch.hosts.agent",
+    "join": "launch.hosts.agent",
     "chief": "worker.roles.chief",
     "ps": "worker.roles.server",
     "w": "worker.roles.worker",
@@ -26,20 +30,28 @@ _ROLES = {
     "tb": "launch.processes.board",
 }
 _LONGEST_ERROR = 4000
+_LONGEST_INTERVAL = 5.0
 
 
 def run(name: str, folder: RunFolder) -> int:
+    agent = os.environ.pop(AGENT_PID, None)
+    if agent:
+        exit_when(lambda: os.getppid() != int(agent))
+    folder.refresh()
     if not folder.lock(name).acquire():
         log.error("Another %s is already running.", name)
         return 1
     if folder.is_over():
         return 0
-    heartbeat = Heartbeat(folder, name)
+    settings = folder.read_run().settings
+    # Hundreds of workers would keep a shared file system busy.
+    is_sparing = agent and name.startswith("w-")
+    heartbeat = Heartbeat(folder, name, min(_LONGEST_INTERVAL, settings.hang_timeout / 4) if is_sparing else INTERVAL)
     heartbeat.publish()
-    log.info("%s started as process %d.", name, os.getpid())
+    log.info("%s started as process %d on %s.", name, os.getpid(), socket.gethostname())
     try:
         with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
-            os.chdir(folder.read_run().settings.directory)
+            os.chdir(settings.directory)
         importlib.import_module(_ROLES[name.partition("-")[0]]).run(folder, name, heartbeat)
     except RunFailure as failure:
         log.error("%s", failure)
@@ -52,6 +64,9 @@ def run(name: str, folder: RunFolder) -> int:
         log.error("%s", text)
         heartbeat.publish(error=text[-_LONGEST_ERROR:])
         return 1
+    finally:
+        with contextlib.suppress(SystemExit):
+            heartbeat.publish(gone=True)
     return 0
 
 

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from launch.hosts import slurm
 from launch.processes.plan import PYTHON
 from worker.files import write_atomically
 from worker.flags import long_flag
@@ -35,6 +36,10 @@ def write_cmd_script(folder: RunFolder, settings: Settings, given: dict[str, Any
 def write_kill_script(folder: RunFolder, run: Run) -> None:
     command = shlex.join([*_LAUNCH, "stop", str(folder.path), "--launch-id", run.launch_id])
     _write(folder.kill_script, "Saves and stops this run, and no other. Run it or source it.", command)
+
+
+def write_job_script(folder: RunFolder, run: Run) -> None:
+    write_atomically(folder.job_script, os.fsencode(slurm.batch_script(run, folder)))
 
 
 def _write(path: Path, comment: str, command: str) -> None:

@@ -1,11 +1,16 @@
-"""What is true of a run now, read from its folder and the kernel's locks."""
+"""What is true of a run now, read from its folder, the kernel's locks and Slurm."""
 
 import math
-from dataclasses import asdict, dataclass
+import sys
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from launch import presence
+from launch.hosts import slurm
+from launch.hosts.orders import all_orders, is_joined
 from launch.processes.plan import process_names
 from launch.processes.signalling import find, is_frozen
+from worker.files import last_lines
 from worker.run_folder import KILLED, Ending, RunFolder
 from worker.schedules import fraction_done
 from worker.scores import Score, best_first, read_scores
@@ -17,10 +22,12 @@ class ProcessStatus:
     name: str
     pid: int | None
     state: str
-    """starting, running, frozen, dead or exited."""
+    """starting, running, frozen, dead, exited, or lost with its host."""
     restarts: int
     cpu: float
     memory: int
+    host: str | None = None
+    """Where it runs, and so where `pid` means something."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Status:
     tensorboard: str | None
     warnings: list[str]
     last_save_failed: bool
+    job: slurm.Job | None = None
+    """The batch job, when it is alive and the run's processes are not."""
 
     @property
     def is_live(self) -> bool:
@@ -76,38 +85,33 @@ def _json_score(scores: list[Score]) -> float | None:
 
 def read_status(folder: RunFolder) -> Status:
     settings = folder.read_run().settings
-    # Locks before the ending: a process that left on purpose has then surely written why.
+    # Life before the ending: a process that left on purpose has then surely written why.
     is_launching = folder.launch_lock.holder() is not None
-    live = folder.live_processes()
+    is_live = presence.is_live(folder)
+    job = None if is_live else slurm.live_job(folder)
     ending = folder.ending()
-    records = {name: folder.record(name).read() for name in process_names(settings)}
-    facts = {name: record if record.get("pid") == live.get(name) else {} for name, record in records.items()}
+    records = {name: folder.record(name).read() for name in ("chief", "test", "tb")}
     supervision, progress, steps = (folder.supervision.read(), folder.progress.read(), folder.checkpoint_steps())
 
     is_trained_out = ending is not None and ending.state == "finished"
     has_trained = is_trained_out or any(record.get("has_trained") for record in (supervision, records["chief"]))
-    if live or is_launching:
+    reason: str | None
+    if job and (job.is_waiting or not ending):
+        state, reason = "starting", str(job)
+    elif is_live or is_launching or job:
         state, reason = "running" if has_trained else "starting", _activity(folder, ending)
     elif ending and folder.is_over():
         state, reason = ending.state, ending.reason
     else:
-        state, reason = (KILLED.state, KILLED.reason)
+        state, reason = KILLED.state, _why_the_job_never_began(folder, settings) or KILLED.reason
 
-    processes = []
-    for name in records:
-        seen = supervision.get("processes", {}).get(name, {})
-        load = seen if name in live and "monitor" in live else {}
-        own_state = _process_state(
-            live.get(name), facts[name], bool(ending or seen.get("given_up")), has_trained or not live
-        )
-        processes.append(
-            ProcessStatus(
-                name, live.get(name), own_state, seen.get("restarts", 0), load.get("cpu", 0.0), load.get("memory", 0)
-            )
-        )
+    absent = "starting" if state == "starting" else "exited" if ending else "dead"
+    processes = _processes(folder, settings, supervision, is_live, absent)
+    up = {process.name for process in processes if process.state == "running"}
 
     warnings = [r[key] for r in records.values() for key in ("restore_warning", "save_warning") if r.get(key)]
-    if live and processes[0].state in ("dead", "frozen"):
+    warnings += _host_warnings(folder, processes) if is_live and not ending else []
+    if is_live and processes[0].state in ("dead", "frozen"):
         warnings.append(f"The monitor is {processes[0].state}, so nothing restarts. `launch resume` brings it back.")
     if supervision.get("processes", {}).get("tb", {}).get("given_up"):
         warnings.append("TensorBoard keeps failing and is off. See `launch logs tb`.")
@@ -121,14 +125,15 @@ def read_status(folder: RunFolder) -> Status:
         reason=reason,
         step=progress.get("step", steps[-1] if steps else 0),
         seconds=progress.get("seconds", 0.0),
-        steps_per_second=facts["chief"].get("steps_per_second", 0.0),
+        steps_per_second=records["chief"].get("steps_per_second", 0.0) if "chief" in up else 0.0,
         checkpoint_step=steps[-1] if steps else None,
         skipped_gradients=progress.get("skipped", 0),
         scores=read_scores(folder.scores),
         processes=processes,
-        tensorboard=facts.get("tb", {}).get("url"),
+        tensorboard=records["tb"].get("url") if "tb" in up else None,
         warnings=warnings,
         last_save_failed=bool(records["chief"].get("save_warning")),
+        job=job,
     )
 
 
@@ -138,7 +143,63 @@ def _activity(folder: RunFolder, ending: Ending | None) -> str | None:
     return "shutting down" if folder.is_over() else f"checkpoints left to score: {len(folder.unscored_steps())}"
 
 
-def _process_state(pid: int | None, facts: dict[str, Any], may_exit: bool, has_begun: bool) -> str:
-    if process := find(pid):
-        return "frozen" if is_frozen(process) else "running" if facts.get("ready") else "starting"
-    return "exited" if may_exit else "dead" if has_begun else "starting"
+def _why_the_job_never_began(folder: RunFolder, settings: Settings) -> str | None:
+    if settings.mode != "slurm" or "stay" in folder.home.read():
+        return None
+    job = slurm.submitted_job(folder)
+    summary = f"{job or 'The Slurm job is over'}, and the run never began"
+    if not (job and job.nodes):
+        return f"{summary}."
+    said = last_lines(folder.log(settings.session, "job"), 5)
+    return f"{summary} on {job.nodes}. Every node needs {folder.path} and {sys.executable}.\n{said}".strip()
+
+
+def _processes(
+    folder: RunFolder, settings: Settings, supervision: dict[str, Any], is_live: bool, absent: str
+) -> list[ProcessStatus]:
+    """`absent` is the state of a process that does not run."""
+    found: dict[str, ProcessStatus | None] = dict.fromkeys(process_names(settings))
+    for agent, orders in all_orders(folder).items():
+        state = supervision.get("agents", {}).get(agent, "starting")
+        is_present = is_live and state != "lost" and folder.is_running(agent)
+        if is_present or not is_joined(agent):
+            report = folder.report(agent).read().get("processes", {})
+            otherwise = "lost" if is_live and absent != "exited" and state == "lost" else absent
+            for name in orders.names:
+                found[name] = _as_reported(name, report.get(name, {}), orders.host, is_present, otherwise)
+
+    host, report = folder.home.read().get("host"), supervision.get("processes", {})
+    locks = folder.live_processes() if folder.is_home() else None
+    is_supervised = is_live and (locks is None or "monitor" in locks)
+    for name in [name for name, process in found.items() if not process]:
+        seen = report.get(name, {})
+        found[name] = process = _as_reported(name, seen, host, is_supervised, absent)
+        if locks is not None:
+            found[name] = _as_the_kernel_sees(
+                folder, process, locks.get(name), "exited" if seen.get("given_up") else absent
+            )
+    return [process for process in found.values() if process]
+
+
+def _as_reported(name: str, seen: dict[str, Any], host: str | None, is_current: bool, absent: str) -> ProcessStatus:
+    restarts = seen.get("restarts", 0)
+    if not is_current:
+        return ProcessStatus(name, None, absent, restarts, 0.0, 0, host)
+    load = seen.get("cpu", 0.0), seen.get("memory", 0)
+    return ProcessStatus(name, seen.get("pid"), seen.get("state", "starting"), restarts, *load, host)
+
+
+def _as_the_kernel_sees(folder: RunFolder, reported: ProcessStatus, pid: int | None, absent: str) -> ProcessStatus:
+    process = find(pid)
+    if not process:
+        return replace(reported, pid=None, state=absent, cpu=0.0, memory=0)
+    facts = folder.record(reported.name).read()
+    is_ready = facts.get("ready") and facts.get("pid") == pid
+    return replace(reported, pid=pid, state="frozen" if is_frozen(process) else "running" if is_ready else "starting")
+
+
+def _host_warnings(folder: RunFolder, processes: list[ProcessStatus]) -> list[str]:
+    lost = dict.fromkeys(str(process.host) for process in processes if process.state == "lost")
+    warnings = [f"Lost, and being tried again: {', '.join(lost)}."] if lost else []
+    failed = [agent for agent in filter(is_joined, folder.agents()) if folder.record(agent).read().get("error")]
+    return warnings + [f"Joined workers failed and left. See `launch logs {agent}`." for agent in failed[-1:]]

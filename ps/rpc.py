@@ -4,13 +4,16 @@ A shared RPC group cannot take back a process that was killed. So each process f
 and clients dial servers by address.
 """
 
+import contextlib
 import itertools
 import os
+import socket
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch.distributed import rpc
@@ -20,8 +23,28 @@ from ps.messages import NotLoaded, Unavailable
 
 _OWN_NAME = "self"
 _WAIT_SLICE = 0.25
+_SLICES_BETWEEN_CHECKS = 8
+# A peer's kernel answers these probes however long its process takes. 30 s without an answer break the connection.
+_KEEPALIVE = (
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+    (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 30_000),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+)
+_interface = "lo"
 _peer_ids = itertools.count(1)
 _server: "Server | None" = None
+
+
+class _Peer(NamedTuple):
+    info: Any
+    address: str
+
+
+def listen_on(interface: str) -> None:
+    """Takes effect before this process's first server or transport. The default is loopback."""
+    global _interface
+    _interface = interface
 
 
 def _group_of_one(url: str, **_: Any) -> Iterator[tuple[dist.Store, int, int]]:
@@ -29,9 +52,9 @@ def _group_of_one(url: str, **_: Any) -> Iterator[tuple[dist.Store, int, int]]:
 
 
 def _agent() -> Any:
-    """This process's RPC agent, started on first use. It listens on one ephemeral loopback port."""
+    """This process's RPC agent, started on first use. It listens on one ephemeral port."""
     if not rpc.api._is_current_rpc_agent_set():
-        os.environ["TP_SOCKET_IFNAME"] = "lo"
+        os.environ["TP_SOCKET_IFNAME"] = _interface
         # Handler threads inherit this. Denormal optimiser state makes an update 20 times slower.
         torch.set_flush_denormal(True)
         dist.register_rendezvous_handler("alone", _group_of_one)
@@ -83,6 +106,8 @@ def _answer(identity: str, method: str, arguments: tuple[Any, ...]) -> Any:
 class RpcTransport:
     """Calls have no time limit, since a slow server looks like a frozen one from here.
 
+    A call is given up when its server's host stops answering, or when the server's address changes.
+
     `address_of` maps a server's identity to its address, or None while it is down.
     `waiting` is called regularly during a long call, and may raise to abandon it.
     """
@@ -94,13 +119,13 @@ class RpcTransport:
         self._identities = identities
         self._address_of = address_of
         self._waiting = waiting
-        self._peers: dict[str, Any] = {}
+        self._peers: dict[str, _Peer] = {}
         _agent()
 
     def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         peers = [self._peers.get(identity) or self._dial(identity) for identity in self._identities]
         futures = [
-            rpc.rpc_async(peer, _handle, (identity, method, own), timeout=0)
+            rpc.rpc_async(peer.info, _handle, (identity, method, own), timeout=0)
             for peer, identity, own in zip(peers, self._identities, arguments, strict=True)
         ]
         results = [self._result(*pair) for pair in zip(self._identities, futures, strict=True)]
@@ -109,23 +134,30 @@ class RpcTransport:
                 raise result
         return results
 
-    def _dial(self, identity: str) -> Any:
+    def _dial(self, identity: str) -> _Peer:
         address = self._address_of(identity)
         if address is None:
             raise Unavailable(f"{identity} is down")
         # A broken pipe never reopens, so each attempt needs a new name and id.
         number = next(_peer_ids)
-        peer = self._peers[identity] = rpc.WorkerInfo(f"peer{number}", number)
-        _agent().store.set(f"addrs/{peer.name}", address)
-        _agent()._update_group_membership(peer, [], {}, True)
+        peer = self._peers[identity] = _Peer(rpc.WorkerInfo(f"peer{number}", number), address)
+        _agent().store.set(f"addrs/{peer.info.name}", address)
+        _agent()._update_group_membership(peer.info, [], {}, True)
         return peer
 
     def _result(self, identity: str, future: Any) -> Any:
         # Future.wait would hold off signal handlers and heartbeats.
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
+        address, slices = self._peers[identity].address, 0
         while not done.wait(_WAIT_SLICE):
             self._waiting()
+            slices += 1
+            if slices == _SLICES_BETWEEN_CHECKS:
+                _keep_alive(address)
+            if slices % _SLICES_BETWEEN_CHECKS == 0 and self._address_of(identity) != address:
+                del self._peers[identity]
+                return Unavailable(f"{identity} has left {address}")
         try:
             result = future.wait()
         except RuntimeError as error:
@@ -133,3 +165,13 @@ class RpcTransport:
         if type(result) is Unavailable:
             del self._peers[identity]
         return result
+
+
+def _keep_alive(address: str) -> None:
+    """Have the kernel watch our connections to `address`. RPC has no option for that, and would wait forever."""
+    ip, _, port = address.partition("://")[2].rpartition(":")
+    for connection in psutil.Process().net_connections("tcp"):
+        if connection.raddr == (ip.strip("[]"), int(port)):
+            with contextlib.suppress(OSError), socket.fromfd(connection.fd, connection.family, connection.type) as copy:
+                for option in _KEEPALIVE:
+                    copy.setsockopt(*option)

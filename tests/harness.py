@@ -45,13 +45,15 @@ def processes_naming(path):
 
 
 class Launcher:
-    def __init__(self, directory):
+    def __init__(self, directory, prefix=()):
+        """`prefix` is a command that runs the rest on another host."""
+        self.command = [*prefix, LAUNCH]
         self.directory = directory
         self.run = directory / "run"
 
     def __call__(self, *arguments, expect=0, env=None):
         result = subprocess.run(
-            [LAUNCH, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             cwd=self.directory,
             env=os.environ | (env or {}),
             stdin=subprocess.DEVNULL,
@@ -66,7 +68,7 @@ class Launcher:
         return self(*SMALL, "-l", self.run, "-m", mode, *flags, **options)
 
     def in_background(self, *arguments):
-        command = [LAUNCH, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )

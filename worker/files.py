@@ -32,7 +32,7 @@ def last_lines(path: Path, count: int) -> str:
     """The end of a log, however large it is. Nothing, if there is no log yet."""
     try:
         with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - count * _BYTES_PER_LINE))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - count * _BYTES_PER_LINE))
             return "\n".join(file.read().decode(errors="replace").splitlines()[-count:])
     except FileNotFoundError:
         return ""

@@ -14,7 +14,10 @@ _FLOCK = struct.Struct("hhqqi4x")
 
 
 class Record:
-    """JSON that is padded and overwritten in place, so that it can still report a full disk."""
+    """JSON that is padded and overwritten in place, so that it can still report a full disk.
+
+    Each access opens and closes the file, which is what makes NFS show one host's write to the others.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,6 +65,7 @@ class Lock:
         os.close(self._held.pop(self.path))
 
     def holder(self) -> int | None:
+        """The id means nothing if the holder is on another machine."""
         # Closing any descriptor of the file would drop our own lock.
         if self.path in self._held:
             return os.getpid()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import socket
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +12,20 @@ from typing import Any, Literal
 
 from worker.errors import InputError
 from worker.files import PARTIAL_SUFFIX, user_path, write_atomically
+from worker.machine import this_machine, this_network
 from worker.records import Lock, Record
 from worker.settings import Settings
 
 FORMAT = 1
-PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|(ps|w)-\d+)"
+LOOPBACK = "lo"
+OVERRIDES = "LAUNCH_OVERRIDES"
+"""An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
+PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
 _OWN_FILES = re.compile(
-    rf"(run\.json|cmd\.sh|kill\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
+    rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
     r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
     r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
-    r"|state|state/[\w-]+\.(json|lock|unscored))" + f"({re.escape(PARTIAL_SUFFIX)})?"
+    r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
 )
 
 
@@ -39,6 +44,10 @@ class Run:
     launch_id: str
     """New with each launch and resume. It marks their tmux session, servers and kill.sh."""
     versions: dict[str, str]
+    hosts: tuple[str, ...] = ()
+    """Those of --hosts or of Slurm's allocation, with the monitor's own as localhost."""
+    interface: str = LOOPBACK
+    """The one on which this process answers calls."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class RunFolder:
         self.run_json = self.path / "run.json"
         self.cmd_script = self.path / "cmd.sh"
         self.kill_script = self.path / "kill.sh"
+        self.job_script = self.path / "job.sh"
         self.scores = self.path / "eval.csv"
         self.events = self.path / "events"
         self.train_events = self.events / "train"
@@ -68,6 +78,14 @@ class RunFolder:
         """The global step, updates, skipped gradients and training seconds, as the chief last saw them."""
         self.supervision = Record(self.state / "supervision.json")
         """Each process's restarts, CPU and memory, as the monitor last saw them."""
+        self.home = Record(self.state / "home.json")
+        """Where the monitor and the chief run, and whether they have left."""
+        self.pulse = Record(self.state / "pulse.json")
+        """A count that rises while the monitor lives, for those who cannot see its lock."""
+        self.silence = Record(self.state / "silence.json")
+        """Counts that somebody has watched standing still, which spares the next reader the wait."""
+        self.job = Record(self.state / "job.json")
+        """The run's Slurm job."""
         self._ending = Record(self.state / "ending.json")
 
     def log(self, session: str, name: str) -> Path:
@@ -84,7 +102,60 @@ class RunFolder:
         return Record(self.state / f"{name}.json")
 
     def lock(self, name: str) -> Lock:
-        return Lock(self.state / f"{name}.lock")
+        """Each machine has its own: a shared file system may keep a dead machine's lock, or show it to nobody."""
+        return Lock(self.state / f"{name}@{this_machine()}.lock")
+
+    def orders(self, agent: str) -> Record:
+        """Which processes the agent of a host is to run."""
+        return Record(self.state / f"{agent}-orders.json")
+
+    def report(self, agent: str) -> Record:
+        """As `supervision`, for an agent's processes."""
+        return Record(self.state / f"{agent}-report.json")
+
+    def joined_mark(self, name: str) -> Path:
+        """Whoever creates this file owns the worker's name."""
+        return self.state / f"{name}.joined"
+
+    def new_probe(self) -> Path:
+        """A name that no host can have seen, or cached as missing."""
+        return self.state / f"{uuid.uuid4().hex}.probe"
+
+    def agents(self) -> list[str]:
+        names = (path.name.removesuffix("-orders.json") for path in self.state.glob("*-orders.json"))
+        return sorted(names, key=lambda name: (name[0], len(name), name))
+
+    def forget_agents(self) -> None:
+        for pattern in ("host-*.json", "join-*.json", "*.joined"):
+            for path in self.state.glob(pattern):
+                path.unlink(missing_ok=True)
+
+    def settle_here(self) -> None:
+        """Makes this machine the run's home. Processes of an earlier stay leave when they see that."""
+        place = {"machine": this_machine(), "network": this_network(), "host": socket.gethostname()}
+        self.home.write(place | {"stay": uuid.uuid4().hex})
+
+    def is_home(self) -> bool:
+        return self.home.read().get("machine", this_machine()) == this_machine()
+
+    def is_running(self, name: str) -> bool:
+        """Exact on the process's own machine. Elsewhere, true until it or its supervisor says otherwise."""
+        facts = self.record(name).read()
+        if facts.get("machine", this_machine()) == this_machine():
+            return self.lock(name).holder() is not None
+        return not facts.get("gone")
+
+    def mark_gone(self, name: str) -> None:
+        record = self.record(name)
+        with contextlib.suppress(OSError):
+            if facts := record.read():
+                record.write(facts | {"gone": True})
+
+    def refresh(self) -> None:
+        """Opening a folder makes NFS drop what it has cached about the names in it."""
+        for folder in (self.path, self.state):
+            with contextlib.suppress(OSError):
+                next(folder.iterdir(), None)
 
     def shared_memory(self, launch_id: str) -> Path:
         """The inode tells a run from a copy of its folder."""
@@ -109,13 +180,9 @@ class RunFolder:
         return sorted(int(path.stem) for path in self.state.glob("*.unscored"))
 
     def live_processes(self) -> dict[str, int]:
-        """Process ids by name."""
-        locks = (Lock(path) for path in self.state.glob("*.lock") if path != self.launch_lock.path)
-        holders = {lock.path.stem: pid for lock in locks if (pid := lock.holder()) is not None}
-        # The kernel cannot name a process that is outside our view.
-        if any(pid <= 0 for pid in holders.values()):
-            raise InputError(f"the run in {self.path} is live on another machine or in another container")
-        return holders
+        """Process ids by name, of those on this machine."""
+        names = (path.name.partition("@")[0] for path in self.state.glob(self.lock("*").path.name))
+        return {name: pid for name in names if (pid := self.lock(name).holder()) is not None}
 
     def contents(self) -> tuple[list[Path], list[Path]]:
         """What a run made here, children before their folders, and what else is here."""
@@ -134,7 +201,10 @@ class RunFolder:
         try:
             values = json.loads(self.run_json.read_bytes())
             check_format(values["format"], self.run_json)
-            return Run(Settings.from_json(values["settings"]), values["launch_id"], values["versions"])
+            own = json.loads(os.environ.get(OVERRIDES, "{}"))
+            interface = own.pop("interface", values.get("interface", LOOPBACK))
+            settings = Settings.from_json(values["settings"] | own)
+            return Run(settings, values["launch_id"], values["versions"], tuple(values.get("hosts", ())), interface)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} holds no run") from None
         except InputError:
@@ -143,8 +213,7 @@ class RunFolder:
             raise InputError(f"cannot read {self.run_json}: {error!r}") from None
 
     def write_run(self, run: Run) -> None:
-        values = {"format": FORMAT, "launch_id": run.launch_id, "versions": run.versions}
-        text = json.dumps(values | {"settings": run.settings.to_json()}, indent=2)
+        text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2)
         write_atomically(self.run_json, os.fsencode(text + "\n"))
 
     def ending(self) -> Ending | None:

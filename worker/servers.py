@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ps.client import Client
 from ps.messages import Layout
-from ps.rpc import RpcTransport, Server
+from ps.rpc import RpcTransport, Server, listen_on
 from ps.shared_memory import SharedShard
 from worker.heartbeat import Heartbeat
 from worker.run_folder import Run, RunFolder
@@ -12,18 +12,20 @@ from worker.run_folder import Run, RunFolder
 
 def serve(run: Run, name: str, heartbeat: Heartbeat, service: object) -> Server:
     """Answer calls to the methods of `service`, from those who `dial` this process's name."""
+    listen_on(run.interface)
     server = Server(f"{run.launch_id}/{name}", service)
     heartbeat.publish(address=server.address)
     return server
 
 
 def dial(folder: RunFolder, run: Run, names: Sequence[str], waiting: Callable[[], None]) -> RpcTransport:
+    listen_on(run.interface)
     identities = {f"{run.launch_id}/{name}": name for name in names}
 
     def address_of(identity: str) -> str | None:
-        facts = folder.record(identities[identity]).read()
+        name = identities[identity]
         # A dead server's port may belong to anyone by now.
-        return facts.get("address") if facts.get("pid") == folder.lock(identities[identity]).holder() else None
+        return folder.record(name).read().get("address") if folder.is_running(name) else None
 
     return RpcTransport(list(identities), address_of, waiting)
 

@@ -2,17 +2,18 @@
 
 import signal
 import time
+from collections.abc import Iterable
 
 
 class StopSignal:
     """Notes SIGTERM and SIGINT, so that the process can finish what it is doing."""
 
-    def __init__(self, on_hangup: bool = True) -> None:
+    def __init__(self, on_hangup: bool = True, also: Iterable[signal.Signals] = ()) -> None:
         """`on_hangup` adds SIGHUP, which tmux sends when it closes a window. Under nohup it stays ignored."""
         self.received_at: float | None = None
         self.name = ""
-        signal.signal(signal.SIGTERM, self._note)
-        signal.signal(signal.SIGINT, self._note)
+        for number in (signal.SIGTERM, signal.SIGINT, *also):
+            signal.signal(number, self._note)
         if on_hangup and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, self._note)
 

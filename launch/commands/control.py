@@ -1,14 +1,18 @@
 """launch status, stop, logs and presets."""
 
 import json
+import os
 import re
 import time
 from pathlib import Path
 
 from rich.table import Table
 
+from launch.hosts import slurm
+from launch.hosts.orders import all_orders
+from launch.presence import is_live
 from launch.processes.plan import process_names
-from launch.processes.shutdown import shut_down
+from launch.processes.shutdown import shut_down, stop_run
 from launch.processes.signalling import wait_until
 from launch.status import read_status
 from launch.views.dashboard import dashboard
@@ -17,7 +21,7 @@ from launch.views.terminal import out
 from worker.errors import InputError
 from worker.files import last_lines
 from worker.presets import shipped_presets
-from worker.run_folder import PROCESS_NAME, Ending, RunFolder
+from worker.run_folder import KILLED, PROCESS_NAME, Ending, RunFolder
 
 _LINES_OF_ONE_LOG, _LINES_OF_EACH_LOG = 1000, 10
 
@@ -34,13 +38,16 @@ def stop(folder: RunFolder, launch_id: str | None) -> int:
     if launch_id and folder.read_run().launch_id != launch_id:
         raise InputError(f"{folder.path} now holds another launch, which was left alone")
     # A launch that is under way has not yet started what must be stopped.
-    wait_until(lambda: folder.live_processes() or not folder.launch_lock.holder(), 30)
-    if not folder.live_processes():
+    wait_until(lambda: folder.live_processes() or folder.launch_lock.holder() is None, 30)
+    job = slurm.submitted_job(folder)
+    if not (job and job.may_return) and not is_live(folder):
         out.print(f"Nothing is running: the run has {read_status(folder).state}.")
+        if any(map(folder.is_running, folder.agents())):
+            shut_down(folder, KILLED)
         folder.remove_shared_memory()
         return 0
-    shut_down(folder, Ending("stopped", "asked to stop"))
-    wait_until(lambda: not folder.launch_lock.holder(), 5)
+    stop_run(folder, Ending("stopped", "asked to stop"))
+    wait_until(lambda: folder.launch_lock.holder() is None, 5)
     return report_ending(read_status(folder))
 
 
@@ -50,7 +57,9 @@ def is_process_name(word: str) -> bool:
 
 def logs(folder: RunFolder, name: str | None, follow: bool) -> None:
     settings = folder.read_run().settings
-    names = process_names(settings)
+    orders = all_orders(folder)
+    hosted = [each for agent in orders for each in (agent, *orders[agent].names)]
+    names = list(dict.fromkeys([*process_names(settings), *hosted, *(["job"] if settings.mode == "slurm" else [])]))
     if name and name not in names:
         raise InputError(f"the run has no process {name!r}, only {', '.join(names)}")
     paths = {each: folder.log(settings.session, each) for each in ([name] if name else names)}
@@ -63,7 +72,7 @@ def logs(folder: RunFolder, name: str | None, follow: bool) -> None:
     for each, path in paths.items():
         show(each, last_lines(path, _LINES_OF_ONE_LOG if name else _LINES_OF_EACH_LOG))
     while follow:
-        follow = bool(folder.live_processes())
+        follow = bool(is_live(folder) or slurm.live_job(folder))
         for each, path in paths.items():
             if _size(path) > offsets[each]:
                 with path.open("rb") as file:
@@ -83,4 +92,9 @@ def presets() -> None:
 
 
 def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+    """Of the open file: NFS may answer a plain stat from its cache for a minute."""
+    try:
+        with path.open("rb") as file:
+            return file.seek(0, os.SEEK_END)
+    except FileNotFoundError:
+        return 0

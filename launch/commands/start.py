@@ -4,26 +4,30 @@ import contextlib
 import shlex
 import shutil
 import signal
-import sys
 import uuid
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import psutil
 
 from launch import claim, configure, scripts
+from launch.hosts import slurm
+from launch.hosts.profile import versions
+from launch.hosts.shares import with_home_named
+from launch.hosts.survey import survey
+from launch.presence import is_live
 from launch.processes.backends import backend_for
 from launch.processes.plan import plan, process_names
 from launch.processes.shutdown import shut_down
 from launch.processes.signalling import find, is_alive, is_frozen, send, wait_until
 from launch.processes.tmux import SessionTaken, free_session_name
+from launch.views.dry_run import print_plan
 from launch.views.follow import follow
-from launch.views.terminal import err, out
+from launch.views.terminal import err
 from worker.errors import InputError, RunFailure
 from worker.run_folder import KILLED, Run, RunFolder
 from worker.scores import read_scores, reason_to_finish
-from worker.settings import FLAGS, Settings
+from worker.settings import Settings
 from worker.signals import StopSignal
 
 _SILENCE_OF_A_HUNG_MONITOR = 10
@@ -34,6 +38,9 @@ def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) ->
     folder = RunFolder(settings.log)
     if dry_run:
         return _print_plan(settings, folder, given)
+    if slurm.is_requeued(folder):
+        err.print("Slurm has requeued this job, so its run is resumed.")
+        return resume(folder, {}, dry_run, wait)
     claim.check_usable(folder)
     settings = _ready_to_start(settings, folder, given, is_new=True)
     if folder.run_json.exists() and not overwrite:
@@ -43,31 +50,53 @@ def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) ->
         claim.check_usable(folder)
         if folder.run_json.exists() and not overwrite:
             raise InputError(f"another launch has just used {folder.path}")
-        stop = StopSignal(on_hangup=False)
+        run = _checked_run(folder, settings)
+        stop = _stop_signal(settings)
         claim.erase_run(folder)
-        monitor = _begin(folder, settings, given)
+        monitor = _begin(folder, run, given)
         scripts.write_cmd_script(folder, settings, given)
-    return follow(folder, monitor, stop, wait)
+    return _follow(folder, monitor, stop, wait)
 
 
-def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool) -> int:
+def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool, launch_id: str | None = None) -> int:
+    """With a `launch_id`, this carries out that launch and is not a new one."""
     run = folder.read_run()
     settings = configure.resumed_settings(run.settings, given)
     if dry_run:
         return _print_plan(settings, folder, given)
     with claim.exclusively(folder):
-        stop = StopSignal(on_hangup=False)
-        if folder.live_processes() and not folder.is_over():
-            run = folder.read_run()
+        if job := slurm.live_job(folder):
+            raise InputError(f"{folder.path} is already under way: {job}")
+        if is_live(folder) and not folder.is_over() and not slurm.is_requeued(folder):
+            run, stop = folder.read_run(), _stop_signal(settings)
             _make_way_for_monitor(folder, is_changed=settings != run.settings)
             err.print("The run is still training. Bringing back its monitor.")
-            monitor = _start_monitor(folder, run)
+            monitor: psutil.Process | None = _start_monitor(folder, run)
         else:
             shut_down(folder, KILLED)
             settings = _ready_to_start(settings, folder, given, is_new=False)
             _check_something_is_left(folder, settings)
-            monitor = _begin(folder, settings, given)
-    return follow(folder, monitor, stop, wait)
+            run = _checked_run(folder, settings)
+            stop = _stop_signal(settings)
+            monitor = _begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
+    return _follow(folder, monitor, stop, wait)
+
+
+def _is_submitted(settings: Settings) -> bool:
+    return settings.mode == "slurm" and not slurm.allocation()
+
+
+def _stop_signal(settings: Settings) -> StopSignal:
+    return StopSignal(on_hangup=False, also=slurm.WARNING_SIGNALS if settings.mode == "slurm" else ())
+
+
+def _follow(folder: RunFolder, monitor: psutil.Process | None, stop: StopSignal, wait: bool) -> int:
+    status = follow(folder, monitor, stop, wait)
+    is_out_of_time = stop.name == slurm.TIME_LIMIT_SIGNAL.name and slurm.is_batch_script()
+    ending = folder.ending()
+    if is_out_of_time and ending and ending.state == "stopped" and folder.read_run().settings.auto_requeue:
+        slurm.requeue()
+    return status
 
 
 def _print_plan(settings: Settings, folder: RunFolder, given: dict[str, Any]) -> int:
@@ -75,14 +104,8 @@ def _print_plan(settings: Settings, folder: RunFolder, given: dict[str, Any]) ->
         settings = configure.with_available_mode(settings, given)
     if shutil.which("tmux"):
         settings = _with_free_session(settings, given)
-    changed = {name: value for name in FLAGS if (value := getattr(settings, name)) != getattr(Settings(), name)}
-    where = (
-        f"one window each in the tmux session {settings.session}" if settings.mode == "tmux" else "in the background"
-    )
-    out.print(f"# Dry run. {settings.alg} on {settings.env_id}, with these processes, {where}.")
-    out.print(f"# They read from {folder.run_json}: {shlex.join(scripts.as_arguments(changed)) or 'the defaults'}")
-    for spec in plan(settings, folder):
-        out.print(spec.command_line())
+    hosts = slurm.stand_in_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
+    print_plan(Run(settings, "LAUNCH_ID", {}, hosts), folder, _is_submitted(settings))
     return 0
 
 
@@ -93,10 +116,12 @@ def _ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any]
         raise InputError(
             f"--init-from: the new run would overwrite {settings.init_from}. Choose another folder with -l."
         )
-    if settings.gpu or ":" in settings.model + settings.alg or (is_new and settings.init_from):
+    # On other hosts, a worker that lacks its GPU says so as it starts.
+    uses_own_gpus = settings.gpu and not settings.hosts and settings.mode != "slurm"
+    if uses_own_gpus or ":" in settings.model + settings.alg or (is_new and settings.init_from):
         from worker import rehearsal  # Imports torch, which takes seconds.
 
-        if settings.gpu:
+        if uses_own_gpus:
             rehearsal.check_gpus(settings.gpu)
         rehearsal.check_network(settings, is_new)
     return settings
@@ -111,6 +136,9 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
 
 
 def _make_way_for_monitor(folder: RunFolder, is_changed: bool) -> None:
+    if not folder.is_home():
+        host = folder.home.read().get("host")
+        raise InputError(f"{folder.path} is already running, on {host}. Only there can its monitor be brought back.")
     if is_changed:
         raise InputError(f"the run is live. To change its flags, first: launch stop {shlex.quote(str(folder.path))}")
     if monitor := find(folder.lock("monitor").holder()):
@@ -128,33 +156,57 @@ def _with_free_session(settings: Settings, given: dict[str, Any]) -> Settings:
     return replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
 
 
-def _begin(folder: RunFolder, settings: Settings, given: dict[str, Any]) -> psutil.Process:
+def _checked_run(folder: RunFolder, settings: Settings) -> Run:
+    """Asks the hosts, or Slurm, and changes nothing."""
+    run = Run(settings, uuid.uuid4().hex, versions())
+    if _is_submitted(settings):
+        slurm.rehearse(run, folder)
+        return run
+    hosts = slurm.allocated_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
+    configure.check_spread(settings, hosts)
+    return replace(run, hosts=hosts, interface=survey(settings, folder, hosts))
+
+
+def _begin(folder: RunFolder, run: Run, given: dict[str, Any]) -> psutil.Process | None:
+    """Returns the monitor, unless a job is to start it."""
+    if _is_submitted(run.settings):
+        _prepare(folder, run)
+        slurm.submit(folder)
+        return None
     while True:
         with contextlib.suppress(SessionTaken):  # Another launch was quicker.
-            return _start_monitor(folder, _prepare(folder, _with_free_session(settings, given)))
+            attempt = replace(run, settings=_with_free_session(run.settings, given))
+            _prepare(folder, attempt)
+            return _start_monitor(folder, attempt)
 
 
-def _prepare(folder: RunFolder, settings: Settings) -> Run:
-    versions = {name: version(name) for name in ("launch", "torch", "gymnasium", "numpy")}
-    run = Run(settings, uuid.uuid4().hex, versions | {"python": sys.version.split()[0]})
+def _prepare(folder: RunFolder, run: Run) -> None:
+    job = slurm.allocation() if run.settings.mode == "slurm" else None
     try:
         folder.write_run(run)
         folder.checkpoints.mkdir(exist_ok=True)
         folder.events.mkdir(exist_ok=True)
+        folder.forget_agents()
+        if _is_submitted(run.settings):
+            folder.home.write({"machine": None, "vacated": True})
+            scripts.write_job_script(folder, run)
+        else:
+            folder.settle_here()
+        if not job or folder.job.read().get("id") != job:
+            folder.job.write({"id": job})
         # Written now, while there is room, so that they can still be overwritten on a full disk.
-        folder.clear_ending()
-        for record in (folder.supervision, *map(folder.record, process_names(settings))):
+        for record in (folder.supervision, folder.pulse, *map(folder.record, process_names(run.settings))):
             record.write({})
+        folder.clear_ending()
         folder.progress.write(folder.progress.read())
         scripts.write_kill_script(folder, run)
     except OSError as error:
         raise InputError(f"--log: cannot write to {folder.path}: {error.strerror}") from None
-    return run
 
 
 def _start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
     try:
-        monitor = psutil.Process(backend_for(run).start(plan(run.settings, folder)[0]))
+        monitor = psutil.Process(backend_for(run).start(plan(run.settings, folder, ["monitor"])[0]))
     except SessionTaken:
         raise
     except (OSError, psutil.NoSuchProcess) as error:

@@ -1,15 +1,21 @@
 """A run's processes as plain data. A dry run prints the very plan that a real run starts."""
 
+import json
+import os
 import shlex
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from worker.run_folder import RunFolder
+from worker.run_folder import OVERRIDES, RunFolder
 from worker.settings import Settings, cores
 
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
+AGENT_PID = "LAUNCH_AGENT"
+"""An environment variable. A process that has it lives no longer than that parent."""
 
 # Processes are the parallelism. A thread pool in each would fight over the same cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -37,29 +43,53 @@ def process_names(settings: Settings) -> list[str]:
     return ["monitor", "chief", *servers, *evaluator, *workers, "test", *(["tb"] if settings.tensorboard else [])]
 
 
-def plan(settings: Settings, folder: RunFolder) -> list[ProcessSpec]:
-    """The monitor comes first. It starts the others."""
+def is_worker(name: str) -> bool:
+    return name.startswith("w-")
+
+
+def is_server(name: str) -> bool:
+    return name.startswith("ps-") or name == "evaluator"
+
+
+def plan(
+    settings: Settings, folder: RunFolder, names: Sequence[str], overrides: Mapping[str, Any] | None = None
+) -> list[ProcessSpec]:
+    """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
     prefix = ("nohup",) if settings.mode == "nohup" else ()
+    # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
+    worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
     return [
         ProcessSpec(
             name,
             (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
-            _environment(name, settings),
+            _environment(name, settings, dict(overrides or {})) | (worker_memory if is_worker(name) else {}),
             folder.log(settings.session, name),
         )
-        for name in process_names(settings)
+        for name in names
     ]
 
 
-def _environment(name: str, settings: Settings) -> dict[str, str]:
-    # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
-    keeps_memory = name.startswith("w-") and settings.num_workers <= cores()
-    gpu = {"CUDA_VISIBLE_DEVICES": _gpu_of(name, settings.gpu)}
-    return gpu | _ONE_THREAD | (_KEEP_FREED_MEMORY if keeps_memory else {})
+def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> dict[str, str]:
+    if settings.mode == "slurm" and name.startswith(("monitor", "host-")):
+        return dict(_ONE_THREAD)  # They must still see which GPUs Slurm has granted.
+    if name in ("monitor", "chief", "tb"):
+        overrides = {}  # They compute nothing, and the chief's settings go into the checkpoints.
+    if "remotes" in overrides:  # A worker looks its address up by its own number.
+        overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
+    gpus = [str(gpu) for gpu in overrides.get("gpu", settings.gpu)]
+    if settings.mode == "slurm" and (granted := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        ids = {str(position): id_ for position, id_ in enumerate(granted.split(","))}
+        gpus = [ids.get(gpu, "") for gpu in gpus]
+    own = {OVERRIDES: json.dumps(overrides)} if overrides else {}
+    return {"CUDA_VISIBLE_DEVICES": _gpu_of(name, gpus)} | _ONE_THREAD | own
 
 
-def _gpu_of(name: str, gpus: tuple[int, ...]) -> str:
-    if gpus and name.startswith("w-"):
-        return str(gpus[int(name.removeprefix("w-")) % len(gpus)])
+def _gpu_of(name: str, gpus: list[str]) -> str:
+    if gpus and is_worker(name):
+        return gpus[_number(name) % len(gpus)]
     # Where workers do not divide evenly, the last GPU has the fewest.
-    return str(gpus[-1]) if gpus and name in ("test", "evaluator") else ""
+    return gpus[-1] if gpus and name in ("test", "evaluator") else ""
+
+
+def _number(worker: str) -> int:
+    return int(worker.removeprefix("w-"))

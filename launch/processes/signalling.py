@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 
@@ -49,6 +50,18 @@ def kill_helpers(pid: int) -> None:
         send(helper, signal.SIGKILL)
 
 
+def exit_when(condition: Callable[[], bool]) -> None:
+    """End this process and its helpers, from a thread: the main one may be stuck on a lost file system."""
+
+    def watch() -> None:
+        while not condition():
+            time.sleep(0.5)
+        kill_helpers(os.getpid())
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def bury(process: psutil.Process) -> None:
     """Collect a dead process, and kill what it left in its process group."""
     # A group's id is not reused while the group has members, unless the id names a new process.
@@ -59,10 +72,10 @@ def bury(process: psutil.Process) -> None:
         os.waitpid(process.pid, os.WNOHANG)
 
 
-def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+def wait_until(condition: Callable[[], object], seconds: float, pause: float = 0.05) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.05)
+        time.sleep(pause)
     return True

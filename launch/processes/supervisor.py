@@ -4,25 +4,25 @@ import contextlib
 import logging
 import signal
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import psutil
 
-from launch.processes.backends import backend_for
+from launch.processes.backends import Backend
 from launch.processes.plan import ProcessSpec, plan
 from launch.processes.signalling import STACK_DUMP_SIGNAL, bury, descendants, find, is_alive, send, wait_until
 from launch.processes.vitals import Vitals
 from worker.errors import RunFailure
 from worker.files import last_lines
+from worker.machine import this_machine
+from worker.records import Record
 from worker.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_EARN_TRUST = 60.0
-_SHORTEST_STALL_WHILE_STARTING = 300.0
-_LONGEST_TICK = 2.0
-"""After a suspend, or a pause of the monitor itself, the time that passed counts against nobody."""
 
 
 @dataclass
@@ -31,59 +31,84 @@ class Ward:
     restarts: int = 0
     strikes: int = 0
     """Deaths since it last lived long enough to be trusted."""
+    is_ready: bool = False
     was_ready: bool = False
     given_up: bool = False
     process: psutil.Process | None = None
     vitals: Vitals = field(default_factory=Vitals)
 
+    def describe(self) -> dict[str, Any]:
+        state = "frozen" if self.vitals.frozen else "running" if self.is_ready else "starting"
+        return {
+            "pid": self.process and self.process.pid,
+            "state": state if self.process else "exited",
+            "restarts": self.restarts,
+            "cpu": round(self.vitals.cpu, 1),
+            "memory": self.vitals.memory,
+            "given_up": self.given_up,
+        }
+
 
 class Supervisor:
-    """Takes over the processes that are already running, and starts the others."""
+    """Of one machine. It takes over the processes that are already running, and starts the others."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        run = folder.read_run()
+    def __init__(self, folder: RunFolder, name: str, backend: Backend, report: Record) -> None:
         self._folder = folder
-        self._settings = run.settings
-        self._backend = backend_for(run)
-        earlier = folder.supervision.read()
-        restarts = {name: facts["restarts"] for name, facts in earlier.get("processes", {}).items()}
-        self._monitor, *self._wards = (Ward(spec, restarts.get(spec.name, 0)) for spec in plan(run.settings, folder))
-        self._monitor.process = psutil.Process()
-        self._monitor.restarts += bool(earlier)
-        if earlier:  # Whatever died while there was no monitor is about to be restarted.
-            for ward in self._wards:
-                ward.restarts += folder.lock(ward.spec.name).holder() is None and self._is_needed(ward)
-        self._has_trained: bool = earlier.get("has_trained", False)
+        self._settings = folder.read_run().settings
+        self._backend = backend
+        self._report = report
+        self._earlier = report.read().get("processes", {})
+        self._own = Ward(plan(self._settings, folder, [name])[0], self._earlier_restarts(name) + bool(self._earlier))
+        self._own.process, self._own.is_ready = psutil.Process(), True
+        self._wards: list[Ward] = []
+        self.has_trained: bool = folder.supervision.read().get("has_trained", False)
         self._tester_died_on: int | None = None
-        self._ticked_at = time.monotonic()
-        self._step, self._stalled = None, 0.0
 
     def processes(self) -> dict[str, psutil.Process]:
         return {ward.spec.name: ward.process for ward in self._wards if ward.process}
 
-    def tick(self) -> None:
-        """Raises `RunFailure` when the run cannot be saved."""
-        now = time.monotonic()
-        elapsed, self._ticked_at = min(now - self._ticked_at, _LONGEST_TICK), now
-        self._monitor.vitals.update(psutil.Process(), None, elapsed)
+    def take_on(self, specs: Iterable[ProcessSpec]) -> None:
+        """Those that are new. One that comes after the first has moved here."""
+        known = {ward.spec.name for ward in self._wards}
+        for ward in (Ward(spec, self._earlier_restarts(spec.name)) for spec in specs if spec.name not in known):
+            # Whatever died while there was no supervisor is about to be restarted.
+            if (known or self._earlier) and self._folder.lock(ward.spec.name).holder() is None:
+                ward.restarts += self._is_needed(ward)
+            self._wards.append(ward)
+
+    def tick(self, elapsed: float, **facts: Any) -> None:
+        """Raises `RunFailure` when a process cannot be saved. `facts` go into the report."""
+        self.has_trained = self.has_trained or "has_trained" in self._folder.record("chief").read()
+        self._own.vitals.update(psutil.Process(), None, elapsed)
         for ward in self._wards:
             self._tend(ward, elapsed)
-        self._check_progress(elapsed)
-        self._publish()
+        processes = {ward.spec.name: ward.describe() for ward in [self._own, *self._wards]}
+        with contextlib.suppress(OSError):
+            self._report.write({"processes": processes, "has_trained": self.has_trained, **facts})
+
+    def dump_stacks(self) -> None:
+        for ward in self._wards:
+            if ward.process and ward.was_ready:
+                send(ward.process, STACK_DUMP_SIGNAL)
+
+    def _earlier_restarts(self, name: str) -> int:
+        return self._earlier.get(name, {}).get("restarts", 0)
 
     def _tend(self, ward: Ward, elapsed: float) -> None:
         cause = None
         if ward.process and is_alive(ward.process):
             facts = self._facts(ward)
-            ward.was_ready |= "ready" in facts
-            self._has_trained |= "has_trained" in facts
+            ward.is_ready = "ready" in facts
+            ward.was_ready |= ward.is_ready
             ward.vitals.update(ward.process, facts.get("beats"), elapsed)
-            if not ward.vitals.is_hung(self._settings.hang_timeout, "ready" in facts):
+            if not ward.vitals.is_hung(self._settings.hang_timeout, ward.is_ready):
                 return
             _dump_stack_and_kill(ward.process, ward.spec)
             cause = "hung"
         if ward.process:
             bury(ward.process)
+            if self._facts(ward):
+                self._folder.mark_gone(ward.spec.name)
             if self._is_needed(ward):
                 self._judge_death(ward, cause or "died")
             ward.process = None
@@ -92,7 +117,8 @@ class Supervisor:
 
     def _facts(self, ward: Ward) -> dict[str, Any]:
         facts = self._folder.record(ward.spec.name).read()
-        return facts if ward.process and facts.get("pid") == ward.process.pid else {}
+        is_its_own = ward.process and (facts.get("pid"), facts.get("machine")) == (ward.process.pid, this_machine())
+        return facts if is_its_own else {}
 
     def _is_needed(self, ward: Ward) -> bool:
         if self._folder.ending():
@@ -102,7 +128,7 @@ class Supervisor:
     def _judge_death(self, ward: Ward, cause: str) -> None:
         name, error = ward.spec.name, self._facts(ward).get("error")
         ward.strikes = 1 if self._has_earned_trust(ward) else ward.strikes + 1
-        if error and not (ward.was_ready and self._has_trained):
+        if error and not (ward.was_ready and self.has_trained):
             verdict = f"{name} failed to start:\n{error}"
         elif ward.strikes > self._settings.max_restarts:
             details = error or last_lines(ward.spec.log, 20)
@@ -124,41 +150,13 @@ class Supervisor:
         return ward.vitals.age - ward.vitals.silence > _SECONDS_TO_EARN_TRUST
 
     def _start(self, ward: Ward) -> None:
-        ward.vitals = Vitals()
+        ward.vitals, ward.is_ready = Vitals(), False
         try:
             ward.process = find(self._folder.lock(ward.spec.name).holder() or self._backend.start(ward.spec))
             if not ward.process:
                 raise OSError("it was gone at once")
         except OSError as error:
             self._judge_death(ward, f"could not be started ({error})")
-
-    def _check_progress(self, elapsed: float) -> None:
-        step = self._folder.progress.read().get("step")
-        self._step, self._stalled = step, self._stalled + elapsed if step == self._step else 0.0
-        limit = max(self._settings.stall_timeout, 0 if self._has_trained else _SHORTEST_STALL_WHILE_STARTING)
-        if self._stalled > limit and not self._folder.ending():
-            for ward in self._wards:
-                if ward.process and ward.was_ready:
-                    send(ward.process, STACK_DUMP_SIGNAL)
-            time.sleep(0.5)
-            worker = next(ward for ward in self._wards if ward.spec.name == "w-0")
-            raise RunFailure(
-                f"No update arrived for {limit:g} s (--stall-timeout). "
-                f"Each log now ends with its process's stack. That of w-0:\n{last_lines(worker.spec.log, 20)}"
-            )
-
-    def _publish(self) -> None:
-        processes = {
-            ward.spec.name: {
-                "restarts": ward.restarts,
-                "cpu": round(ward.vitals.cpu, 1),
-                "memory": ward.vitals.memory,
-                "given_up": ward.given_up,
-            }
-            for ward in [self._monitor, *self._wards]
-        }
-        with contextlib.suppress(OSError):
-            self._folder.supervision.write({"processes": processes, "has_trained": self._has_trained})
 
 
 def _dump_stack_and_kill(process: psutil.Process, spec: ProcessSpec) -> None:

@@ -14,6 +14,7 @@ from worker.run_folder import Run
 
 _OWNER_OPTION = "@launch-id"
 _SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
+_WINDOW_SET_UP = ('rm -- "$0"', 'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off')
 
 
 class SessionTaken(OSError):
@@ -45,16 +46,26 @@ class TmuxBackend:
         self._launch_id = run.launch_id
 
     def start(self, spec: ProcessSpec) -> int:
+        return self._open(spec.name, _window_script(spec, self._directory))
+
+    def show_log(self, name: str, log: Path) -> int:
+        """A window for a process that runs elsewhere. It closes when the caller ends."""
+        path = shlex.quote(str(log))
+        # Following by name reopens the file, and so gets past the size that NFS has cached.
+        follow = f"exec tail -F --max-unchanged-stats=1 --pid={os.getpid()} {path}"
+        return self._open(name, "\n".join([*_WINDOW_SET_UP, f": >>{path}", follow, ""]))
+
+    def _open(self, name: str, text: str) -> int:
         # A private script carries the command and the caller's environment. As tmux arguments they
         # would meet its length limit and its own quoting, and mix with the server's stale environment.
         # It is kept in memory, so that a full disk does not prevent a restart.
         with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
-            script.write(os.fsencode(_window_script(spec, self._directory)))
-        window = ["-d", "-P", "-F", "#{pane_pid}", "-n", spec.name, "/bin/sh", script.name]
+            script.write(os.fsencode(text))
+        window = ["-d", "-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
         own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
         if own:
             # tmux attach lands on the current window, so a restarted monitor takes that place again.
-            command = ["new-window", "-t", f"{own[0]}:", *window[spec.name == "monitor" :]]
+            command = ["new-window", "-t", f"{own[0]}:", *window[name == "monitor" :]]
         else:
             tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
             stay = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
@@ -75,11 +86,7 @@ def _window_script(spec: ProcessSpec, directory: str) -> str:
     ]
     from_tmux = " ".join(f'{name}="${name}"' for name in _SET_BY_TMUX)
     command = f"exec env -i {from_tmux} {shlex.join([*inherited, *spec.argv])}"
-    lines = [
-        'rm -- "$0"',
-        f"cd {shlex.quote(directory)}",
-        'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off',
-    ]
+    lines = [*_WINDOW_SET_UP, f"cd {shlex.quote(directory)}"]
     if spec.name == "monitor":
         lines += [f"{command} 2>>{log}"]
     else:

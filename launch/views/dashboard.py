@@ -22,10 +22,12 @@ _COLOURS = {
     "failed": "red",
     "frozen": "red",
     "dead": "red",
+    "lost": "red",
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 24
 _PROCESS_COLUMN_WIDTH = 40
+_LONGEST_HOST = 16
 _LINES_BESIDE_PROCESSES = 8
 
 
@@ -59,11 +61,11 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
         title.append(f"  {status.folder.path}", "dim"),
         Text(_pace(status)),
         Text(_scores(status.scores)),
-        Text(f"TensorBoard {status.tensorboard}" if status.tensorboard else ""),
+        Text(f"TensorBoard {tensorboard_address(status)}" if status.tensorboard else ""),
     ]
     for line in lines:
         line.truncate(width, overflow="ellipsis")
-    processes = _process_tables(status.processes, max(1, width // _PROCESS_COLUMN_WIDTH), rows)
+    processes = _process_tables(status.processes, width, rows)
     return Group(lines[0], progress, *lines[1:], processes, *notes)
 
 
@@ -71,6 +73,11 @@ def summary_line(status: Status) -> str:
     score = f"score {status.scores[-1].reward:.2f}" if status.scores else None
     parts = [status.state, f"step {_steps(status)}", _pace(status), score, status.reason, *status.warnings]
     return " · ".join(part for part in parts if part)
+
+
+def tensorboard_address(status: Status) -> str | None:
+    is_here = status.folder.is_home() or not status.tensorboard
+    return status.tensorboard if is_here else f"{status.tensorboard} on {status.processes[0].host}"
 
 
 def _clock(seconds: float) -> str:
@@ -107,26 +114,32 @@ def _curve(scores: list[Score]) -> str:
     return "".join(_BARS[round((reward - low) / (high - low or 1) * (len(_BARS) - 1))] for reward in rewards)
 
 
-def _process_tables(processes: list[ProcessStatus], columns: int, most_rows: int | None) -> RenderableType:
+def _process_tables(processes: list[ProcessStatus], width: int, most_rows: int | None) -> RenderableType:
+    hosts = {process.host or "" for process in processes}
+    host_width = min(_LONGEST_HOST, max(4, *map(len, hosts))) if len(hosts) > 1 else 0
+    columns = max(1, width // (_PROCESS_COLUMN_WIDTH + host_width + bool(host_width)))
     shown = processes
     if most_rows and len(processes) > most_rows * columns:
         troubled_first = sorted(processes, key=lambda p: (p.state == "running", -p.restarts))[: most_rows * columns]
         shown = [process for process in processes if process in troubled_first]
     rows = max(math.ceil(len(shown) / columns), min(8, most_rows or 8))
     side_by_side = Table.grid(padding=(0, 2))
-    side_by_side.add_row(*(_process_table(shown[first : first + rows]) for first in range(0, len(shown), rows)))
+    parts = [shown[first : first + rows] for first in range(0, len(shown), rows)]
+    side_by_side.add_row(*(_process_table(part, host_width) for part in parts))
     hidden = len(processes) - len(shown)
     return Group(side_by_side, Text(f"and {hidden} more", "dim")) if hidden else side_by_side
 
 
-def _process_table(processes: list[ProcessStatus]) -> Table:
+def _process_table(processes: list[ProcessStatus], host_width: int) -> Table:
     numbers = (Column(title, justify="right") for title in ("restarts", "CPU", "memory"))
-    table = Table("process", "state", *numbers, box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    host = [Column("host", max_width=host_width, no_wrap=True)] if host_width else []
+    table = Table("process", *host, "state", *numbers, box=None, padding=(0, 1, 0, 0), pad_edge=False)
     for process in processes:
         load = (
             (f"{process.cpu:.0f}%", filesize.decimal(process.memory, precision=0, separator=""))
             if process.memory
             else ()
         )
-        table.add_row(process.name, Text(process.state, _COLOURS[process.state]), str(process.restarts), *load)
+        place = [Text(process.host or "")] if host_width else []
+        table.add_row(process.name, *place, Text(process.state, _COLOURS[process.state]), str(process.restarts), *load)
     return table

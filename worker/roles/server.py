@@ -25,7 +25,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         if not (stop.received_at or heartbeat.ending):
             return True
         lingered = time.monotonic() - stop.received_at if stop.received_at and not heartbeat.ending else 0
-        return lingered < _LONGEST_LINGER and folder.lock("chief").holder() is not None
+        return lingered < _LONGEST_LINGER and folder.is_running("chief")
 
     while is_needed():
         with server.lock:  # An update that never returns must silence the heartbeat.

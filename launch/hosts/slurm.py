@@ -1,0 +1,197 @@
+"""Slurm, through its own commands: the batch script, the job, and the allocation that we may be in."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from launch.hosts.shares import HOME
+from launch.processes.plan import PYTHON
+from worker.errors import InputError
+from worker.run_folder import Run, RunFolder
+from worker.settings import Settings
+
+TIME_LIMIT_SIGNAL = signal.SIGUSR1
+WARNING_SIGNALS = (TIME_LIMIT_SIGNAL, signal.SIGUSR2)
+"""Sites send these ahead of a time limit or a preemption, as well as SIGTERM."""
+
+_SECONDS_TO_SAVE = 30
+_SECONDS_TO_ANSWER = 60
+_SECONDS_BETWEEN_QUERIES = 2.0
+_OURS_TO_SET = re.compile(r"--(nodes|wrap|array|output|chdir|wait|test-only|clusters)(=|$)|-[NaoDWM]")
+_SIZES_THE_JOB = re.compile(r"--(cpus-per-\w+|mincpus|ntasks[\w-]*|exclusive|oversubscribe)(=|$)|-[cns]")
+_ENDED = re.compile(r"COMPLET(ED|ING)|CANCELLED|(BOOT_|NODE_)?FAIL(ED)?|TIMEOUT|PREEMPTED|DEADLINE|OUT_OF_MEMORY")
+_answers: dict[str, tuple[float, "Job | None"]] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    state: str
+    reason: str
+    nodes: str
+
+    @property
+    def is_live(self) -> bool:
+        return not _ENDED.fullmatch(self.state)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.is_live and self.state != "RUNNING"
+
+    @property
+    def may_return(self) -> bool:
+        """A job on its way back into the queue first completes."""
+        return self.is_live or self.state == "COMPLETING"
+
+    def __str__(self) -> str:
+        reason = "" if self.reason == "None" else f" ({self.reason})"
+        return f"Slurm job {self.id} is {self.state}{reason}"
+
+
+def allocation() -> str | None:
+    """The id of the job that this process is in."""
+    return os.environ.get("SLURM_JOB_ID") if "SLURM_JOB_NODELIST" in os.environ else None
+
+
+def is_batch_script() -> bool:
+    return bool(allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+
+
+def is_requeued(folder: RunFolder) -> bool:
+    """Whether this is a later go of the very job that made the run in `folder`."""
+    is_later = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
+    return is_later and allocation() is not None and folder.job.read().get("id") == allocation()
+
+
+def allocated_hosts(settings: Settings) -> tuple[str, ...]:
+    nodes = _expand(os.environ["SLURM_JOB_NODELIST"])
+    if settings.nodes and settings.nodes > len(nodes):
+        raise InputError(f"--nodes: the allocation of job {allocation()} has {len(nodes)}, not {settings.nodes}")
+    # Only a batch script has all of its node. A shell from salloc or srun reaches even its own by a job step.
+    own = os.environ.get("SLURMD_NODENAME") if is_batch_script() else None
+    return tuple(HOME if node == own else node for node in nodes[: settings.nodes])
+
+
+def stand_in_hosts(settings: Settings) -> tuple[str, ...]:
+    """For a plan that is made without asking Slurm."""
+    count = settings.nodes or (int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if allocation() else 1)
+    nodes = [f"NODE{number}" for number in range(1, count + 1)]
+    return (HOME, *nodes[1:]) if is_batch_script() or not allocation() else tuple(nodes)
+
+
+def check_options(settings: Settings) -> None:
+    for option in _user_options(settings):
+        if _OURS_TO_SET.match(option[0]):
+            hint = " Use launch's own --nodes." if option[0].startswith(("--nodes", "-N")) else ""
+            raise InputError(f"--sbatch: {option[0]} cannot be passed on, since launch must follow the job.{hint}")
+
+
+def batch_script(run: Run, folder: RunFolder) -> str:
+    """To be submitted from the run folder, which spares its path Slurm's own quoting and % patterns."""
+    settings, given = run.settings, _user_options(run.settings)
+    options = [
+        [f"--job-name=launch-{settings.session}"],
+        [f"--nodes={settings.nodes or 1}"],
+        *([] if any(_SIZES_THE_JOB.match(option[0]) for option in given) else [["--exclusive"]]),
+        [f"--output={folder.log(settings.session, 'job').name}"],
+        ["--open-mode=append"],
+        ["--requeue"],
+        ["--no-kill"],
+        [f"--signal=B:{TIME_LIMIT_SIGNAL.name.removeprefix('SIG')}@{_SECONDS_TO_SAVE}"],
+        *given,
+    ]
+    command = shlex.join([*PYTHON, "-m", "launch.commands.job", str(folder.path), run.launch_id])
+    directives = [f"#SBATCH {' '.join(map(_quote, option))}" for option in options]
+    return "\n".join(["#!/bin/sh", *directives, f"cd {shlex.quote(settings.directory)}", f"exec {command}", ""])
+
+
+def rehearse(run: Run, folder: RunFolder) -> None:
+    """Has Slurm judge the request, while an old run in the folder is still whole."""
+    _ask("sbatch", "--test-only", stdin=batch_script(run, folder), directory=folder.path)
+
+
+def submit(folder: RunFolder) -> None:
+    answer = _ask("sbatch", "--parsable", str(folder.job_script), directory=folder.path)
+    folder.job.write({"id": answer.split()[-1].partition(";")[0], "script": str(folder.job_script)})
+
+
+def submitted_job(folder: RunFolder) -> Job | None:
+    """The job that launch submitted for this run, if Slurm still knows it and we are not inside it."""
+    record = folder.job.read()
+    if record.get("script") != str(folder.job_script) or record["id"] == allocation():
+        return None
+    asked_at, job = _answers.get(record["id"], (None, None))
+    if asked_at is None or time.monotonic() - asked_at > _SECONDS_BETWEEN_QUERIES:
+        job = _query(record["id"], record["script"])
+        _answers[record["id"]] = time.monotonic(), job
+    return job
+
+
+def live_job(folder: RunFolder) -> Job | None:
+    job = submitted_job(folder)
+    return job if job and job.is_live else None
+
+
+def cancel(job: Job) -> None:
+    with contextlib.suppress(InputError):  # It has just ended.
+        _ask("scancel", job.id)
+    _answers.pop(job.id, None)
+
+
+def requeue() -> None:
+    _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+
+
+def _query(job_id: str, script: str) -> Job | None:
+    try:
+        answer = _ask("squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T|%r|%N|%o")
+    except InputError:  # Slurm has forgotten the job, or cannot be asked from here.
+        return None
+    fields = answer.split("|", 3)
+    # Ids are used again, and another cluster has its own.
+    return Job(job_id, *fields[:3]) if fields[3:] == [script] else None
+
+
+def _expand(nodelist: str) -> list[str]:
+    return _ask("scontrol", "show", "hostnames", nodelist).split()
+
+
+def _user_options(settings: Settings) -> list[list[str]]:
+    """Each option with its value."""
+    options: list[list[str]] = []
+    for word in (word for text in settings.sbatch for word in shlex.split(text)):
+        if word.startswith("-"):
+            options.append([word])
+        else:
+            options[-1].append(word)
+    return options
+
+
+def _quote(word: str) -> str:
+    """For sbatch's own reader of directives, which is not a shell."""
+    if re.fullmatch(r"[^\s\"'\\#]+", word):
+        return word
+    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def _ask(*command: str, stdin: str = "", directory: Path | None = None) -> str:
+    # A user's defaults for these commands would filter or reshape their answers.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    try:
+        result = subprocess.run(
+            command, input=stdin, cwd=directory, env=environment, capture_output=True, text=True,
+            timeout=_SECONDS_TO_ANSWER,
+        )  # fmt: skip
+    except FileNotFoundError:
+        raise InputError(f"--mode: slurm needs {command[0]}, which is not installed here") from None
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{command[0]} did not answer within {_SECONDS_TO_ANSWER} s") from None
+    if result.returncode:
+        raise InputError(" ".join(result.stderr.split()) or f"{command[0]} failed")
+    return result.stdout.strip()

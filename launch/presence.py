@@ -1,0 +1,30 @@
+"""Whether a run's processes live, as seen from any machine that shares its folder."""
+
+import contextlib
+from typing import Any
+
+from launch.processes.signalling import wait_until
+from worker.run_folder import RunFolder
+
+
+def signs_of_life(folder: RunFolder) -> list[Any]:
+    """Changes about twice a second while the monitor, the chief or the tester lives."""
+    return [folder.pulse.read(), *(folder.record(name).read().get("beats") for name in ("chief", "test"))]
+
+
+def is_live(folder: RunFolder) -> bool:
+    """At home the kernel knows. Elsewhere it takes a heartbeat, or --host-timeout without one."""
+    if folder.is_home():
+        return bool(folder.live_processes())
+
+    def look() -> dict[str, Any]:
+        return {"home": folder.home.read(), "signs": signs_of_life(folder)}
+
+    first = look()
+    if first["home"].get("vacated") or first == folder.silence.read():
+        return False
+    if wait_until(lambda: look() != first, folder.read_run().settings.host_timeout, pause=0.1):
+        return not folder.home.read().get("vacated")
+    with contextlib.suppress(OSError):
+        folder.silence.write(first)
+    return False

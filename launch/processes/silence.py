@@ -1,0 +1,39 @@
+"""How long something has stood still, by the watcher's own clock. No two hosts' clocks are ever compared."""
+
+import math
+import time
+from collections.abc import Iterator
+
+_LONGEST_TICK = 2.0
+"""After a suspend, or a pause of the watcher itself, the time that passed counts against nobody."""
+
+
+class Ticker:
+    """Yields at once and then after each pause, with the seconds that count since the last time."""
+
+    def __init__(self, pause: float, limit: float = math.inf) -> None:
+        self._pause = pause
+        self._limit = limit
+
+    def __iter__(self) -> Iterator[float]:
+        total, elapsed = 0.0, 1e-3
+        while total < self._limit:
+            before = time.monotonic()
+            yield elapsed
+            time.sleep(self._pause)
+            elapsed = min(time.monotonic() - before, _LONGEST_TICK)
+            total += elapsed
+
+
+class Silence:
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._sign: object = None
+
+    def update(self, sign: object, elapsed: float) -> float:
+        """`sign` is anything that changes while there is life, or None for no news."""
+        if sign is None or sign == self._sign:
+            self.seconds += elapsed
+        else:
+            self._sign, self.seconds = sign, 0.0
+        return self.seconds

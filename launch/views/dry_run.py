@@ -1,0 +1,45 @@
+"""What a launch would start, host by host."""
+
+import shlex
+from typing import Any
+
+from launch.hosts import remote, slurm
+from launch.hosts.fleet import first_orders
+from launch.hosts.shares import HOME, home_overrides, shares
+from launch.processes.plan import plan
+from launch.scripts import as_arguments
+from launch.views.terminal import out
+from worker.run_folder import Run, RunFolder
+from worker.settings import FLAGS, Settings
+
+
+def print_plan(run: Run, folder: RunFolder, is_submitted: bool) -> None:
+    settings = run.settings
+    changed = {name: value for name in FLAGS if (value := getattr(settings, name)) != getattr(Settings(), name)}
+    where = {"tmux": f"one window each in the tmux session {settings.session}", "slurm": "in a Slurm job"}
+    if is_submitted:
+        out.print(slurm.batch_script(run, folder))
+    # After a batch script the rest are comments, so that the whole is still that script.
+    prefix = "#   " if is_submitted else ""
+
+    def print_commands(names: list[str], overrides: dict[str, Any]) -> None:
+        for spec in plan(settings, folder, names, overrides):
+            out.print(prefix + spec.command_line())
+
+    out.print(
+        f"# Dry run. {settings.alg} on {settings.env_id}, with these processes, "
+        f"{where.get(settings.mode, 'in the background')}."
+    )
+    out.print(f"# They read from {folder.run_json}: {shlex.join(as_arguments(changed)) or 'the defaults'}")
+    others = first_orders(run)
+    if others:
+        out.print(f"# On {'NODE1' if is_submitted else 'this machine'}:")
+    print_commands(shares(settings, run.hosts)[HOME], home_overrides(run))
+    for agent, orders in others.items():
+        (spec,) = plan(settings, folder, [agent])
+        out.print(f"# On {orders.host}, an agent:")
+        out.print(
+            f"{prefix}echo {shlex.quote(shlex.join(spec.argv))} | {shlex.join(remote.shell_on(orders.host, settings))}"
+        )
+        out.print("# which starts there:")
+        print_commands(orders.names, {})
