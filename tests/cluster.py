@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import Launcher, wait_for
+from harness import PATIENCE, Launcher, wait_for
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 _UNSHARE = ["unshare", "--net", "--pid", "--uts", "--mount", "--time", "--fork", "--mount-proc", "--kill-child"]
@@ -20,6 +20,7 @@ _SLURM_CONF = """
 ClusterName=test
 SlurmctldHost={controller}
 SlurmUser=root
+AuthInfo=cred_expire=5
 StateSaveLocation={directory}/slurm
 SlurmdSpoolDir={directory}/slurmd-%n
 SlurmctldPidFile=/run/slurmctld.pid
@@ -64,7 +65,8 @@ class Host:
 
     def sh(self, script):
         command = [*self.enter, "sh", "-ec", script]
-        result = subprocess.run(command, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 2 * PATIENCE}
+        result = subprocess.run(command, env=os.environ | {"PATH": PATH}, **options)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout.strip()
 

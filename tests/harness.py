@@ -47,11 +47,11 @@ def processes_naming(path):
 class Launcher:
     def __init__(self, directory, prefix=()):
         """`prefix` is a command that runs the rest on another host."""
-        self.command = [*prefix, LAUNCH]
+        self.prefix, self.command = prefix, [*prefix, LAUNCH]
         self.directory = directory
         self.run = directory / "run"
 
-    def __call__(self, *arguments, expect=0, env=None):
+    def __call__(self, *arguments, expect=0, env=None, both=False):
         result = subprocess.run(
             [*self.command, *map(str, arguments)],
             cwd=self.directory,
@@ -62,6 +62,8 @@ class Launcher:
             timeout=2 * PATIENCE,
         )
         assert result.returncode == expect, result.stdout + result.stderr
+        if both:
+            return result.stdout + result.stderr
         return result.stdout if expect == 0 else result.stderr
 
     def start(self, *flags, mode="nohup", **options):
@@ -72,6 +74,9 @@ class Launcher:
         return subprocess.Popen(
             command, cwd=self.directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
+
+    def run_script(self, path):
+        subprocess.run([*self.prefix, "sh", path], check=True, timeout=PATIENCE)
 
     def bring_user_code(self):
         shutil.copytree(USER_CODE, self.directory, dirs_exist_ok=True)

@@ -179,7 +179,7 @@ def test_a_run_that_is_live_in_another_container_is_not_taken_for_dead(launcher)
         pytest.skip("a new process namespace needs root")
     launcher.start("-ps", 0)
     result = subprocess.run([*elsewhere, LAUNCH, "-l", launcher.run, "--overwrite"], capture_output=True, text=True)
-    assert "live on another machine" in result.stderr
+    assert "holds a live run on" in result.stderr
     launcher.wait_for_training()
 
 

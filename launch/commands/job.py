@@ -3,10 +3,11 @@
 import sys
 
 from launch.commands import start
+from launch.presence import is_live
 from launch.processes.signalling import wait_until
 from launch.views.terminal import err
 from worker.errors import InputError, RunFailure
-from worker.run_folder import KILLED, Ending, RunFolder
+from worker.run_folder import Ending, RunFolder
 
 
 def run(folder: RunFolder, launch_id: str) -> int:
@@ -20,7 +21,7 @@ def run(folder: RunFolder, launch_id: str) -> int:
     except (InputError, RunFailure) as error:
         # Nobody may be watching this job's output, so `launch status` must tell.
         ending = folder.ending()
-        if ending and (ending.state == "stopped" or ending == KILLED):
+        if not (ending and ending.state == "finished") and not is_live(folder):
             folder.clear_ending()
             folder.end(Ending("failed", str(error)))
         raise

@@ -73,7 +73,8 @@ def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool, 
             err.print("The run is still training. Bringing back its monitor.")
             monitor: psutil.Process | None = _start_monitor(folder, run)
         else:
-            shut_down(folder, KILLED)
+            if is_live(folder) or not folder.home.read().get("vacated"):
+                shut_down(folder, KILLED)
             settings = _ready_to_start(settings, folder, given, is_new=False)
             _check_something_is_left(folder, settings)
             run = _checked_run(folder, settings)

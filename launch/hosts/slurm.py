@@ -8,7 +8,6 @@ import signal
 import subprocess
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from launch.hosts.shares import HOME
 from launch.processes.plan import PYTHON
@@ -93,13 +92,15 @@ def check_options(settings: Settings) -> None:
 
 
 def batch_script(run: Run, folder: RunFolder) -> str:
-    """To be submitted from the run folder, which spares its path Slurm's own quoting and % patterns."""
     settings, given = run.settings, _user_options(run.settings)
+    log = str(folder.log(settings.session, "job"))
+    if "\\" in log or not log.isprintable():
+        raise InputError("--log: Slurm cannot write to a path that holds a backslash or a control character")
     options = [
         [f"--job-name=launch-{settings.session}"],
         [f"--nodes={settings.nodes or 1}"],
         *([] if any(_SIZES_THE_JOB.match(option[0]) for option in given) else [["--exclusive"]]),
-        [f"--output={folder.log(settings.session, 'job').name}"],
+        [f"--output={log.replace('%', '%%')}"],
         ["--open-mode=append"],
         ["--requeue"],
         ["--no-kill"],
@@ -113,11 +114,11 @@ def batch_script(run: Run, folder: RunFolder) -> str:
 
 def rehearse(run: Run, folder: RunFolder) -> None:
     """Has Slurm judge the request, while an old run in the folder is still whole."""
-    _ask("sbatch", "--test-only", stdin=batch_script(run, folder), directory=folder.path)
+    _ask("sbatch", "--test-only", stdin=batch_script(run, folder))
 
 
 def submit(folder: RunFolder) -> None:
-    answer = _ask("sbatch", "--parsable", str(folder.job_script), directory=folder.path)
+    answer = _ask("sbatch", "--parsable", str(folder.job_script))
     folder.job.write({"id": answer.split()[-1].partition(";")[0], "script": str(folder.job_script)})
 
 
@@ -180,12 +181,12 @@ def _quote(word: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
 
 
-def _ask(*command: str, stdin: str = "", directory: Path | None = None) -> str:
+def _ask(*command: str, stdin: str = "") -> str:
     # A user's defaults for these commands would filter or reshape their answers.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
         result = subprocess.run(
-            command, input=stdin, cwd=directory, env=environment, capture_output=True, text=True,
+            command, input=stdin, env=environment, capture_output=True, text=True,
             timeout=_SECONDS_TO_ANSWER,
         )  # fmt: skip
     except FileNotFoundError:

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from launch.hosts import network, slurm
 from launch.processes.shutdown import shut_down, stop_run
-from launch.processes.signalling import is_alive
+from launch.processes.signalling import is_alive, wait_until
 from launch.status import Status, read_status
 from launch.views.dashboard import Screen, summary_line, tensorboard_address
 from launch.views.terminal import err, out
@@ -38,8 +38,10 @@ def follow(folder: RunFolder, monitor: psutil.Process | None, stop: StopSignal, 
         stop_run(folder, Ending("stopped", f"the launcher received {stop.name}"), starting)
     elif monitor:
         shut_down(folder, KILLED, starting)
-    else:
+    elif wait:
         _to_the_end(folder, stop)
+    else:
+        wait_until(lambda: not slurm.live_job(folder), _PATIENCE_WITH_THE_QUEUE)
     return report_ending(read_status(folder))
 
 

@@ -1,0 +1,175 @@
+"""One run on several hosts: over real ssh, under real Slurm, and by joining."""
+
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from cluster import Cluster, needs
+from harness import LAUNCH, SMALL, needs_tmux, processes_naming, tmux, wait_for
+
+from worker.run_folder import RunFolder
+
+ECHO = [*SMALL, "-e", "paced:Echo-v0", "-g", 0, "-lr", 0.01, "-ms", 0, "--eval-freq", 4000, "--eval-num", 5]
+
+
+@pytest.fixture
+def make_cluster(launcher):
+    launcher.bring_user_code()
+    clusters = []
+
+    def make(*names):
+        clusters.append(Cluster(*names))
+        return clusters[-1]
+
+    yield make
+    for cluster in clusters:
+        cluster.close()
+
+
+def place(launcher, name):
+    process = launcher.process(name)
+    return process["host"], process["state"]
+
+
+@needs_tmux
+def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(launcher, make_cluster):
+    needs("ssh", "sshd", "ss")
+    cluster = make_cluster("login", "a", "b", "c")
+    cluster.start_ssh()
+    login, a, b, c = cluster.hosts
+    launcher.run = launcher.directory / """it's a "$HOME" !run;"""
+    (launcher.directory / "hostfile").write_bytes(b"\xef\xbb\xbf# servers\r\na slots=0\r\n\r\nb:1\r\nc slots=1\r\n")
+    flags = *ECHO, "-w", 2, "--hosts", "hostfile", "--host-timeout", 8, "--checkpoint-interval", 2, "-l", launcher.run
+    output = login.launcher(launcher.directory)(*flags, env={"TOKEN": "it's $new;"}, both=True)
+
+    assert output.count("trusts that network") == 1
+    assert [host.processes() for host in (a, b, c)] == [["host-0", "ps-0"], ["host-1", "w-0"], ["host-2", "w-1"]]
+    for host in cluster.hosts:
+        assert {port.split(":")[0] for port in host.listening() if not port.endswith(":22")} == {host.address}
+    assert "connected to None with it's $new;" in launcher("logs", launcher.run, "w-1")
+    wait_for(lambda: "Global step" in tmux("capture-pane", "-p", "-t", "=e:w-1"))
+    windows = tmux("list-windows", "-t", "=e", "-F", "#{window_name}").split()
+    assert sorted(windows) == sorted(process["name"] for process in launcher.status()["processes"])
+    assert "live run on login" in launcher(*flags, "--overwrite", expect=2)
+
+    cluster.cut_off(c)
+    assert "w-2 joined" in b.launcher(launcher.directory)("join", launcher.run, "-w", 1)
+    wait_for(lambda: place(launcher, "w-1") == ("c", "lost"))
+    wait_for(lambda: not c.processes())
+    launcher.wait_for_training()
+    assert place(launcher, "w-2") == ("b", "running")
+    assert launcher.log("chief").count("Training starts from") == 1
+
+    cluster.reconnect(c)
+    saved = wait_for(lambda: launcher.status()["checkpoint_step"])
+    cluster.cut_off(a)
+    a.power_off()
+    wait_for(lambda: place(launcher, "w-1") == ("c", "running"))
+    wait_for(lambda: launcher.log("chief").count("Training starts from") == 2)
+    launcher.wait_for_training()
+    assert launcher.process("ps-0")["host"] in ("b", "c")
+    wait_for(lambda: launcher.log("w-1").count("Global step") >= 2, "the worker that came back to push")
+    wait_for(lambda: float(launcher.scores()[-1]["reward"]) == 10, "the task to be learned")
+    assert float(launcher.scores()[0]["reward"]) < 8
+
+    step = launcher.status()["step"]
+    c.launcher(launcher.directory).run_script(launcher.run / "kill.sh")
+    assert [host.processes() for host in (b, c)] == [[], []]
+    status = launcher.wait_for_end()
+    assert status["state"] == "stopped"
+    assert status["checkpoint_step"] >= step >= saved
+    wait_for(lambda: not tmux("list-sessions"))
+
+
+def test_each_unfit_host_is_named_before_anything_starts(launcher, make_cluster):
+    needs("ssh", "sshd", "ss")
+    cluster = make_cluster("login", "fit", "apart", "bare", "off")
+    cluster.start_ssh()
+    login, _, apart, bare, off = cluster.hosts
+    launcher.run.mkdir()
+    apart.sh(f"mount -t tmpfs tmpfs {launcher.run}")
+    bare.sh(f"mount --bind /dev/null {sys.executable}")
+    off.sh("kill $(cat /run/sshd.pid)")
+    wait_for(lambda: not off.listening())
+
+    there = login.launcher(launcher.directory)
+    errors = there.start("-w", 4, "--hosts", "fit,apart,bare,off", expect=2).removeprefix("Error: ").splitlines()
+    assert [error.split(":")[0].split("/")[0] for error in errors] == [
+        "apart does not share the run folder ",
+        "bare lacks the Python environment",
+        "off cannot be reached without a prompt",
+    ]
+    login.sh("ip link add name ib0 type bridge; ip address add 10.77.1.1/24 dev ib0")
+    assert "fit has no interface ib0" in there.start("--hosts", "fit", "--interface", "ib0", expect=2)
+    assert not (launcher.run / "run.json").exists()
+
+
+def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(launcher, make_cluster, monkeypatch):
+    needs("slurmctld", "slurmd", "sbatch", "munged", "ss")
+    cluster = make_cluster("login", "a", "b")
+    cluster.start_slurm(monkeypatch)
+    login, a, b = cluster.hosts
+    there, folder = login.launcher(launcher.directory), RunFolder(launcher.directory / "it's 100%j")
+    there.run = launcher.run = folder.path
+    flags = *ECHO, "-m", "slurm", "-ps", 2, "--nodes", 2, "--checkpoint-interval", 1000, "-l", folder.path
+    assert "invalid partition" in there(*flags, "--sbatch", "-p nowhere", expect=2)
+    there(*flags, "--eval-freq", "1e9", "--auto-requeue", "--sbatch", """--time 20 --comment "it's #1" """)
+    job = folder.job.read()["id"]
+    assert login.sh(f"squeue --noheader --jobs={job} --format='%l %k'") == "20:00 it's #1"
+
+    def wait_until_queued_and_saved():
+        status = wait_for(lambda: (now := there.status_by_command())["reason"] and "PENDING" in now["reason"] and now)
+        assert (status["state"], status["warnings"], a.processes(), b.processes()) == ("starting", [], [], [])
+        return status["checkpoint_step"]
+
+    step = wait_for(lambda: folder.progress.read().get("step"))
+    assert b.processes() == ["host-0", "ps-1"]
+    login.sh(f"scontrol requeue {job}")
+    saved = wait_until_queued_and_saved()
+    assert saved >= step
+    assert "already under way" in there("resume", folder.path, expect=2)
+
+    login.sh(f"scontrol update job={job} StartTime=now")
+    wait_for(lambda: folder.progress.read().get("step", 0) > saved, "the job to train on")
+    assert f"Training starts from step {saved:,}." in launcher.log("chief")
+    login.sh(f"scancel --batch --signal=USR1 {job}")  # What Slurm sends ahead of the time limit.
+    assert wait_until_queued_and_saved() > saved
+
+    there("stop", folder.path)
+    assert there.status_by_command()["state"] == "stopped"
+    assert not login.sh("squeue --noheader")
+
+    # In an allocation of the user's own. If that is requeued, not even --overwrite starts the run afresh.
+    flags = " ".join(map(str, [LAUNCH, *ECHO, "-m", "slurm", "-ms", 200, "-l", "own", "--overwrite", "--wait"]))
+    script = f"{flags} && {{ SLURM_RESTART_COUNT=1 {flags} 2>&1 || :; }}"
+    output = login.sh(f"cd {launcher.directory}; salloc --quiet --nodelist=b sh -c '{script}'")
+    assert "The run finished" in output
+    assert "To train on, resume" in output
+    assert "on b." in (launcher.directory / "own" / "e.w-0.out").read_text()
+
+
+def test_workers_join_and_leave_a_run_on_its_own_host(launcher):
+    launcher.bring_user_code()
+    launcher(*ECHO, "-m", "nohup", "-ps", 0, "-r", "sim:0", "-l", launcher.run)
+    assert "2 workers need as many addresses" in launcher("join", launcher.run, "-w", 2, "-r", "sim:1", expect=2)
+    assert "only on the loopback" in launcher("join", launcher.run, "-w", 1, "-r", "x", "--interface", "e0", expect=2)
+    assert "launch.process w-1 " in launcher("join", launcher.run, "-w", 1, "-r", "sim:1", "-d")
+
+    joiners = [launcher.in_background("join", launcher.run, "-w", 1, "-r", f"sim:{n}", "--wait") for n in (1, 2)]
+    wait_for(lambda: all("Global step" in launcher.log(name) for name in ("w-1", "w-2")))
+    addresses = {launcher.log(name).partition("connected to ")[2][:5]: name for name in ("w-1", "w-2")}
+    assert sorted(addresses) == ["sim:1", "sim:2"]
+
+    leaving, orphaned = (psutil.Process(launcher.process(addresses[key])["pid"]) for key in sorted(addresses))
+    joiners[0].send_signal(signal.SIGINT)
+    os.kill(orphaned.ppid(), signal.SIGKILL)
+    assert f"{addresses['sim:1']} left" in joiners[0].communicate()[0]
+    assert "agent was killed" in joiners[1].communicate()[0]
+    assert [joiner.returncode for joiner in joiners] == [0, 1]
+    wait_for(lambda: not {leaving, orphaned} & set(processes_naming(launcher.run)))
+    launcher.wait_for_training()
+    assert [process["name"] for process in launcher.status()["processes"]] == ["monitor", "chief", "w-0", "test"]
+    launcher("stop", launcher.run)
+    assert "only a run that is training" in launcher("join", launcher.run, "-w", 1, "-r", "sim:1", expect=2)
