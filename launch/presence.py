@@ -4,7 +4,10 @@ import contextlib
 from typing import Any
 
 from launch.processes.signalling import wait_until
+from launch.views.terminal import err
 from worker.run_folder import RunFolder
+
+_SECONDS_OF_QUIET_WAITING = 2.0
 
 
 def signs_of_life(folder: RunFolder) -> list[Any]:
@@ -23,7 +26,14 @@ def is_live(folder: RunFolder) -> bool:
     first = look()
     if first["home"].get("vacated") or first == folder.silence.read():
         return False
-    if wait_until(lambda: look() != first, folder.read_run().settings.host_timeout, pause=0.1):
+
+    def changes_within(seconds: float) -> bool:
+        return wait_until(lambda: look() != first, seconds, pause=0.1)
+
+    timeout = folder.read_run().settings.host_timeout
+    if not changes_within(_SECONDS_OF_QUIET_WAITING):
+        err.print(f"The run is silent on {first['home'].get('host')}. Listening for {timeout:g} s…", style="dim")
+    if changes_within(timeout - _SECONDS_OF_QUIET_WAITING):
         return not folder.home.read().get("vacated")
     with contextlib.suppress(OSError):
         folder.silence.write(first)

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import importlib
 import logging
 import os
@@ -9,6 +10,7 @@ import signal
 import socket
 import sys
 import traceback
+from types import ModuleType
 
 from launch.processes.plan import AGENT_PID
 from launch.processes.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
@@ -52,7 +54,7 @@ def run(name: str, folder: RunFolder) -> int:
     try:
         with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
             os.chdir(settings.directory)
-        importlib.import_module(_ROLES[name.partition("-")[0]]).run(folder, name, heartbeat)
+        _import_role(name).run(folder, name, heartbeat)
     except RunFailure as failure:
         log.error("%s", failure)
         folder.end(Ending("failed", f"{name}: {failure}"))
@@ -68,6 +70,15 @@ def run(name: str, folder: RunFolder) -> int:
         with contextlib.suppress(SystemExit):
             heartbeat.publish(gone=True)
     return 0
+
+
+def _import_role(name: str) -> ModuleType:
+    """Looking for garbage among torch's modules, which never are any, takes a sixth of their import."""
+    gc.disable()
+    role = importlib.import_module(_ROLES[name.partition("-")[0]])
+    gc.freeze()
+    gc.enable()
+    return role
 
 
 def main() -> None:

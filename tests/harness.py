@@ -81,6 +81,11 @@ class Launcher:
     def bring_user_code(self):
         shutil.copytree(USER_CODE, self.directory, dirs_exist_ok=True)
 
+    def paced(self):
+        """Flags for a worker that mostly sleeps, and so leaves the cores to processes that are starting."""
+        shutil.copy(USER_CODE / "paced.py", self.directory)
+        return "-e", "paced:Echo-v0"
+
     def status(self):
         return read_status(RunFolder(self.run)).to_json()
 

@@ -31,7 +31,7 @@ def faulty(launcher):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_each_role_restarts_alone(launcher, mode):
-    launcher.start("-ps", 2, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
+    launcher.start(*launcher.paced(), "-ps", 2, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
     names = ["w-0", "test", "tb", "chief"]
     for name, pid in [(name, launcher.signal(name)) for name in names]:
         launcher.wait_for_restart(name, pid)
@@ -58,7 +58,7 @@ def test_each_role_restarts_alone(launcher, mode):
 
 
 def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
-    launcher.start("-ps", 0)
+    launcher.start(*launcher.paced(), "-ps", 0)
     launcher("stop", shutil.copytree(launcher.run, launcher.directory / "copy", ignore=shutil.ignore_patterns("*.pt*")))
     worker = psutil.Process(launcher.process("w-0")["pid"])
     (memory,) = {file.path for file in worker.open_files() if file.path.startswith("/dev/shm")}
@@ -71,13 +71,13 @@ def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
 
 
 def test_a_run_finishes_without_its_monitor(launcher):
-    launcher.start("--max-time", 6, "--tensorboard")
+    launcher.start(*launcher.paced(), "--max-time", 6, "--tensorboard")
     launcher.signal("monitor")
     assert launcher.wait_for_end()["state"] == "finished"
 
 
 def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launcher):
-    launcher.start("--hang-timeout", 4)
+    launcher.start(*launcher.paced(), "--hang-timeout", 4)
     launcher.wait_for_restart("ps-0", launcher.signal("ps-0", signal.SIGSTOP))
     launcher.wait_for_training()
     assert "most recent call first" in launcher.log("ps-0")
@@ -179,7 +179,7 @@ def test_a_full_disk_is_reported_and_harms_no_checkpoint(launcher):
         pytest.skip("mounting a small file system needs root")
     try:
         launcher.run = disk / "run"
-        launcher.start("--checkpoint-interval", 0.5)
+        launcher.start(*launcher.paced(), "--checkpoint-interval", 0.5)
         filler = ["dd", "if=/dev/zero", f"of={disk / 'filler'}", "oflag=append", "conv=notrunc"]
         wait_for(lambda: subprocess.run(filler, capture_output=True) and launcher.status()["warnings"])
         assert "No space left" in launcher.status()["warnings"][0]

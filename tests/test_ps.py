@@ -1,6 +1,8 @@
 """Parameter servers as real processes, and as shared memory."""
 
 import math
+import signal
+import socket
 import subprocess
 import sys
 from functools import partial
@@ -174,6 +176,27 @@ def test_a_client_outlives_a_killed_server_and_never_mixes_shards(servers):
     with pytest.raises(NotLoaded, match="different loads"):
         client.pull(vectors)
     assert loaded(client, torch.full((SIZE,), 2.0))["weights"].eq(2).all()
+
+
+def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_moves(servers):
+    addresses, port = dict(servers.addresses), int(servers.addresses["c"].rpartition(":")[2])
+
+    def move_once_watched():
+        for connection in psutil.Process().net_connections():
+            if connection.raddr[1:] == (port,):
+                with socket.fromfd(connection.fd, connection.family, connection.type) as copy:
+                    if copy.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE):
+                        addresses["c"] = addresses["a"]
+
+    transport = RpcTransport("c", addresses.get, move_once_watched)
+    servers.processes["c"].send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(Unavailable, match="c has left"):
+            transport.call("report", [()])
+    finally:
+        servers.processes["c"].send_signal(signal.SIGCONT)
+    with pytest.raises(Unavailable, match="taken the port of c"):
+        transport.call("report", [()])
 
 
 def test_a_server_answers_only_to_its_own_name_and_only_on_loopback(servers):

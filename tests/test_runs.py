@@ -90,7 +90,8 @@ def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
 )
 def test_every_way_to_stop_saves_and_leaves_nothing(launcher, way):
     mode = "tmux" if way == "kill-session" else "child"
-    waiting = launcher.in_background(*SMALL, "-l", launcher.run, "-m", mode, "--checkpoint-interval", 1000, "--wait")
+    flags = *SMALL, *launcher.paced(), "-l", launcher.run, "-m", mode, "--checkpoint-interval", 1000
+    waiting = launcher.in_background(*flags, "--wait")
     wait_for(lambda: "Stop" in waiting.stdout.readline())
     step = wait_for(lambda: launcher.status()["step"])
     if way == "stop":
@@ -140,7 +141,7 @@ def in_terminal(launcher, *arguments, typed=""):
 
 
 def test_a_run_outlives_its_terminal_and_is_replaced_only_on_request(launcher):
-    flags = *SMALL, "-l", launcher.run, "-m", "child"
+    flags = *SMALL, *launcher.paced(), "-l", launcher.run, "-m", "child"
     assert in_terminal(launcher, *flags) == 0
     launcher.wait_for_training()
     launcher("stop", launcher.run)

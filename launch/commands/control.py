@@ -73,6 +73,7 @@ def logs(folder: RunFolder, name: str | None, follow: bool) -> None:
         show(each, last_lines(path, _LINES_OF_ONE_LOG if name else _LINES_OF_EACH_LOG))
     while follow:
         follow = bool(is_live(folder) or slurm.live_job(folder))
+        folder.refresh()
         for each, path in paths.items():
             if _size(path) > offsets[each]:
                 with path.open("rb") as file:

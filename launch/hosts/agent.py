@@ -56,7 +56,8 @@ class Agent:
         if orders.beacon:
             if trouble := network.trouble_reaching(orders.beacon, self._run.launch_id, self._timeout):
                 raise InputError(f"{orders.host} {trouble}")
-            self._overrides = {"interface": self._interface(orders.beacon)}
+            self._overrides = {"interface": (interface := self._interface(orders.beacon))}
+            heartbeat.publish(beacon=network.light_beacon(interface, self._run.launch_id))
             # The monitor moves this host's servers a little after the same time. By then they must be gone.
             self._in_touch_at = time.monotonic()
             exit_when(lambda: time.monotonic() - self._in_touch_at > self._timeout)

@@ -75,7 +75,7 @@ class Fleet:
                 self._outposts[agent] = Outpost(agent, orders)
         for outpost in self._outposts.values():
             if outpost.state != "left":
-                self._listen(outpost, elapsed)
+                self._listen(outpost, elapsed, has_trained)
             if not is_joined(outpost.agent):
                 self._tend(outpost, elapsed, has_trained)
 
@@ -94,17 +94,25 @@ class Fleet:
         for client in clients:
             _end(client)
 
-    def _listen(self, outpost: Outpost, elapsed: float) -> None:
+    def _listen(self, outpost: Outpost, elapsed: float, has_trained: bool) -> None:
         facts = self._folder.record(outpost.agent).read()
         is_current = facts.get("ready") and facts.get("attempt") == outpost.orders.attempt and not facts.get("gone")
         silence = outpost.silence.update(facts if is_current else None, elapsed)
         if is_joined(outpost.agent) and facts and not self._folder.is_running(outpost.agent):
             self._declare(outpost, "left")
         elif not silence and (outpost.client or is_joined(outpost.agent)):
+            if outpost.state == "starting" and not has_trained and "beacon" in facts:
+                self._check_way_there(outpost, facts["beacon"])
             self._declare(outpost, "running")
             outpost.pause = 0.0
         elif silence > (_SECONDS_TO_CONNECT if outpost.state == "starting" else self._patience()):
             self._declare(outpost, "lost")
+
+    def _check_way_there(self, outpost: Outpost, beacon: network.Address) -> None:
+        """A firewall that lets only ssh in would otherwise look like a run that never starts."""
+        seconds, host = self._run.settings.host_timeout, outpost.orders.host
+        if trouble := network.trouble_reaching(beacon, self._run.launch_id, seconds, host):
+            raise RunFailure(f"The monitor {trouble}")
 
     def _tend(self, outpost: Outpost, elapsed: float, has_trained: bool) -> None:
         outpost.seconds += elapsed

@@ -1,4 +1,4 @@
-"""Interfaces, and the beacon by which a host knows that the network still leads to the monitor."""
+"""Interfaces, and beacons, by which one host knows that the network leads to another."""
 
 import contextlib
 import socket
@@ -55,7 +55,7 @@ def light_beacon(interface: str, word: str) -> Address:
     return listener.getsockname()
 
 
-def trouble_reaching(beacon: Address, word: str, seconds: float) -> str | None:
+def trouble_reaching(beacon: Address, word: str, seconds: float, whom: str = "the monitor") -> str | None:
     ip, port = beacon
     try:
         with socket.create_connection((ip, port), seconds) as connection:
@@ -64,4 +64,4 @@ def trouble_reaching(beacon: Address, word: str, seconds: float) -> str | None:
         cause = "another program answers"
     except OSError as error:
         cause = error.strerror or str(error)
-    return f"cannot reach the monitor at {ip}:{port} ({cause}). Check the firewall, or choose another --interface."
+    return f"cannot reach {whom} at {ip}:{port} ({cause}). Check the firewall, or choose another --interface."
