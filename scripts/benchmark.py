@@ -16,7 +16,9 @@ import torch
 from rich.console import Console
 from rich.table import Table
 from runs import curves, launch, processes, temporary_folder, wait_for
+from server_load import apply_load
 
+from ps.rules import SGD, Adam
 from worker.envs.collect.env import CollectVectorEnv
 from worker.run_folder import RunFolder
 from worker.settings import cores
@@ -89,6 +91,35 @@ def servers(seconds: float) -> Iterator[Row]:
         yield throughput(f"-a A3C {flags} --num-envs 32", seconds)
 
 
+def capacity(seconds: float) -> Iterator[Row]:
+    """What one server sustains with Adam. Its CPU time per update holds also when the clients share its cores."""
+    for weights in (2_500, 25_000, 250_000, 2_500_000):
+        load = apply_load(1, 4, weights, Adam(), seconds / 4)
+        yield {
+            "weights kB": 4 * weights // 1000,
+            "updates/s": load.sent / load.seconds,
+            "MB/s in and out": 2 * 4 * weights * load.sent / load.seconds / 1e6,
+            "server CPU µs/update": 1e6 * load.server_cpu_seconds / load.sent,
+        }
+
+
+def clients(seconds: float) -> Iterator[Row]:
+    """With plain SGD each update adds exactly 1 to every weight, so a lost or doubled one shows."""
+    servers, weights = 4, 25_000
+    load = apply_load(servers, 128, weights, SGD(), seconds)
+    if {*load.applied, *load.extremes} != {load.sent}:
+        sys.exit(f"Updates were lost: {load}")
+    yield {
+        "clients": 128,
+        "servers": servers,
+        "weights kB": 4 * weights // 1000,
+        "updates sent": load.sent,
+        "lost": load.sent - min(load.applied),
+        "updates/s": load.sent / load.seconds,
+        "CPU µs/update of each server": 1e6 * load.server_cpu_seconds / load.sent / servers,
+    }
+
+
 def batch(seconds: float) -> Iterator[Row]:
     for count in (1, 8, 16):
         yield throughput(f"-a VPN -w 2 -ps 1 --num-envs {count}", seconds)
@@ -148,7 +179,7 @@ def pong(seconds: float) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
-    part.__name__: part for part in (algorithms, crowd, servers, batch, collect, cartpole, pong)
+    part.__name__: part for part in (algorithms, crowd, servers, capacity, clients, batch, collect, cartpole, pong)
 }
 
 

@@ -38,11 +38,17 @@ PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
 
+def _with_sbin():
+    return os.environ | {"PATH": PATH}
+
+
 def needs(*programs):
     missing = [name for name in ("unshare", "nsenter", "ip", *programs) if not shutil.which(name, path=PATH)]
     if missing:
         problem = f"{', '.join(missing)} not installed"
-    elif subprocess.run([*_UNSHARE, "ip", "link", "add", "type", "bridge"], capture_output=True).returncode:
+    elif subprocess.run(
+        [*_UNSHARE, "ip", "link", "add", "type", "bridge"], env=_with_sbin(), capture_output=True
+    ).returncode:
         problem = "test hosts need root, and a kernel with namespaces and bridges"
     else:
         return
@@ -66,7 +72,7 @@ class Host:
     def sh(self, script):
         command = [*self.enter, "sh", "-ec", script]
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 2 * PATIENCE}
-        result = subprocess.run(command, env=os.environ | {"PATH": PATH}, **options)
+        result = subprocess.run(command, env=_with_sbin(), **options)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout.strip()
 
@@ -107,10 +113,10 @@ class Cluster:
 
     def _plug_in(self, host):
         port = f"to-{host.name}"
+        # Only the switch's network is entered, so that the host's process id keeps its meaning.
+        cable = f"ip link add name {port} type veth peer name eth0 netns {host.pid}"
         subprocess.run(
-            [*self._switch.enter[:3], "ip", "link", "add", "name", port, "type", "veth"]
-            + ["peer", "name", "eth0", "netns", str(host.pid)],
-            check=True,
+            ["nsenter", f"--target={self._switch.pid}", "--net", *cable.split()], env=_with_sbin(), check=True
         )
         self._switch.sh(f"ip link set dev {port} master switch up")
         host.sh(f"ip address add {host.address}/24 dev eth0; ip link set dev eth0 up")

@@ -1,0 +1,187 @@
+"""Host lists, who runs where, and dry runs for many machines. None of these starts a run."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import threading
+import uuid
+
+import pytest
+from harness import LAUNCH
+
+from launch import configure, presence
+from launch.hosts.profile import check_versions
+from launch.hosts.remote import script_for
+from launch.hosts.shares import shares
+from launch.processes.plan import plan
+from worker import heartbeat
+from worker.errors import InputError
+from worker.host_list import host_list
+from worker.run_folder import OVERRIDES, Run, RunFolder
+from worker.settings import Settings, parse_values
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"a:2\nme@b.lab\n",
+        b"\xef\xbb\xbf# the lab\r\n\r\n  a slots=2 max_slots=8 # new\r\nme@b.lab",
+        b"a\tSlots = 2\rme@b.lab\r",
+        b"a,2\nme@b.lab,\n",
+        "a\u00a02\nme@b.lab\n".encode(),
+        b"a\nme@b.lab\na\n",
+    ],
+)
+def test_a_host_file_is_read_however_it_was_saved(tmp_path, contents):
+    (tmp_path / "hosts").write_bytes(contents)
+    assert host_list(tmp_path / "hosts") == host_list("a:2, me@b.lab") == ("a:2", "me@b.lab")
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"a\nb slots=two\n", "line 2: expected HOST"),
+        (b"a b\n", "line 1: expected HOST"),
+        (b"# none\n", "lists no host"),
+        ("a\n".encode("utf-16"), "save it as UTF-8"),
+        (b"a:2222", "A port belongs in"),
+        (b"".join(b"h%d\n" % number for number in range(257)), "the limit is 256 hosts"),
+    ],
+)
+def test_a_bad_host_file_is_refused(tmp_path, contents, message):
+    (tmp_path / "hosts").write_bytes(contents)
+    with pytest.raises(InputError, match=message):
+        host_list(tmp_path / "hosts")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"hosts": "-oProxyCommand=x"}, "--hosts: expected HOST"),
+        ({"hosts": "a;b"}, "--hosts: expected HOST"),
+        ({"hosts": "./nowhere"}, "cannot read nowhere"),
+        ({"hosts": "a:1,b:2", "num_workers": 4}, "the hosts have 3"),
+        ({"hosts": "a", "num_ps": 0}, "Across hosts, use -ps 1"),
+        ({"mode": "slurm", "nodes": 2, "num_ps": 0}, "Across hosts, use -ps 1"),
+        ({"mode": "slurm", "hosts": "a"}, "--hosts is for ssh"),
+        ({"nodes": 2}, "--nodes is for -m slurm"),
+        ({"mode": "slurm", "sbatch": "-N 2"}, "Use launch's own --nodes"),
+        ({"mode": "slurm", "sbatch": "time=1"}, "expected options of sbatch"),
+        ({"mode": "slurm", "sbatch": "--comment='a\nb'"}, "expected options of sbatch"),
+    ],
+)
+def test_placements_that_cannot_work_are_refused(flags, message):
+    with pytest.raises(InputError, match=message):
+        configure.new_settings(parse_values(flags))
+
+
+def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
+    assert configure.new_settings(parse_values({"hosts": "a:3,b:2"})).num_workers == 5
+    settings = Settings(num_workers=7, num_ps=3, gpu=(0, 1), tensorboard=False)
+    placed = shares(settings, ["a", "b:2", "localhost:1"])
+    assert placed == {
+        "localhost": ["monitor", "chief", "ps-2", "w-6", "test"],
+        "a": ["ps-0", "w-0", "w-1", "w-2", "w-3"],
+        "b": ["ps-1", "w-4", "w-5"],
+    }
+    gpus = [spec.environment["CUDA_VISIBLE_DEVICES"] for spec in plan(settings, RunFolder(tmp_path), placed["b"])]
+    assert gpus == ["", "0", "1"]
+    assert shares(settings, ["a", "b:0"])["b"] == ["ps-0", "ps-1", "ps-2"]
+
+
+def test_under_slurm_gpu_ids_count_among_those_granted(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
+    specs = plan(Settings(mode="slurm", gpu=(0, 1)), RunFolder(tmp_path), ["monitor", "w-0", "w-1"])
+    assert [spec.environment.get("CUDA_VISIBLE_DEVICES") for spec in specs] == [None, "5", "6"]
+
+
+def test_a_joined_worker_reads_its_own_gpu_remote_and_interface(tmp_path, monkeypatch):
+    folder, settings = RunFolder(tmp_path), Settings(num_workers=1, gpu=(7,), remotes=("theirs",))
+    folder.write_run(Run(settings, "id", {}, interface="eth0"))
+    (spec,) = plan(settings, folder, ["w-3"], {"gpu": [], "remotes": {"w-3": "mine"}, "interface": "ib0"})
+    monkeypatch.setenv(OVERRIDES, spec.environment[OVERRIDES])
+    run = folder.read_run()
+    assert (run.settings.gpu, run.settings.remotes[3], run.interface) == ((), "mine", "ib0")
+
+
+def test_a_remote_script_keeps_text_as_text_and_the_hosts_own_session(tmp_path, monkeypatch):
+    text = """it's "$(exit 1)" `x` !\n;"""
+    monkeypatch.setenv("TOKEN", text)
+    monkeypatch.setenv("SSH_AUTH_SOCK", "ours")
+    show = "import json, os, sys; print(json.dumps([sys.argv[1], os.environ['TOKEN'], os.environ['SSH_AUTH_SOCK']]))"
+    script = script_for([sys.executable, "-c", show, text], Settings(directory=str(tmp_path)), {})
+    output = subprocess.check_output(["/bin/sh"], input=script, env={"SSH_AUTH_SOCK": "theirs"}, text=True)
+    assert json.loads(output) == [text, text, "theirs"]
+
+
+def test_another_environment_is_named():
+    ours = {"torch": "2.13.0", "python": "3.11.7"}
+    check_versions("a", ours | {"python": "3.11.9"}, ours)
+    with pytest.raises(InputError, match=r"b has another Python environment: torch 2\.14\.1, not 2\.13\.0"):
+        check_versions("b", ours | {"torch": "2.14.1"}, ours)
+
+
+def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
+    def dry_run(*flags):
+        environment = os.environ | {"PATH": "", "PYTHONPROFILEIMPORTTIME": "1"}
+        command = [LAUNCH, "-d", "-w", "2", "-ps", "1", "-l", "r", *flags]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+        return result.stdout
+
+    _, here, on_a, on_b = dry_run("--hosts", "a,b").split("# On ")
+    assert "launch.process chief" in here
+    assert all(word in on_a for word in ("| ssh ", "-- a /bin/sh", "launch.process ps-0", "launch.process w-0"))
+    assert "launch.process w-1" in on_b
+
+    script = dry_run("-m", "slurm", "--nodes", "2", "--sbatch", "-p gpu -c 8").splitlines()
+    assert script[0] == "#!/bin/sh"
+    assert {"#SBATCH --nodes=2", "#SBATCH -p gpu", "#SBATCH -c 8"} <= set(script)
+    assert "#SBATCH --exclusive" not in script
+    assert [shlex.split(line)[0] for line in script if line and not line.startswith("#")] == ["cd", "exec"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def far_away(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    folder.write_run(Run(Settings(host_timeout=2), uuid.uuid4().hex, {}))
+    folder.home.write({"machine": "other", "host": "far", "stay": "first"})
+    return folder
+
+
+def test_a_run_elsewhere_lives_by_its_pulse_and_not_by_clocks_or_process_ids(far_away, monkeypatch):
+    far_away.record("chief").write({"pid": os.getpid(), "machine": "other", "beats": 3})
+    os.utime(far_away.record("chief").path, (4e9, 4e9))
+    assert not presence.is_live(far_away)
+    with monkeypatch.context() as patch:
+        patch.setattr(presence, "wait_until", lambda *_, **__: pytest.fail("the silence was already known"))
+        assert not presence.is_live(far_away)
+
+    done = threading.Event()
+
+    def beat():
+        while not done.wait(0.05):
+            far_away.pulse.write({"count": uuid.uuid4().hex})
+            os.utime(far_away.pulse.path, (0, 0))
+
+    far_away.pulse.write({"count": 0})
+    threading.Thread(target=beat).start()
+    try:
+        assert presence.is_live(far_away)
+    finally:
+        done.set()
+
+
+def test_a_process_that_wakes_in_a_resumed_run_leaves_without_writing(far_away, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_SECONDS_BETWEEN_LOOKS_AT_HOME", -1)
+    old = heartbeat.Heartbeat(far_away, "ps-0")
+    old.publish(address="old")
+    far_away.settle_here()
+    far_away.record("ps-0").write({"address": "new"})
+    with pytest.raises(SystemExit):
+        old.publish()
+    assert far_away.record("ps-0").read() == {"address": "new"}
