@@ -29,7 +29,7 @@ from worker.settings import Settings, parse_values
         b"a:2\nme@b.lab\n",
         b"\xef\xbb\xbf# the lab\r\n\r\n  a slots=2 max_slots=8 # new\r\nme@b.lab",
         b"a\tSlots = 2\rme@b.lab\r",
-        b"a,2\nme@b.lab,\n",
+        b'"a","2"\n,\nme@b.lab,\n',
         "a\u00a02\nme@b.lab\n".encode(),
         b"a\nme@b.lab\na\n",
     ],

@@ -17,6 +17,7 @@ _ENTRY = re.compile(
     r"(\s+max[_-]slots\s*=\s*\d+)?[\s,;]*",
     re.ASCII | re.IGNORECASE,
 )
+_COMMENT = re.compile(r"(^|\s)#.*")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _names_a_file(word: str) -> bool:
 def _read_file(path: str) -> list[Host]:
     hosts = []
     for number, line in enumerate(read_user_text(user_path(path)).splitlines(), 1):
-        if entry := line.partition("#")[0].strip():
+        if entry := _COMMENT.sub("", line).replace('"', "").strip().rstrip(",;"):
             try:
                 hosts.append(read_host(entry))
             except InputError as error:
