@@ -161,10 +161,12 @@ def _processes(
     found: dict[str, ProcessStatus | None] = dict.fromkeys(process_names(settings))
     for agent, orders in all_orders(folder).items():
         state = supervision.get("agents", {}).get(agent, "starting")
-        is_present = is_live and state != "lost" and folder.is_running(agent)
+        # Until the monitor has heard from an agent, the report may be that of an earlier one.
+        is_heard = state == "running" or (is_joined(agent) and state != "lost")
+        is_present = is_live and is_heard and folder.is_running(agent)
         if is_present or not is_joined(agent):
             report = folder.report(agent).read().get("processes", {})
-            otherwise = "lost" if is_live and absent != "exited" and state == "lost" else absent
+            otherwise = state if is_live and absent != "exited" and state != "running" else absent
             for name in orders.names:
                 found[name] = _as_reported(name, report.get(name, {}), orders.host, is_present, otherwise)
 

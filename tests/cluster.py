@@ -20,7 +20,6 @@ _SLURM_CONF = """
 ClusterName=test
 SlurmctldHost={controller}
 SlurmUser=root
-AuthInfo=cred_expire=5
 StateSaveLocation={directory}/slurm
 SlurmdSpoolDir={directory}/slurmd-%n
 SlurmctldPidFile=/run/slurmctld.pid
@@ -140,7 +139,7 @@ class Cluster:
         first.sh(f"mount --bind {self.directory}/ssh_config /etc/ssh/ssh_config")
         for host in others:
             host.sh(f"mkdir /run/sshd; $(command -v sshd) -f {self.directory}/sshd_config")
-        wait_for(lambda: all("0.0.0.0:22" in host.listening() for host in others), "sshd")
+        wait_for(lambda: all(host.sh("cat /run/sshd.pid 2>/dev/null || :") for host in others), "sshd to listen")
 
     def start_slurm(self, monkeypatch):
         first, *nodes = self.hosts

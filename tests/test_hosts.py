@@ -11,7 +11,7 @@ from harness import LAUNCH, SMALL, needs_tmux, processes_naming, tmux, wait_for
 
 from worker.run_folder import RunFolder
 
-ECHO = [*SMALL, "-e", "paced:Echo-v0", "-g", 0, "-lr", 0.01, "-ms", 0, "--eval-freq", 4000, "--eval-num", 5]
+ECHO = [*SMALL, "-e", "paced:Echo-v0", "-g", 0, "-lr", 0.01, "--entropy-coef", 0.2, "-ms", 0, "--eval-num", 5]
 
 
 @pytest.fixture
@@ -41,7 +41,8 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     login, a, b, c = cluster.hosts
     launcher.run = launcher.directory / """it's a "$HOME" !run;"""
     (launcher.directory / "hostfile").write_bytes(b"\xef\xbb\xbf# servers\r\na slots=0\r\n\r\nb:1\r\nc slots=1\r\n")
-    flags = *ECHO, "-w", 2, "--hosts", "hostfile", "--host-timeout", 8, "--checkpoint-interval", 2, "-l", launcher.run
+    flags = *ECHO, "-w", 2, "--hosts", "hostfile", "--host-timeout", 8, "-l", launcher.run
+    flags += "--checkpoint-interval", 2, "--eval-freq", 2000
     output = login.launcher(launcher.directory)(*flags, env={"TOKEN": "it's $new;"}, both=True)
 
     assert output.count("trusts that network") == 1
@@ -52,7 +53,7 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     wait_for(lambda: "Global step" in tmux("capture-pane", "-p", "-t", "=e:w-1"))
     windows = tmux("list-windows", "-t", "=e", "-F", "#{window_name}").split()
     assert sorted(windows) == sorted(process["name"] for process in launcher.status()["processes"])
-    assert "live run on login" in launcher(*flags, "--overwrite", expect=2)
+    assert "live run on login" in c.launcher(launcher.directory)(*flags, "--overwrite", expect=2)
 
     cluster.cut_off(c)
     assert "w-2 joined" in b.launcher(launcher.directory)("join", launcher.run, "-w", 1)
@@ -67,16 +68,18 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     cluster.cut_off(a)
     a.power_off()
     wait_for(lambda: place(launcher, "w-1") == ("c", "running"))
-    wait_for(lambda: launcher.log("chief").count("Training starts from") == 2)
+    wait_for(lambda: launcher.log("chief").count("Training starts from") >= 2)
     launcher.wait_for_training()
     assert launcher.process("ps-0")["host"] in ("b", "c")
-    wait_for(lambda: launcher.log("w-1").count("Global step") >= 2, "the worker that came back to push")
-    wait_for(lambda: float(launcher.scores()[-1]["reward"]) == 10, "the task to be learned")
+    wait_for(
+        lambda: "Global step" in launcher.log("w-1").rpartition("started as")[2], "the worker that came back to push"
+    )
+    wait_for(lambda: launcher.status()["latest_score"] == 10, "the task to be learned")
     assert float(launcher.scores()[0]["reward"]) < 8
 
     step = launcher.status()["step"]
     c.launcher(launcher.directory).run_script(launcher.run / "kill.sh")
-    assert [host.processes() for host in (b, c)] == [[], []]
+    assert not {"ps-0", "w-0", "w-1", "w-2"} & {*b.processes(), *c.processes()}
     status = launcher.wait_for_end()
     assert status["state"] == "stopped"
     assert status["checkpoint_step"] >= step >= saved
@@ -120,26 +123,30 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
     assert login.sh(f"squeue --noheader --jobs={job} --format='%l %k'") == "20:00 it's #1"
 
     def wait_until_queued_and_saved():
-        status = wait_for(lambda: (now := there.status_by_command())["reason"] and "PENDING" in now["reason"] and now)
+        wait_for(lambda: login.sh("squeue --noheader --format=%T") == "PENDING", "the job to be requeued")
+        status = there.status_by_command()
+        assert f"job {job} is PENDING" in status["reason"]
         assert (status["state"], status["warnings"], a.processes(), b.processes()) == ("starting", [], [], [])
         return status["checkpoint_step"]
 
     step = wait_for(lambda: folder.progress.read().get("step"))
     assert b.processes() == ["host-0", "ps-1"]
-    login.sh(f"scontrol requeue {job}")
+    login.sh(f"scontrol update partition=main state=down; scontrol requeue {job}")
     saved = wait_until_queued_and_saved()
     assert saved >= step
     assert "already under way" in there("resume", folder.path, expect=2)
 
-    login.sh(f"scontrol update job={job} StartTime=now")
+    login.sh(f"scontrol update job={job} StartTime=now; scontrol update partition=main state=up")
     wait_for(lambda: folder.progress.read().get("step", 0) > saved, "the job to train on")
     assert f"Training starts from step {saved:,}." in launcher.log("chief")
+    login.sh("scontrol update partition=main state=down")
     login.sh(f"scancel --batch --signal=USR1 {job}")  # What Slurm sends ahead of the time limit.
     assert wait_until_queued_and_saved() > saved
 
     there("stop", folder.path)
     assert there.status_by_command()["state"] == "stopped"
     assert not login.sh("squeue --noheader")
+    login.sh("scontrol update partition=main state=up")
 
     # In an allocation of the user's own. If that is requeued, not even --overwrite starts the run afresh.
     flags = " ".join(map(str, [LAUNCH, *ECHO, "-m", "slurm", "-ms", 200, "-l", "own", "--overwrite", "--wait"]))

@@ -18,7 +18,7 @@ _SECONDS_TO_BEGIN_SAVING = 7
 _SECONDS_TO_SAVE = 300
 _SECONDS_TO_EXIT = 2
 _SECONDS_FOR_A_JOB_TO_END = 20
-_SILENCE_OF_A_LOST_AGENT = 3
+_SILENCE_OF_A_LOST_AGENT = 6
 
 
 def stop_run(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:
@@ -76,7 +76,8 @@ def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> N
 
 def _wait_for_agents(folder: RunFolder) -> None:
     """Each ends its own processes, also one that cannot be heard from here."""
-    silences = {agent: Silence() for agent in folder.agents()}
+    states = folder.supervision.read().get("agents", {})
+    silences = {agent: Silence() for agent in folder.agents() if states.get(agent) != "lost"}
     for elapsed in Ticker(0.1, limit=_SECONDS_TO_SAVE):
         silences = {
             agent: silence
