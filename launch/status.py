@@ -109,7 +109,7 @@ def read_status(folder: RunFolder) -> Status:
     processes = _processes(folder, settings, supervision, is_live, absent)
     up = {process.name for process in processes if process.state == "running"}
 
-    warnings = [r[key] for r in records.values() for key in ("restore_warning", "save_warning") if r.get(key)]
+    warnings = [r[key] for r in records.values() for key in ("restore_warning", "save_warning", "notice") if r.get(key)]
     warnings += _host_warnings(folder, processes) if is_live and not ending else []
     if is_live and processes[0].state in ("dead", "frozen"):
         warnings.append(f"The monitor is {processes[0].state}, so nothing restarts. `launch resume` brings it back.")
