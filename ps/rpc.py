@@ -11,9 +11,9 @@ import socket
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
 import torch
 import torch.distributed as dist
 from torch.distributed import rpc
@@ -153,11 +153,11 @@ class RpcTransport:
         while not done.wait(_WAIT_SLICE):
             self._waiting()
             slices += 1
-            if slices == _SLICES_BETWEEN_CHECKS:
+            if slices % _SLICES_BETWEEN_CHECKS == 0:
+                if self._address_of(identity) != address:
+                    del self._peers[identity]
+                    return Unavailable(f"{identity} has left {address}")
                 _keep_alive(address)
-            if slices % _SLICES_BETWEEN_CHECKS == 0 and self._address_of(identity) != address:
-                del self._peers[identity]
-                return Unavailable(f"{identity} has left {address}")
         try:
             result = future.wait()
         except RuntimeError as error:
@@ -170,8 +170,11 @@ class RpcTransport:
 def _keep_alive(address: str) -> None:
     """Have the kernel watch our connections to `address`. RPC has no option for that, and would wait forever."""
     ip, _, port = address.partition("://")[2].rpartition(":")
-    for connection in psutil.Process().net_connections("tcp"):
-        if connection.raddr == (ip.strip("[]"), int(port)):
-            with contextlib.suppress(OSError), socket.fromfd(connection.fd, connection.family, connection.type) as copy:
-                for option in _KEEPALIVE:
-                    copy.setsockopt(*option)
+    # The kernel's table of connections would be simpler, but reading it stalls a host with hundreds of them.
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if descriptor.is_socket():  # Closing a copy of another file could drop a lock on it.
+                with socket.socket(fileno=os.dup(int(descriptor.name))) as copy:
+                    if copy.getpeername()[:2] == (ip.strip("[]"), int(port)):
+                        for option in _KEEPALIVE:
+                            copy.setsockopt(*option)
