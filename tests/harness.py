@@ -45,13 +45,15 @@ def processes_naming(path):
 
 
 class Launcher:
-    def __init__(self, directory):
+    def __init__(self, directory, prefix=()):
+        """`prefix` is a command that runs the rest on another host."""
+        self.prefix, self.command = prefix, [*prefix, LAUNCH]
         self.directory = directory
         self.run = directory / "run"
 
-    def __call__(self, *arguments, expect=0, env=None):
+    def __call__(self, *arguments, expect=0, env=None, both=False):
         result = subprocess.run(
-            [LAUNCH, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             cwd=self.directory,
             env=os.environ | (env or {}),
             stdin=subprocess.DEVNULL,
@@ -60,19 +62,29 @@ class Launcher:
             timeout=2 * PATIENCE,
         )
         assert result.returncode == expect, result.stdout + result.stderr
+        if both:
+            return result.stdout + result.stderr
         return result.stdout if expect == 0 else result.stderr
 
     def start(self, *flags, mode="nohup", **options):
         return self(*SMALL, "-l", self.run, "-m", mode, *flags, **options)
 
     def in_background(self, *arguments):
-        command = [LAUNCH, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
 
+    def run_script(self, path):
+        subprocess.run([*self.prefix, "sh", path], check=True, timeout=PATIENCE)
+
     def bring_user_code(self):
         shutil.copytree(USER_CODE, self.directory, dirs_exist_ok=True)
+
+    def paced(self):
+        """Flags for a worker that mostly sleeps, and so leaves the cores to processes that are starting."""
+        shutil.copy(USER_CODE / "paced.py", self.directory)
+        return "-e", "paced:Echo-v0"
 
     def status(self):
         return read_status(RunFolder(self.run)).to_json()

@@ -90,7 +90,8 @@ def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
 )
 def test_every_way_to_stop_saves_and_leaves_nothing(launcher, way):
     mode = "tmux" if way == "kill-session" else "child"
-    waiting = launcher.in_background(*SMALL, "-l", launcher.run, "-m", mode, "--checkpoint-interval", 1000, "--wait")
+    flags = *SMALL, *launcher.paced(), "-l", launcher.run, "-m", mode, "--checkpoint-interval", 1000
+    waiting = launcher.in_background(*flags, "--wait")
     wait_for(lambda: "Stop" in waiting.stdout.readline())
     step = wait_for(lambda: launcher.status()["step"])
     if way == "stop":
@@ -140,7 +141,7 @@ def in_terminal(launcher, *arguments, typed=""):
 
 
 def test_a_run_outlives_its_terminal_and_is_replaced_only_on_request(launcher):
-    flags = *SMALL, "-l", launcher.run, "-m", "child"
+    flags = *SMALL, *launcher.paced(), "-l", launcher.run, "-m", "child"
     assert in_terminal(launcher, *flags) == 0
     launcher.wait_for_training()
     launcher("stop", launcher.run)
@@ -179,7 +180,7 @@ def test_a_run_that_is_live_in_another_container_is_not_taken_for_dead(launcher)
         pytest.skip("a new process namespace needs root")
     launcher.start("-ps", 0)
     result = subprocess.run([*elsewhere, LAUNCH, "-l", launcher.run, "--overwrite"], capture_output=True, text=True)
-    assert "live on another machine" in result.stderr
+    assert "holds a live run on" in result.stderr
     launcher.wait_for_training()
 
 
