@@ -46,7 +46,8 @@ def check_settings(settings: Settings, task: Task) -> None:
     if entry(settings.alg).plans:
         check_tree("--branch", settings.branch, task.action_size)
         check_tree("--eval-branch", settings.eval_branch or settings.branch, task.action_size)
-    _check_memory(settings, task)
+    if not settings.hosts and settings.mode != "slurm":  # Other hosts' memory is unknown here.
+        _check_memory(settings, task)
 
 
 def warn_of_ignored_flags(settings: Settings, given: Iterable[str]) -> None:

@@ -137,8 +137,8 @@ def collect(seconds: float) -> Iterator[Row]:
             yield {"variant": variant, "environments": count, "steps/s": steps / elapsed}
 
 
-def solved_at(folder: RunFolder) -> float | None:
-    """The time of the first point at which the last 100 or more training episodes average 475."""
+def solved_at(folder: RunFolder, score: float, window: int) -> float | None:
+    """The time of the first point at which the last `window` or more training episodes average `score`."""
     events = curves(folder)
     if "train/return" not in events.Tags()["scalars"]:
         return None
@@ -147,8 +147,8 @@ def solved_at(folder: RunFolder) -> float | None:
         total = episodes = 0.0
         for mean, count in points[end::-1]:
             total, episodes = total + mean.value * count.value, episodes + count.value
-            if episodes >= 100:
-                if total / episodes >= 475:
+            if episodes >= window:
+                if total / episodes >= score:
                     return points[end][0].wall_time
                 break
     return None
@@ -161,16 +161,24 @@ def peer(*arguments: object) -> float:
     return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
 
 
-def cartpole(_: float) -> Iterator[Row]:
-    """From the command to a training mean of 475."""
+def race(preset: str, task: str, score: float, window: int) -> Iterator[Row]:
+    """From the command to a training mean of `score`."""
     for seed in range(3):
         with temporary_folder() as folder:
             started = time.time()
-            launch("--preset", "cartpole", "--seed", seed, "-m", "nohup", "--tb-port", 0, "-l", folder.path, "--wait")
-            ours = (solved_at(folder) or np.inf) - started
+            launch("--preset", preset, "--seed", seed, "-m", "nohup", "--tb-port", 0, "-l", folder.path, "--wait")
+            ours = (solved_at(folder, score, window) or np.inf) - started
         started = time.time()
-        peer("cartpole", "--seed", seed)
+        peer(task, "--seed", seed)
         yield {"seed": seed, "launch s": ours, "Stable-Baselines3 s": time.time() - started}
+
+
+def cartpole(_: float) -> Iterator[Row]:
+    return race("cartpole", "cartpole", 475, 100)
+
+
+def pendulum(_: float) -> Iterator[Row]:
+    return race("pendulum-sac", "pendulum", -200, 10)
 
 
 def pong(seconds: float) -> Iterator[Row]:
@@ -179,7 +187,8 @@ def pong(seconds: float) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
-    part.__name__: part for part in (algorithms, crowd, servers, capacity, clients, batch, collect, cartpole, pong)
+    part.__name__: part
+    for part in (algorithms, crowd, servers, capacity, clients, batch, collect, cartpole, pendulum, pong)
 }
 
 

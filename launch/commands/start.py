@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from launch import claim, configure, scripts
+from launch.checks import warn_of_ignored_flags
 from launch.hosts import slurm
 from launch.hosts.profile import versions
 from launch.hosts.shares import with_home_named
@@ -35,6 +36,7 @@ _SILENCE_OF_A_HUNG_MONITOR = 10
 
 def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) -> int:
     settings = configure.new_settings(given)
+    warn_of_ignored_flags(settings, given)
     folder = RunFolder(settings.log)
     if dry_run:
         return _print_plan(settings, folder, given)
@@ -62,6 +64,7 @@ def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool, 
     """With a `launch_id`, this carries out that launch and is not a new one."""
     run = folder.read_run()
     settings = configure.resumed_settings(run.settings, given)
+    warn_of_ignored_flags(settings, given)
     if dry_run:
         return _print_plan(settings, folder, given)
     with claim.exclusively(folder):
