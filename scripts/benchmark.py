@@ -186,10 +186,8 @@ def pong(seconds: float) -> Iterator[Row]:
     yield row | {"Stable-Baselines3 steps/s": peer("pong", "--seconds", seconds)}
 
 
-PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
-    part.__name__: part
-    for part in (algorithms, crowd, servers, capacity, clients, batch, collect, cartpole, pendulum, pong)
-}
+_PARTS = (algorithms, crowd, servers, capacity, clients, batch, collect, cartpole, pendulum, pong)
+PARTS: dict[str, Callable[[float], Iterator[Row]]] = {part.__name__: part for part in _PARTS}
 
 
 def main() -> None:
