@@ -33,6 +33,18 @@ def make_learner(**flags):
     return algorithm_class(settings)(policy, copy.deepcopy(policy), make_actor)
 
 
+def recorded_rollouts(learner):
+    """A list that gains each rollout that the learner gathers."""
+    rollouts, gather = [], learner.actor.rollout
+
+    def record(*arguments):
+        rollouts.append(gather(*arguments))
+        return rollouts[-1]
+
+    learner.actor.rollout = record
+    return rollouts
+
+
 def rollout_of(observations, actions, rewards, durations, ends):
     """Two equal environments. In `ends`, T terminates, C truncates, R resets and . goes on."""
 

@@ -8,6 +8,7 @@ from parts import OneProcess
 from worker.algorithms.evolution import Trial
 from worker.algorithms.nes import centred_ranks
 from worker.envs.batch import EnvBatch
+from worker.errors import RunFailure
 from worker.rollouts import Observation
 
 TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 8, "pop_episodes": 2, "pop_size": 6}
@@ -58,6 +59,12 @@ def test_every_observation_joins_the_statistics(alg):
     crew = OneProcess(alg=alg, normalize=True, **TINY)
     crew.play(2)
     assert crew.chief.policy.encoder.normalisers[1].count == 2 + crew.steps
+
+
+@pytest.mark.parametrize("alg", ["NES", "CMAES"])
+def test_a_score_that_is_no_number_is_not_ranked(alg):
+    with pytest.raises(RunFailure, match="not finite"):
+        with_fitness(OneProcess(alg=alg, **TINY), lambda weights: weights.log().sum()).play()
 
 
 def test_cmaes_finds_an_optimum():

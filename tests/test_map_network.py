@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from parts import make_learner
+from parts import make_learner, recorded_rollouts
 
 from ps.messages import Progress
 from ps.rules import Adam
@@ -73,9 +73,10 @@ def test_the_map_losses_equal_hand_computed_values():
 def test_reusing_the_bootstraps_plan_gives_the_actions_of_planning_again(model):
     learner = make_learner(model=model, t_max=1, eps=0.0, eps_step=0, branch=(2, 1))
     learner.target = learner.policy.eval()
+    rollouts = recorded_rollouts(learner)
     for _ in range(25):
         learner.update(Progress())
-        rollout = learner.actor.latest
+        rollout = rollouts[-1]
         with torch.no_grad():
             states, _ = learner.policy.encoder.unroll(rollout, rollout.starts)
             assert not len(states) or torch.equal(learner.policy.greedy(states), rollout.actions[rollout.valid])

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from parts import make_learner
+from parts import make_learner, recorded_rollouts
 from torch import nn
 
 from ps.messages import Progress
@@ -79,10 +79,9 @@ def test_recurrent_state_runs_on_across_rollouts_resets_and_random_actions():
     learner = make_learner(alg="Q", env_id="tasks:Counter-v0", model="LSTM", t_max=3, num_envs=3, lstm_dim=5)
     for weight in learner.target.parameters():
         weight.normal_()
-    rollouts = []
+    rollouts = recorded_rollouts(learner)
     for _ in range(4):
         learner.update(Progress(step=0))  # Here ε is 1.
-        rollouts.append(learner.actor.latest)
     assert not all(rollout.valid.all() for rollout in rollouts)
 
     everything = torch.ones(4, 3, dtype=torch.bool)

@@ -123,6 +123,14 @@ def test_replay_waits_for_enough_steps_and_keeps_its_ratio(flags, steps):
     assert [learner.update(Progress(step=10**6)).steps for _ in steps] == steps
 
 
+def test_a_long_warm_up_reports_its_steps_and_observations(monkeypatch):
+    monkeypatch.setattr("worker.algorithms.sac._SECONDS_BETWEEN_REPORTS", 0.05)
+    learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=10**9, normalize=True)
+    update = learner.update(Progress())
+    assert update.loss is None
+    assert update.steps == len(learner.memory) <= sum(map(len, learner.actor.seen))
+
+
 def test_the_ring_keeps_the_newest_rows():
     ring = Ring(4)
     for first, last, kept in ((0, 3, [0, 1, 2]), (3, 6, [2, 3, 4, 5]), (6, 16, [12, 13, 14, 15])):

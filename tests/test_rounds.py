@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import torch
-from harness import LAUNCH, wait_for
+from harness import LAUNCH, PATIENCE, wait_for
 
 from worker import job_board
 from worker.checkpoints import Checkpoint
@@ -109,6 +109,8 @@ def test_self_play_resumes_and_can_be_played_against(launcher):
         pytest.approx(-result["lost"] / 20),
     )
     typed = "nonsense\n" + "".join(f"{row} {column}\n" for row in range(3) for column in range(3))
-    screen = subprocess.run([LAUNCH, "play", launcher.run], input=typed, capture_output=True, text=True).stdout
+    screen = subprocess.run(
+        [LAUNCH, "play", launcher.run], input=typed, timeout=PATIENCE, capture_output=True, text=True
+    ).stdout
     assert "The legal moves are: 0,0  0,1" in screen
     assert screen.splitlines()[-1] in ("You win.", "The agent wins.", "It is a draw.")

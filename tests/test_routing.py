@@ -54,7 +54,7 @@ def test_the_batch_agrees_with_plain_arithmetic_across_resets():
 
 
 def test_the_router_keeps_to_the_mask_and_decides_alike_with_and_without_its_cache():
-    crew = OneProcess(env_id="mtsp", **SMALL)
+    crew = OneProcess(env_id="mtsp", dim=50, **SMALL)
     crew.play(2)
     crew.envs.reset(0)
     decide = crew.chief.policy.episode(Observation.from_arrays(crew.envs.observation, "cpu"))

@@ -22,7 +22,8 @@ class Actor:
         self.envs = envs
         self.scores: list[float] = []
         """Raw returns of the episodes that ended. Whoever reports them clears the list."""
-        self.latest: Rollout | None = None
+        self.seen: list[Observation] = []
+        """With --normalize, what is new to the statistics. Whoever absorbs it clears the list."""
         self._encoder = encoder
         self.device = device
         self._stopwatch = stopwatch
@@ -43,8 +44,10 @@ class Actor:
                 self.scores += self.envs.scores[self.envs.ended].tolist()
                 observations.append(self.envs.observation)
             columns = (*zip(*observations, strict=True), actions, *zip(*steps, strict=True))
-            self.latest = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self.device) for c in columns))
-        return self.latest
+            rollout = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self.device) for c in columns))
+        if self.envs.settings.normalize:
+            self.seen.append(rollout.observations[1:].map(lambda part: part.flatten(0, 1)))
+        return rollout
 
     def _act(self, choose: Choose | None) -> Tensor:
         playing = torch.from_numpy(~self.envs.ended)

@@ -68,6 +68,8 @@ class JobBoard:
         return answer
 
     def reassign_overdue(self) -> None:
+        if not self._idle:
+            return
         for worker, (ticket, since, is_overdue) in self._loans.items():
             job = self._open.get(ticket.position)
             if job is not None and not is_overdue and time.monotonic() - since > self._patience(job):

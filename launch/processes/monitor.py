@@ -85,7 +85,8 @@ class Monitor:
 
     def _check_progress(self, elapsed: float) -> None:
         settings = self._run.settings
-        stalled = self._stall.update(self._folder.progress.read().get("step"), elapsed)
+        progress = self._folder.progress.read()
+        stalled = self._stall.update((progress.get("step"), progress.get("updates")), elapsed)
         limit = max(settings.stall_timeout, 0 if self.supervisor.has_trained else _SHORTEST_STALL_WHILE_STARTING)
         if stalled > limit and not self._folder.ending():
             self.supervisor.dump_stacks()

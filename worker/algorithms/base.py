@@ -49,7 +49,8 @@ class Policy(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class Update:
-    loss: Tensor
+    loss: Tensor | None
+    """None only reports the steps."""
     steps: int
     """Global steps that were consumed."""
     metrics: dict[str, Tensor | float]

@@ -44,8 +44,6 @@ class CMAES(Evolution):
         groups = (torch.from_numpy(np.stack(group)).float() for group in self.groups(candidates))
         jobs = [Candidates(self.seed("instances"), group) for group in groups]
         fitness, changes, steps, metrics = self.score_all(crew, jobs)
-        if not np.isfinite(fitness).all():
-            raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
         self._search.tell(candidates, list(-fitness))
         changes[WEIGHTS] = torch.from_numpy(self._search.mean).float() - weights
         crew.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})

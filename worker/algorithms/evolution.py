@@ -15,6 +15,7 @@ from worker.algorithms.direct import DirectPolicy
 from worker.algorithms.episodes import Choose, Statistics, merged, play
 from worker.algorithms.rounds import Bench, Crew, Job, Rounds
 from worker.checkpoints import State
+from worker.errors import RunFailure
 from worker.rollouts import Observation
 from worker.seeds import derive_seed
 
@@ -54,6 +55,8 @@ class Evolution(Rounds[DirectPolicy]):
     def score_all(self, crew: Crew, jobs: Sequence[Job]) -> Generation:
         trials: list[Trial] = crew.map(jobs)
         fitness = np.concatenate([trial.fitness for trial in trials])
+        if not np.isfinite(fitness).all():
+            raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
         changes, steps = merged([trial.changes for trial in trials]), sum(trial.steps for trial in trials)
         return Generation(fitness, changes, steps, metrics | {"train/best_return": (fitness.max().item(), 1)})

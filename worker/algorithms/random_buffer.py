@@ -20,4 +20,5 @@ class RandomBuffer:
             if len(self._segments.ring) < self._segments.ring.capacity:
                 self._segments.add(*self._actor.rollout(self._length, None))
         self._actor.scores.clear()
+        self._actor.seen.clear()
         return Rollout(*self._segments.sample(count, self._actor.device))

@@ -23,7 +23,8 @@ _PLACE_FEATURES, _HOP_FEATURES, _HOP_WIDTH = 6, 5, 16
 
 def _heads(tensor: Tensor) -> Tensor:
     """[N, L, D] as [N, H, L, D / H]."""
-    return tensor.unflatten(2, (max(1, tensor.shape[2] // _HEAD_SIZE), -1)).transpose(1, 2)
+    dim = tensor.shape[2]
+    return tensor.unflatten(2, (math.gcd(dim, max(1, dim // _HEAD_SIZE)), -1)).transpose(1, 2)
 
 
 def canonical_places(places: Tensor) -> Tensor:

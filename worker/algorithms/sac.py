@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Callable
 
 import torch
@@ -19,6 +20,7 @@ from worker.settings import Settings
 
 _LOG_STD_RANGE = (-10.0, 2.0)
 _FIRST_TEMPERATURE = 0.2
+_SECONDS_BETWEEN_REPORTS = 10.0
 
 
 def squash(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,8 +76,10 @@ class SAC(ReplayLearner[SoftActorCritic]):
         self.memory = Ring(self.settings.buffer_size)
 
     def update(self, progress: Progress) -> Update:
-        steps = 0
+        steps, report_at = 0, time.monotonic() + _SECONDS_BETWEEN_REPORTS
         while self.replays_due < 1:
+            if time.monotonic() > report_at:  # A slow environment's warm-up must not look like a stall.
+                return Update(None, steps, {})
             steps += self.gather(progress)
         self.replays_due -= 1
         columns = (column.to(self.actor.device) for column in self.memory.sample(self.settings.batch_size))
@@ -93,10 +97,10 @@ class SAC(ReplayLearner[SoftActorCritic]):
             return self.policy.sample(states)[0]
 
         rollout = self.actor.rollout(self.settings.t_max, choose)
-        time, env = rollout.valid.nonzero(as_tuple=True)
-        before, (*outcome, after) = rollout.observations[time, env], rollout.steps(time, env)
+        valid = rollout.valid.nonzero(as_tuple=True)
+        before, (*outcome, after) = rollout.observations[valid], rollout.steps(*valid)
         self.memory.add([before.image, before.vector, after.image, after.vector, *outcome])
-        return len(time)
+        return len(before)
 
     def losses(self, observations: Observation, steps: Steps) -> dict[str, Tensor]:
         """Means over the batch. Each reaches only its own weights, so that one backward pass serves all three.

@@ -48,6 +48,7 @@ class Chief:
         self.progress = Progress()
         self.saved_at = -math.inf  # Training went on while an earlier chief was dead, so a save is due at once.
         self.saved_step = max(folder.checkpoint_steps(), default=-1)
+        self.saved_updates = -1
         # Marks first: the tester removes one only after it has written the score.
         self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scores(folder.scores))])
         self.leaving_since: float | None = None
@@ -76,8 +77,12 @@ class Chief:
             self._finish(reason)
         elif step // frequency > self.epoch_step // frequency:
             self._save_or_warn(self.client.snapshot(), is_epoch=True)
-        elif step != self.saved_step and self._is_save_due():
+        elif self._is_unsaved(self.progress) and self._is_save_due():
             self._save_or_warn(self.client.snapshot(), is_epoch=False)
+
+    def _is_unsaved(self, progress: Progress) -> bool:
+        """Updates from replay, or from a pool, take no steps."""
+        return (progress.step, progress.updates) != (self.saved_step, self.saved_updates)
 
     def _is_save_due(self) -> bool:
         """A little early, since the next look could be too late to keep the loss within one interval."""
@@ -106,6 +111,7 @@ class Chief:
         if not checkpoint or self.epoch_step < 0:
             self._save_or_fail(snapshot)
         self.progress, self.saved_step, self.saved_at = snapshot.progress, snapshot.progress.step, time.monotonic()
+        self.saved_updates = snapshot.progress.updates
         self.curves.rewind(self.progress.step)
         self._publish()
         self.client.load(snapshot)
@@ -141,7 +147,7 @@ class Chief:
             if self.progress.step > self.saved_step >= 0:
                 self._publish(save_warning=f"The steps after {self.saved_step:,} could not be saved: {error}.")
             return
-        if snapshot.progress.step != self.saved_step:
+        if self._is_unsaved(snapshot.progress):
             self._save_or_warn(snapshot, is_epoch=False)
         self.curves.flush(self.progress)
 
@@ -163,7 +169,7 @@ class Chief:
         self.progress, self.saved_at = snapshot.progress, time.monotonic()
         self.heartbeat.publish(saving=True)
         try:
-            # One step is one checkpoint, even after updates from replay: the tester may have scored it.
+            # An epoch's checkpoint stays as the tester found it, even if updates without steps have followed.
             if step != self.epoch_step or not self.folder.checkpoint(step).exists():
                 checkpoint = Checkpoint(self.settings, shapes_of(self.policy), snapshot, self._state())
                 checkpoint.save(self.folder.checkpoint(step))
@@ -174,7 +180,7 @@ class Chief:
             return f"Cannot save the checkpoint at step {step:,}: {error.strerror}. Earlier ones are intact."
         finally:
             self._publish(saving=False)
-        self.saved_step = step
+        self.saved_step, self.saved_updates = step, snapshot.progress.updates
         checkpoints.prune(self.folder, self.settings)
         log.info("Saved step %s.", f"{step:,}")
         return None

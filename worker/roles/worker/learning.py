@@ -50,23 +50,25 @@ class LearningWorker(Worker):
         gradient, steps, scalars = self._differentiate(progress)
         changes = {}
         if statistics is not None:
-            actor = self._learner.actor
-            if self.settings.normalize and actor.latest:
-                self.policy.encoder.absorb(actor.latest.observations[1:].map(lambda part: part.flatten(0, 1)))
-                actor.latest = None  # The next update may come from replay alone.
+            while self._learner.actor.seen:
+                self.policy.encoder.absorb(self._learner.actor.seen.pop())
             changes[STATISTICS] = self.vectors[STATISTICS] - statistics
+        if gradient is None:
+            return Push(changes, steps=steps, metrics=self._metrics(scalars))
         return self._descent.push(gradient, changes, steps, self._metrics(scalars), progress)
 
-    def _differentiate(self, progress: Progress) -> tuple[Tensor, int, dict[str, float]]:
+    def _differentiate(self, progress: Progress) -> tuple[Tensor | None, int, dict[str, float]]:
         """The gradient and steps summed over --update-freq rollouts, and their mean metrics."""
-        steps, scalars = 0, defaultdict[str, float](float)
+        steps, scalars, has_loss = 0, defaultdict[str, float](float), False
         for _ in range(self.settings.update_freq):
             update = self._learner.update(progress)
-            update.loss.backward()
+            if update.loss is not None:
+                update.loss.backward()
+                has_loss = True
             steps += update.steps
             for name, value in update.metrics.items():
                 scalars[name] += torch.as_tensor(value).item() / self.settings.update_freq
-        return flat_gradient(self.policy), steps, scalars
+        return flat_gradient(self.policy) if has_loss else None, steps, scalars
 
     def _metrics(self, scalars: dict[str, float]) -> Metrics:
         metrics: Metrics = {name: (value, 1) for name, value in scalars.items()}
