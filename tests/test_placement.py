@@ -12,6 +12,7 @@ import pytest
 from harness import LAUNCH
 
 from launch import configure, presence
+from launch.hosts import slurm
 from launch.hosts.profile import check_versions
 from launch.hosts.remote import script_for
 from launch.hosts.shares import shares
@@ -185,3 +186,15 @@ def test_a_process_that_wakes_in_a_resumed_run_leaves_without_writing(far_away, 
     with pytest.raises(SystemExit):
         old.publish()
     assert far_away.record("ps-0").read() == {"address": "new"}
+
+
+def test_a_requeue_that_ends_scontrol_itself_has_worked(tmp_path, monkeypatch):
+    scontrol = tmp_path / "scontrol"
+    scontrol.write_text('#!/bin/sh\n[ "$2" = 7 ] && kill $$\necho no such job >&2\nexit 1\n')
+    scontrol.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    slurm.requeue()
+    monkeypatch.setenv("SLURM_JOB_ID", "8")
+    with pytest.raises(InputError, match="no such job"):
+        slurm.requeue()

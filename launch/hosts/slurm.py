@@ -146,7 +146,8 @@ def cancel(job: Job) -> None:
 
 
 def requeue() -> None:
-    _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+    # Slurm then signals everything in the job, which may catch scontrol before it has exited.
+    _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"], may_be_signalled=True)
 
 
 def _query(job_id: str, script: str) -> Job | None:
@@ -181,7 +182,7 @@ def _quote(word: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
 
 
-def _ask(*command: str, stdin: str = "") -> str:
+def _ask(*command: str, stdin: str = "", may_be_signalled: bool = False) -> str:
     # A user's defaults for these commands would filter or reshape their answers.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
@@ -193,6 +194,6 @@ def _ask(*command: str, stdin: str = "") -> str:
         raise InputError(f"--mode: slurm needs {command[0]}, which is not installed here") from None
     except subprocess.TimeoutExpired:
         raise InputError(f"{command[0]} did not answer within {_SECONDS_TO_ANSWER} s") from None
-    if result.returncode:
+    if result.returncode and not (may_be_signalled and result.returncode < 0):
         raise InputError(" ".join(result.stderr.split()) or f"{command[0]} failed")
     return result.stdout.strip()
