@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 _FLOATS_PER_PASS = 420_000
+_FLOATS_PER_PASS_ON_A_GPU = 16_000_000
+"""There a pass costs mostly its launch, so only memory limits its size."""
 
 
 class Expansion(NamedTuple):
@@ -37,7 +39,8 @@ def plan(expand: Callable[[Tensor], Expansion], states: Tensor, branch: Sequence
     Level i keeps the `branch[i]` options with the highest Q¹. A level is expanded in passes that fit
     the cache, and each pass is searched to the bottom before the next, which bounds the memory.
     """
-    per_pass = max(1, _FLOATS_PER_PASS // (options * math.prod(states.shape[1:])))
+    floats = _FLOATS_PER_PASS if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
+    per_pass = max(1, floats // (options * math.prod(states.shape[1:])))
     if len(states) > per_pass:
         passes = states.tensor_split(math.ceil(len(states) / per_pass))
         return torch.cat([plan(expand, part, branch, options) for part in passes])
