@@ -2,32 +2,18 @@
 
 import math
 import sys
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from launch import presence
 from launch.hosts import slurm
-from launch.hosts.orders import all_orders, is_joined
-from launch.processes.plan import process_names
-from launch.processes.signalling import find, is_frozen
+from launch.hosts.orders import is_joined
+from launch.process_status import ProcessStatus, read_processes
 from worker.files import last_lines
 from worker.run_folder import KILLED, Ending, RunFolder
 from worker.schedules import fraction_done
 from worker.scores import Score, best_first, read_scores
 from worker.settings import Settings
-
-
-@dataclass(frozen=True)
-class ProcessStatus:
-    name: str
-    pid: int | None
-    state: str
-    """starting, running, frozen, dead, exited, or lost with its host."""
-    restarts: int
-    cpu: float
-    memory: int
-    host: str | None = None
-    """Where it runs, and so where `pid` means something."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +92,7 @@ def read_status(folder: RunFolder) -> Status:
         state, reason = KILLED.state, _why_the_job_never_began(folder, settings) or KILLED.reason
 
     absent = "starting" if state == "starting" else "exited" if ending else "dead"
-    processes = _processes(folder, settings, supervision, is_live, absent)
+    processes = read_processes(folder, settings, supervision, is_live, absent)
     up = {process.name for process in processes if process.state == "running"}
 
     warnings = [r[key] for r in records.values() for key in ("restore_warning", "save_warning", "notice") if r.get(key)]
@@ -152,52 +138,6 @@ def _why_the_job_never_began(folder: RunFolder, settings: Settings) -> str | Non
         return f"{summary}."
     said = last_lines(folder.log(settings.session, "job"), 5)
     return f"{summary} on {job.nodes}. Every node needs {folder.path} and {sys.executable}.\n{said}".strip()
-
-
-def _processes(
-    folder: RunFolder, settings: Settings, supervision: dict[str, Any], is_live: bool, absent: str
-) -> list[ProcessStatus]:
-    """`absent` is the state of a process that does not run."""
-    found: dict[str, ProcessStatus | None] = dict.fromkeys(process_names(settings))
-    for agent, orders in all_orders(folder).items():
-        state = supervision.get("agents", {}).get(agent, "starting")
-        # Until the monitor has heard from an agent, the report may be that of an earlier one.
-        is_heard = state == "running" or (is_joined(agent) and state != "lost")
-        is_present = is_live and is_heard and folder.is_running(agent)
-        if is_present or not is_joined(agent):
-            report = folder.report(agent).read().get("processes", {})
-            otherwise = state if is_live and absent != "exited" and state != "running" else absent
-            for name in orders.names:
-                found[name] = _as_reported(name, report.get(name, {}), orders.host, is_present, otherwise)
-
-    host, report = folder.home.read().get("host"), supervision.get("processes", {})
-    locks = folder.live_processes() if folder.is_home() else None
-    is_supervised = is_live and (locks is None or "monitor" in locks)
-    for name in [name for name, process in found.items() if not process]:
-        seen = report.get(name, {})
-        found[name] = process = _as_reported(name, seen, host, is_supervised, absent)
-        if locks is not None:
-            found[name] = _as_the_kernel_sees(
-                folder, process, locks.get(name), "exited" if seen.get("given_up") else absent
-            )
-    return [process for process in found.values() if process]
-
-
-def _as_reported(name: str, seen: dict[str, Any], host: str | None, is_current: bool, absent: str) -> ProcessStatus:
-    restarts = seen.get("restarts", 0)
-    if not is_current:
-        return ProcessStatus(name, None, absent, restarts, 0.0, 0, host)
-    load = seen.get("cpu", 0.0), seen.get("memory", 0)
-    return ProcessStatus(name, seen.get("pid"), seen.get("state", "starting"), restarts, *load, host)
-
-
-def _as_the_kernel_sees(folder: RunFolder, reported: ProcessStatus, pid: int | None, absent: str) -> ProcessStatus:
-    process = find(pid)
-    if not process:
-        return replace(reported, pid=None, state=absent, cpu=0.0, memory=0)
-    facts = folder.record(reported.name).read()
-    is_ready = facts.get("ready") and facts.get("pid") == pid
-    return replace(reported, pid=pid, state="frozen" if is_frozen(process) else "running" if is_ready else "starting")
 
 
 def _host_warnings(folder: RunFolder, processes: list[ProcessStatus]) -> list[str]:

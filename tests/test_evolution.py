@@ -5,8 +5,8 @@ import pytest
 import torch
 from parts import OneProcess
 
-from worker.algorithms.evolution import Trial
 from worker.algorithms.nes import centred_ranks
+from worker.algorithms.parts.evolution import Trial
 from worker.envs.batch import EnvBatch
 from worker.errors import RunFailure
 from worker.rollouts import Observation

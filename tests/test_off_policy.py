@@ -9,7 +9,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from ps.messages import Progress
 from worker.algorithms.acer import policy_gradient, within_trust_region
-from worker.algorithms.replay import Ring
+from worker.algorithms.parts.replay import Ring
 from worker.algorithms.sac import squash
 from worker.returns import retrace
 from worker.rollouts import Observation, Steps
@@ -78,6 +78,10 @@ def test_the_squashed_density_is_torchs_and_stays_finite():
     assert squash(mean + 100, log_std, noise)[1].isfinite().all()
 
 
+def loss_terms(update):
+    return {name.removeprefix("loss/"): loss for name, loss in update.metrics.items() if name.startswith("loss/")}
+
+
 def test_sac_losses():
     learner = make_learner(env_id="Pendulum-v1", alg="SAC", gamma=0.5)
     for network, scale in ((learner.policy, 1), (learner.target, 2)):
@@ -90,7 +94,7 @@ def test_sac_losses():
         column(1, -1), torch.tensor([1.0, 3]), torch.tensor([2.0, 1]), torch.tensor([False, True]), vectors(4, 9)
     )
 
-    losses = {name: loss.item() for name, loss in learner.losses(vectors(0, 2), steps).items()}
+    losses = {name: loss.item() for name, loss in loss_terms(learner.loss(vectors(0, 2), steps)).items()}
 
     returns = 1 + 0.25 * (min(9, 16) + 0.1 * 4), 3
     value = ((1 - returns[0]) ** 2 + (0 - returns[0]) ** 2 + (1 - returns[1]) ** 2 + (4 - returns[1]) ** 2) / 4
@@ -103,7 +107,7 @@ def test_each_sac_loss_reaches_only_its_own_weights():
     seen = Observation(torch.zeros(4, 0, 0, 0), torch.randn(4, 3))
     steps = Steps(torch.rand(4, 1), torch.ones(4), torch.ones(4), torch.zeros(4, dtype=bool), seen)
     reached = {}
-    for name, loss in learner.losses(seen, steps).items():
+    for name, loss in loss_terms(learner.loss(seen, steps)).items():
         learner.policy.zero_grad()
         loss.backward()
         reached[name] = {n.split(".")[0] for n, weight in learner.policy.named_parameters() if weight.grad is not None}

@@ -24,7 +24,7 @@ from worker.envs.batch import task_of
 from worker.envs.make import make_single
 from worker.errors import InputError
 from worker.run_folder import Run, RunFolder
-from worker.scores import Score, write_scores
+from worker.scores import Score, read_scores, write_scores
 from worker.settings import Settings
 from worker.vectors import flatten, shapes_of
 
@@ -113,7 +113,7 @@ def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
         write_scores(folder.scores, [Score(0, reward, 0, 1, step, 0) for step, reward in curve])
     groups = plot.group_by_experiment(folders)
     assert groups == {"VPN on maze --lr 0.0001 (2 seeds)": folders[:2], "VPN on maze --lr 0.5": folders[2:]}
-    x, scores = plot.aligned_scores(folders[:2], against_time=False)
+    x, scores = plot.aligned([read_scores(folder.scores) for folder in folders[:2]], against_time=False)
     assert (x.tolist(), scores.tolist()) == ([0, 10, 20], [[0, 1, 5], [2, 3, 4]])
     plot.run(folders, tmp_path / "scores.png", against_time=False)
     with Image.open(tmp_path / "scores.png") as picture:

@@ -10,8 +10,8 @@ from parts import OneProcess
 from torch.futures import Future
 
 from worker.algorithms.alphazero import Play
-from worker.algorithms.puct import Forest
-from worker.algorithms.self_play import Resignation, self_play, value_targets
+from worker.algorithms.parts.puct import Forest
+from worker.algorithms.parts.self_play import Resignation, self_play, value_targets
 from worker.envs.games.rules import load_game, outcome
 from worker.roles.evaluator import Request, answer_together
 from worker.settings import Settings

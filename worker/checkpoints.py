@@ -61,7 +61,7 @@ class Checkpoint:
             check_format(contents["format"], path)
             progress = Progress(**{name: contents[name] for name in asdict(Progress())})
             settings = Settings.from_json(contents["settings"])
-            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress), contents.get("state", {}))
+            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress), contents["state"])
         except InputError:
             raise
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError, EOFError):

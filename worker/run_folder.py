@@ -202,9 +202,9 @@ class RunFolder:
             values = json.loads(self.run_json.read_bytes())
             check_format(values["format"], self.run_json)
             own = json.loads(os.environ.get(OVERRIDES, "{}"))
-            interface = own.pop("interface", values.get("interface", LOOPBACK))
+            interface = own.pop("interface", values["interface"])
             settings = Settings.from_json(values["settings"] | own)
-            return Run(settings, values["launch_id"], values["versions"], tuple(values.get("hosts", ())), interface)
+            return Run(settings, values["launch_id"], values["versions"], tuple(values["hosts"]), interface)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} holds no run") from None
         except InputError:

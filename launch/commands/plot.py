@@ -36,7 +36,7 @@ def run(folders: Sequence[RunFolder | SweepFolder], output: Path, against_time: 
     with rc_context({"text.parse_math": False}):
         axes, lines = figure.subplots(), []
         for curves in groups.values():
-            x, scores = _aligned(curves, against_time)
+            x, scores = aligned(curves, against_time)
             lines += axes.plot(x, scores.mean(0), marker="." if len(x) < 40 else None)
             axes.fill_between(x, scores.min(0), scores.max(0), color=lines[-1].get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel="training time (s)" if against_time else "global steps", ylabel="evaluation score")
@@ -94,10 +94,6 @@ def group_by_experiment(folders: list[RunFolder]) -> dict[str, list[RunFolder]]:
     return labelled
 
 
-def aligned_scores(folders: list[RunFolder], against_time: bool) -> tuple[np.ndarray, np.ndarray]:
-    return _aligned(_curves_of(folders), against_time)
-
-
 def _curves_of(folders: list[RunFolder]) -> Curves:
     curves = [read_scores(folder.scores) for folder in folders]
     if [] in curves:
@@ -105,7 +101,7 @@ def _curves_of(folders: list[RunFolder]) -> Curves:
     return curves
 
 
-def _aligned(curves: Curves, against_time: bool) -> tuple[np.ndarray, np.ndarray]:
+def aligned(curves: Curves, against_time: bool) -> tuple[np.ndarray, np.ndarray]:
     """Positions [X], as far as every run got, and each run's score there, [runs, X]."""
     arrays = [np.array([(s.seconds if against_time else s.step, s.reward) for s in curve]).T for curve in curves]
     x = np.unique(np.concatenate([own_x for own_x, _ in arrays]))

@@ -1,37 +1,25 @@
 """launch, and launch resume."""
 
-import contextlib
-import shlex
 import shutil
-import signal
-import uuid
 from dataclasses import replace
 from typing import Any
 
 import psutil
 
-from launch import claim, configure, scripts
+from launch import claim, configure, scripts, startup
 from launch.checks import warn_of_ignored_flags
 from launch.hosts import slurm
-from launch.hosts.profile import versions
 from launch.hosts.shares import with_home_named
-from launch.hosts.survey import survey
 from launch.presence import is_live
-from launch.processes.backends import backend_for
-from launch.processes.plan import plan, process_names
 from launch.processes.shutdown import shut_down
-from launch.processes.signalling import find, is_alive, is_frozen, send, wait_until
-from launch.processes.tmux import SessionTaken, free_session_name
 from launch.views.dry_run import print_plan
 from launch.views.follow import follow
 from launch.views.terminal import err
-from worker.errors import InputError, RunFailure
+from worker.errors import InputError
 from worker.run_folder import KILLED, Run, RunFolder
 from worker.scores import read_scores, reason_to_finish
 from worker.settings import Settings
 from worker.signals import StopSignal
-
-_SILENCE_OF_A_HUNG_MONITOR = 10
 
 
 def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) -> int:
@@ -52,10 +40,10 @@ def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) ->
         claim.check_usable(folder)
         if folder.run_json.exists() and not overwrite:
             raise InputError(f"another launch has just used {folder.path}")
-        run = _checked_run(folder, settings)
+        run = startup.checked_run(folder, settings)
         stop = _stop_signal(settings)
         claim.erase_run(folder)
-        monitor = _begin(folder, run, given)
+        monitor = startup.begin(folder, run, given)
         scripts.write_cmd_script(folder, settings, given)
     return _follow(folder, monitor, stop, wait)
 
@@ -72,22 +60,18 @@ def resume(folder: RunFolder, given: dict[str, Any], dry_run: bool, wait: bool, 
             raise InputError(f"{folder.path} is already under way: {job}")
         if is_live(folder) and not folder.is_over() and not slurm.is_requeued(folder):
             run, stop = folder.read_run(), _stop_signal(settings)
-            _make_way_for_monitor(folder, is_changed=settings != run.settings)
+            startup.make_way_for_monitor(folder, is_changed=settings != run.settings)
             err.print("The run is still training. Bringing back its monitor.")
-            monitor: psutil.Process | None = _start_monitor(folder, run)
+            monitor: psutil.Process | None = startup.start_monitor(folder, run)
         else:
             if is_live(folder) or not folder.home.read().get("vacated"):
                 shut_down(folder, KILLED)
             settings = _ready_to_start(settings, folder, given, is_new=False)
             _check_something_is_left(folder, settings)
-            run = _checked_run(folder, settings)
+            run = startup.checked_run(folder, settings)
             stop = _stop_signal(settings)
-            monitor = _begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
+            monitor = startup.begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
     return _follow(folder, monitor, stop, wait)
-
-
-def _is_submitted(settings: Settings) -> bool:
-    return settings.mode == "slurm" and not slurm.allocation()
 
 
 def _stop_signal(settings: Settings) -> StopSignal:
@@ -107,15 +91,15 @@ def _print_plan(settings: Settings, folder: RunFolder, given: dict[str, Any]) ->
     if "mode" not in given:
         settings = configure.with_available_mode(settings, given)
     if shutil.which("tmux"):
-        settings = _with_free_session(settings, given)
+        settings = startup.with_free_session(settings, given)
     hosts = slurm.stand_in_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
-    print_plan(Run(settings, "LAUNCH_ID", {}, hosts), folder, _is_submitted(settings))
+    print_plan(Run(settings, "LAUNCH_ID", {}, hosts), folder, startup.is_submitted(settings))
     return 0
 
 
 def _ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any], is_new: bool) -> Settings:
     settings = replace(configure.with_available_mode(settings, given), log=str(folder.path))
-    _with_free_session(settings, given)  # Refuses a typed name that is taken, while nothing is erased yet.
+    startup.with_free_session(settings, given)  # Refuses a typed name that is taken, while nothing is erased yet.
     if is_new and settings.init_from and RunFolder(settings.init_from).path.is_relative_to(folder.path):
         raise InputError(
             f"--init-from: the new run would overwrite {settings.init_from}. Choose another folder with -l."
@@ -137,83 +121,3 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
         reason = reason_to_finish(settings, progress["step"], progress["seconds"], read_scores(folder.scores))
         if reason:
             raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
-
-
-def _make_way_for_monitor(folder: RunFolder, is_changed: bool) -> None:
-    if not folder.is_home():
-        host = folder.home.read().get("host")
-        raise InputError(f"{folder.path} is already running, on {host}. Only there can its monitor be brought back.")
-    if is_changed:
-        raise InputError(f"the run is live. To change its flags, first: launch stop {shlex.quote(str(folder.path))}")
-    if monitor := find(folder.lock("monitor").holder()):
-        record = folder.record("monitor")
-        before = record.read()
-        if not is_frozen(monitor) and wait_until(lambda: record.read() != before, _SILENCE_OF_A_HUNG_MONITOR):
-            raise InputError(f"{folder.path} is already running")
-        send(monitor, signal.SIGKILL)
-        wait_until(lambda: not is_alive(monitor), 5)
-
-
-def _with_free_session(settings: Settings, given: dict[str, Any]) -> Settings:
-    if settings.mode != "tmux":
-        return settings
-    return replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
-
-
-def _checked_run(folder: RunFolder, settings: Settings) -> Run:
-    """Asks the hosts, or Slurm, and changes nothing."""
-    run = Run(settings, uuid.uuid4().hex, versions())
-    if _is_submitted(settings):
-        slurm.rehearse(run, folder)
-        return run
-    hosts = slurm.allocated_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
-    configure.check_spread(settings, hosts)
-    return replace(run, hosts=hosts, interface=survey(settings, folder, hosts))
-
-
-def _begin(folder: RunFolder, run: Run, given: dict[str, Any]) -> psutil.Process | None:
-    """Returns the monitor, unless a job is to start it."""
-    if _is_submitted(run.settings):
-        _prepare(folder, run)
-        slurm.submit(folder)
-        return None
-    while True:
-        with contextlib.suppress(SessionTaken):  # Another launch was quicker.
-            attempt = replace(run, settings=_with_free_session(run.settings, given))
-            _prepare(folder, attempt)
-            return _start_monitor(folder, attempt)
-
-
-def _prepare(folder: RunFolder, run: Run) -> None:
-    job = slurm.allocation() if run.settings.mode == "slurm" else None
-    try:
-        folder.write_run(run)
-        folder.checkpoints.mkdir(exist_ok=True)
-        folder.events.mkdir(exist_ok=True)
-        folder.forget_agents()
-        if _is_submitted(run.settings):
-            folder.home.write({"machine": None, "vacated": True})
-            scripts.write_job_script(folder, run)
-        else:
-            folder.settle_here()
-        if not job or folder.job.read().get("id") != job:
-            folder.job.write({"id": job})
-        # Written now, while there is room, so that they can still be overwritten on a full disk.
-        for record in (folder.supervision, folder.pulse, *map(folder.record, process_names(run.settings))):
-            record.write({})
-        folder.clear_ending()
-        folder.progress.write(folder.progress.read())
-        scripts.write_kill_script(folder, run)
-    except OSError as error:
-        raise InputError(f"--log: cannot write to {folder.path}: {error.strerror}") from None
-
-
-def _start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
-    try:
-        monitor = psutil.Process(backend_for(run).start(plan(run.settings, folder, ["monitor"])[0]))
-    except SessionTaken:
-        raise
-    except (OSError, psutil.NoSuchProcess) as error:
-        raise RunFailure(f"The monitor could not be started: {error}") from None
-    wait_until(lambda: folder.lock("monitor").holder() or not is_alive(monitor), 60)
-    return monitor

@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from worker.agent import Agent, as_tensors
-from worker.algorithms.action_values import ActionValuePolicy
-from worker.algorithms.planning import best_line
-from worker.algorithms.vpn_networks import PlanningNetwork
+from worker.algorithms.parts.action_values import ActionValuePolicy
+from worker.algorithms.parts.planning import best_line
+from worker.algorithms.parts.vpn_networks import PlanningNetwork
 from worker.envs.collect.env import Arrays, CollectVectorEnv
 from worker.envs.collect.mazes import moves
 from worker.envs.collect.rules import take_options

@@ -10,7 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from launch.status import ProcessStatus, Status
+from launch.process_status import ProcessStatus
+from launch.status import Status
 from worker.scores import Score, best_first
 
 _COLOURS = {

@@ -5,8 +5,8 @@ import math
 from torch import Tensor
 
 from ps.messages import Progress
-from worker.algorithms.base import Learner, Update
-from worker.algorithms.direct import StochasticPolicy
+from worker.algorithms.base import Learner, Update, weighted_sum
+from worker.algorithms.parts.direct import StochasticPolicy
 from worker.envs.task import Task
 from worker.nets.layers import dense, features, unit_norm
 from worker.returns import rollout_returns
@@ -41,13 +41,9 @@ class A3C(Learner[ActorCritic]):
         advantages = returns[valid] - values[starts[wanted]]
         distribution = self.policy.distribution(states[starts[wanted]])
         environments = valid.shape[1]
-        policy_loss = -(distribution.log_prob(rollout.actions[valid]) * advantages.detach()).sum() / environments
-        value_loss = advantages.square().sum() / environments
-        entropy = distribution.entropy().sum() / environments
-        loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
-        metrics: dict[str, Tensor | float] = {
-            "loss/policy": policy_loss,
-            "loss/value": value_loss,
-            "loss/entropy": entropy,
+        losses = {
+            "policy": -(distribution.log_prob(rollout.actions[valid]) * advantages.detach()).sum() / environments,
+            "value": advantages.square().sum() / environments,
+            "entropy": distribution.entropy().sum() / environments,
         }
-        return Update(loss, len(advantages), metrics)
+        return weighted_sum(losses, len(advantages), value=settings.value_coef, entropy=-settings.entropy_coef)

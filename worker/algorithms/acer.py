@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ps.messages import Progress
 from worker.actor import Actor
-from worker.algorithms.base import Update
-from worker.algorithms.direct import DirectPolicy, sample_logits
-from worker.algorithms.replay import ReplayLearner, Segments
+from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.parts.direct import DirectPolicy, sample_logits
+from worker.algorithms.parts.replay import ReplayLearner, Segments
 from worker.envs.task import Task
 from worker.nets.layers import dense, features, near_zero
 from worker.returns import retrace
@@ -107,8 +107,9 @@ class ACER(ReplayLearner[ActorActionCritic]):
                 gradient = within_trust_region(gradient, probabilities, average, settings.trust_region)
 
         segments = valid.shape[1]
-        policy_loss = -(gradient * probabilities).sum() / segments
-        value_loss = (taken - returns)[valid].square().sum() / segments
-        entropy = -(probabilities * probabilities.log()).sum() / segments
-        loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
-        return Update(loss, 0, {"loss/policy": policy_loss, "loss/value": value_loss, "loss/entropy": entropy})
+        losses = {
+            "policy": -(gradient * probabilities).sum() / segments,
+            "value": (taken - returns)[valid].square().sum() / segments,
+            "entropy": -(probabilities * probabilities.log()).sum() / segments,
+        }
+        return weighted_sum(losses, 0, value=settings.value_coef, entropy=-settings.entropy_coef)

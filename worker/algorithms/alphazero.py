@@ -1,4 +1,4 @@
-"""AlphaZero (Silver et al., 2018): an iteration plays --games into a pool, then makes --train-steps updates from it."""
+"""AlphaZero (Silver et al., 2018)."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ps.messages import Metrics, Vectors
-from worker.algorithms.board_player import BoardPlayer
-from worker.algorithms.puct import Found
-from worker.algorithms.replay import Ring
+from ps.messages import Metrics, Vectors, merge_metrics
+from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.parts.board_player import BoardPlayer
+from worker.algorithms.parts.puct import Found
+from worker.algorithms.parts.replay import Ring
+from worker.algorithms.parts.self_play import PLAYED_OUT_SHARE, Games, Resignation, self_play
 from worker.algorithms.rounds import Bench, Crew, Job, Rounds, shares
-from worker.algorithms.self_play import PLAYED_OUT_SHARE, Games, Resignation, self_play
 from worker.checkpoints import State
 from worker.descent import flat_gradient
 from worker.envs.games.rules import Position, load_game
@@ -43,11 +44,31 @@ class AlphaZero(Rounds[BoardPlayer]):
         self.iteration = self.games_played = self.updates_made = self.jobs_posted = 0
 
     def round(self, crew: Crew) -> None:
+        """Play --games into the pool, then make --train-steps updates from it."""
         self._play_remaining_games(crew)
         while self.updates_made < self.settings.train_steps:
             self._update(crew)
             self.updates_made += 1
         self.iteration, self.games_played, self.updates_made = self.iteration + 1, 0, 0
+
+    def work(self, job: Play | Study, bench: Bench) -> Games | tuple[Tensor, Metrics]:
+        return self._play(job, bench) if isinstance(job, Play) else self._study(job, bench)
+
+    def loss(self, boards: Tensor, players: Tensor, legal: Tensor, policies: Tensor, values: Tensor) -> Update:
+        """−π · log p + value_coef · (v − target)², summed over the examples."""
+        log_priors, predicted = self.policy.judge(boards.float(), players, legal)
+        losses = {"policy": -(policies[legal] * log_priors[legal]).sum(), "value": (predicted - values).square().sum()}
+        return weighted_sum(losses, 0, value=self.settings.value_coef)
+
+    def save(self) -> State:
+        counters = {name: getattr(self, name) for name in ("iteration", "games_played", "updates_made", "jobs_posted")}
+        return {"counters": counters, "pool": self.pool.oldest_first(), "lows": list(self.resignation.lows)}
+
+    def load(self, state: State) -> None:
+        vars(self).update(state["counters"])
+        self.resignation = Resignation(state["lows"])
+        if state["pool"]:
+            self.pool.add(state["pool"])
 
     def _play_remaining_games(self, crew: Crew) -> None:
         settings, threshold = self.settings, self.resignation.threshold
@@ -74,19 +95,16 @@ class AlphaZero(Rounds[BoardPlayer]):
         counts = shares(size, max(_SMALLEST_SHARE_OF_A_BATCH, math.ceil(size / self.settings.num_workers)))
         generator = torch.Generator().manual_seed(self._next_seed())
         results = crew.map([Study(self._next_seed(), self.pool.sample(count, generator)) for count in counts])
-        gradients, policy_losses, value_losses = zip(*results, strict=True)
-        metrics: Metrics = {"loss/policy": (sum(policy_losses), size), "loss/value": (sum(value_losses), size)}
-        crew.descend(torch.stack(gradients).sum(0) / size, {}, 0, metrics)
+        metrics: Metrics = {}
+        for _, own_metrics in results:
+            merge_metrics(metrics, own_metrics)
+        crew.descend(torch.stack([gradient for gradient, _ in results]).sum(0) / size, {}, 0, metrics)
 
     def _next_seed(self) -> int:
         self.jobs_posted += 1
         return derive_seed(self.settings.seed, "self-play", self.jobs_posted)
 
-    def work(self, job: Play | Study, bench: Bench) -> Games | tuple[Tensor, float, float]:
-        if isinstance(job, Study):
-            policy_loss, value_loss = self.losses(*(column.to(bench.device) for column in job.examples))
-            (policy_loss + self.settings.value_coef * value_loss).backward()
-            return flat_gradient(self.policy).cpu(), policy_loss.item(), value_loss.item()
+    def _play(self, job: Play, bench: Bench) -> Games:
         rng = np.random.default_rng(job.seed)
 
         def search(positions: Sequence[Position]) -> Found:
@@ -96,19 +114,9 @@ class AlphaZero(Rounds[BoardPlayer]):
 
         return self_play(load_game(self.settings.env_id), search, job.thresholds, self.settings, rng)
 
-    def losses(
-        self, boards: Tensor, players: Tensor, legal: Tensor, policies: Tensor, values: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Summed: −π · log p, and (v − target)²."""
-        log_priors, predicted = self.policy.judge(boards.float(), players, legal)
-        return -(policies[legal] * log_priors[legal]).sum(), (predicted - values).square().sum()
-
-    def save(self) -> State:
-        counters = {name: getattr(self, name) for name in ("iteration", "games_played", "updates_made", "jobs_posted")}
-        return {"counters": counters, "pool": self.pool.oldest_first(), "lows": list(self.resignation.lows)}
-
-    def load(self, state: State) -> None:
-        vars(self).update(state["counters"])
-        self.resignation = Resignation(state["lows"])
-        if state["pool"]:
-            self.pool.add(state["pool"])
+    def _study(self, job: Study, bench: Bench) -> tuple[Tensor, Metrics]:
+        update = self.loss(*(column.to(bench.device) for column in job.examples))
+        assert update.loss is not None
+        update.loss.backward()
+        metrics: Metrics = {name: (total, len(job.examples[0])) for name, total in update.scalars().items()}
+        return flat_gradient(self.policy).cpu(), metrics

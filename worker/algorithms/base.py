@@ -1,9 +1,9 @@
 """What an algorithm provides: a `Policy` that acts, and a `Learner` that computes losses, or else `Rounds`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -53,8 +53,20 @@ class Update:
     """None only reports the steps."""
     steps: int
     """Global steps that were consumed."""
-    metrics: dict[str, Tensor | float]
+    metrics: Mapping[str, Tensor | float]
     """Scalars for TensorBoard."""
+
+    def with_metrics(self, more: Mapping[str, Tensor | float]) -> "Update":
+        return Update(self.loss, self.steps, {**self.metrics, **more})
+
+    def scalars(self) -> dict[str, float]:
+        return {name: torch.as_tensor(value).item() for name, value in self.metrics.items()}
+
+
+def weighted_sum(losses: Mapping[str, Tensor], steps: int, **weights: float) -> Update:
+    """Each loss counts once unless it has a weight, and gets a curve of its own."""
+    total = torch.stack([weights.get(name, 1.0) * loss for name, loss in losses.items()]).sum()
+    return Update(total, steps, {f"loss/{name}": loss for name, loss in losses.items()})
 
 
 P = TypeVar("P", bound=Policy)
@@ -86,7 +98,8 @@ class Learner(Algorithm, Generic[P]):
         """The next loss, usually that of one new rollout."""
 
 
-def algorithm_class(settings: Settings) -> type[Algorithm]:
+def algorithm_class(settings: Settings) -> Any:
+    """A subclass of `Learner`, or of `Rounds`."""
     found = import_object(entry(settings.alg).path, settings.directory)
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of Rounds")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worker.algorithms.evolution import Evolution, Trial
+from worker.algorithms.parts.evolution import Evolution, Trial
 from worker.algorithms.rounds import Bench, Crew, Job
 from worker.checkpoints import State
 from worker.errors import RunFailure
@@ -34,6 +34,7 @@ class CMAES(Evolution):
     takes_gradients = False
 
     def round(self, crew: Crew) -> None:
+        """Ask for candidates, tell their scores, and move the weights to the distribution's new mean."""
         weights = self.vectors[WEIGHTS]
         if not self._is_full:
             crew.notify(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worker.algorithms.evolution import Evolution, Trial
+from worker.algorithms.parts.evolution import Evolution, Trial
 from worker.algorithms.rounds import Bench, Crew, Job
 from worker.vectors import WEIGHTS
 

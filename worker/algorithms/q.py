@@ -1,9 +1,9 @@
-"""Asynchronous n-step Q-learning, with VPN's transition and value modules as its network."""
+"""Asynchronous n-step Q-learning (Mnih et al., 2016), with VPN's transition and value modules as its network."""
 
 from torch import Tensor
 
-from worker.algorithms.action_values import ActionValueLearner, ActionValuePolicy, huber
-from worker.algorithms.base import Update
+from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.parts.action_values import ActionValueLearner, ActionValuePolicy, huber
 from worker.envs.task import Task
 from worker.nets.layers import Head
 from worker.nets.model import Transition
@@ -29,5 +29,5 @@ class Q(ActionValueLearner[QNetwork]):
         returns, _ = self.returns(rollout)
         states, _ = self.policy.encoder.unroll(rollout, rollout.starts)
         values = self.policy.value(self.policy.transition(states, rollout.actions[rollout.valid]))
-        loss = huber(values, returns[rollout.valid]) / rollout.valid.shape[1]
-        return Update(loss, len(values), {"loss/value": loss})
+        losses = {"value": huber(values, returns[rollout.valid]) / rollout.valid.shape[1]}
+        return weighted_sum(losses, len(values))

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from ps.messages import Metrics, Vectors
-from worker.algorithms.direct import StochasticPolicy, sample_logits
-from worker.algorithms.episodes import Choose, Statistics, merged, play
+from worker.algorithms.parts.direct import StochasticPolicy, sample_logits
+from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
+from worker.algorithms.parts.router import Router
 from worker.algorithms.rounds import Bench, Crew, Job, Rounds, shares
-from worker.algorithms.router import Router
 from worker.checkpoints import State
 from worker.descent import flat_gradient
 from worker.envs.task import Task
@@ -76,6 +76,7 @@ class REINFORCE(Rounds[Player]):
         self._baseline_scores: np.ndarray | None = None
 
     def round(self, crew: Crew) -> None:
+        """One update from --batch-size episodes, after a contest with the baseline if one is due."""
         settings = self.settings
         contest = self._hold_contest(crew) if self.updates - self.last_contest >= settings.baseline_freq else {}
         parts = self._parts(settings.batch_size, "practice", self.updates)
@@ -88,6 +89,20 @@ class REINFORCE(Rounds[Player]):
         gradient = changes.pop(WEIGHTS) / settings.batch_size
         crew.descend(gradient, changes, sum(lesson.steps for lesson in lessons), metrics | contest)
         self.updates += 1
+
+    def work(self, job: Practice | Contest, bench: Bench) -> Lesson | np.ndarray:
+        return self._practise(job, bench) if isinstance(job, Practice) else self._play_greedily(job.vectors, job, bench)
+
+    @staticmethod
+    def loss(log_likelihoods: Tensor, advantages: np.ndarray) -> Tensor:
+        """−log π(episode) · (score − the baseline's score), summed over the episodes."""
+        return -log_likelihoods @ torch.from_numpy(advantages).to(log_likelihoods)
+
+    def save(self) -> State:
+        return {name: getattr(self, name) for name in ("baseline", "updates", "last_contest", "replacements")}
+
+    def load(self, state: State) -> None:
+        vars(self).update(state)
 
     def _hold_contest(self, crew: Crew) -> Metrics:
         """The instances follow from the number of replacements, so each new baseline gets new ones."""
@@ -106,15 +121,13 @@ class REINFORCE(Rounds[Player]):
         self.last_contest = self.updates
         return {"train/baseline_p": (p, 1), "train/baseline_replacements": (self.replacements, 1)}
 
-    def work(self, job: Practice | Contest, bench: Bench) -> Lesson | np.ndarray:
-        if isinstance(job, Contest):
-            return self._play_greedily(job.vectors, job, bench)
+    def _practise(self, job: Practice, bench: Bench) -> Lesson:
         log_probabilities: list[Tensor] = []
         self._statistics.begin(self.vectors)
         scores, steps = play(bench, job.seed, job.episodes, partial(self._sample, log_probabilities))
         baseline_scores = self._play_greedily(job.baseline, job, bench)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
-        (-likelihoods @ torch.from_numpy(scores - baseline_scores).to(likelihoods)).backward()
+        self.loss(likelihoods, scores - baseline_scores).backward()
         vectors = {WEIGHTS: flat_gradient(self.policy).cpu()} | self._statistics.changes(self.vectors)
         return Lesson(vectors, steps, float(scores.sum()), float(baseline_scores.sum()))
 
@@ -147,9 +160,3 @@ class REINFORCE(Rounds[Player]):
 
     def _frozen(self) -> Vectors:
         return {name: vector.clone() for name, vector in self.vectors.items()}
-
-    def save(self) -> State:
-        return {name: getattr(self, name) for name in ("baseline", "updates", "last_contest", "replacements")}
-
-    def load(self, state: State) -> None:
-        vars(self).update(state)

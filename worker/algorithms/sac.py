@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +12,8 @@ from torch.nn.functional import softplus
 
 from ps.messages import Progress
 from worker.actor import Actor
-from worker.algorithms.base import Policy, Update
-from worker.algorithms.replay import ReplayLearner, Ring
+from worker.algorithms.base import Policy, Update, weighted_sum
+from worker.algorithms.parts.replay import ReplayLearner, Ring
 from worker.envs.task import Task
 from worker.nets.layers import dense, dense_stack, features, near_zero
 from worker.rollouts import Observation, Steps
@@ -69,6 +70,8 @@ class SoftActorCritic(Policy):
 
 
 class SAC(ReplayLearner[SoftActorCritic]):
+    """Rollouts only fill the memory, and each is followed by --replay-ratio updates from it."""
+
     make_policy = SoftActorCritic
 
     def __init__(self, policy: SoftActorCritic, target: SoftActorCritic, make_actor: Callable[[str], Actor]) -> None:
@@ -85,10 +88,7 @@ class SAC(ReplayLearner[SoftActorCritic]):
         columns = (column.to(self.actor.device) for column in self.memory.sample(self.settings.batch_size))
         image, vector, next_image, next_vector, actions, rewards, durations, terminated = columns
         transitions = Steps(actions, rewards, durations, terminated, Observation(next_image, next_vector))
-        losses = self.losses(Observation(image, vector), transitions)
-        metrics: dict[str, Tensor | float] = {f"loss/{name}": loss for name, loss in losses.items()}
-        metrics["train/temperature"] = self.policy.log_temperature.exp()
-        return Update(torch.stack(list(losses.values())).sum(), steps, metrics)
+        return replace(self.loss(Observation(image, vector), transitions), steps=steps)
 
     def remember(self, progress: Progress) -> int:
         def choose(states: Tensor, _: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ class SAC(ReplayLearner[SoftActorCritic]):
         self.memory.add([before.image, before.vector, after.image, after.vector, *outcome])
         return len(before)
 
-    def losses(self, observations: Observation, steps: Steps) -> dict[str, Tensor]:
+    def loss(self, observations: Observation, steps: Steps) -> Update:
         """Means over the batch. Each reaches only its own weights, so that one backward pass serves all three.
 
         value:       ½ Σᵢ (Qᵢ(s, a) − r − γ (min Q̄ᵢ(s′, a′) − α log π(a′)))²
@@ -119,8 +119,9 @@ class SAC(ReplayLearner[SoftActorCritic]):
         states = features(policy.encoder.perceive(observations))
         actions, log_densities = policy.sample(states.detach())
         values = policy.critics(states.detach(), actions, frozen=True).amin(0)
-        return {
+        losses = {
             "value": (policy.critics(states, steps.actions) - returns).square().mean(1).sum() / 2,
             "policy": (temperature * log_densities - values).mean(),
             "temperature": -policy.log_temperature[0] * (log_densities.detach().mean() - policy.task.action_size),
         }
+        return weighted_sum(losses, 0).with_metrics({"train/temperature": temperature})

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from worker.actor import Actor
-from worker.algorithms.action_values import ActionValueLearner
-from worker.algorithms.base import Update
-from worker.algorithms.random_buffer import RandomBuffer
-from worker.algorithms.vpn_networks import AbstractNetwork, MapNetwork, PlanningNetwork
+from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.parts.action_values import ActionValueLearner
+from worker.algorithms.parts.random_buffer import RandomBuffer
+from worker.algorithms.parts.vpn_networks import AbstractNetwork, MapNetwork, PlanningNetwork
 from worker.envs.task import Task
 from worker.rollouts import Rollout
 from worker.settings import Settings
@@ -26,16 +26,16 @@ class VPN(ActionValueLearner[PlanningNetwork]):
         self.buffer = RandomBuffer(make_actor("buffer"), share, self.settings.t_max) if self.settings.buf else None
 
     def loss(self, rollout: Rollout) -> Update:
+        """Huber(V(predicted s′) − return) + outcome_coef · the errors of all else that the model predicts"""
         _, next_returns = self.returns(rollout)
-        losses = self.prediction_losses(rollout, next_returns)
+        losses = self._prediction_losses(rollout, next_returns)
         if self.buffer:
-            for name, loss in self.prediction_losses(self.buffer.sample(rollout.valid.shape[1])).items():
+            for name, loss in self._prediction_losses(self.buffer.sample(rollout.valid.shape[1])).items():
                 losses[name] = losses[name] + loss
-        outcome = sum(loss for name, loss in losses.items() if name != "value")
-        total = losses["value"] + self.settings.outcome_coef * outcome
-        return Update(total, int(rollout.valid.sum()), {f"loss/{name}": loss for name, loss in losses.items()})
+        outcomes = dict.fromkeys(losses.keys() - {"value"}, self.settings.outcome_coef)
+        return weighted_sum(losses, int(rollout.valid.sum()), **outcomes)
 
-    def prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
+    def _prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
         """From every observed state, unroll the model along the options taken, and compare with what followed."""
         policy, starts = self.policy, rollout.starts
         states, _ = policy.encoder.unroll(rollout, starts)

@@ -65,9 +65,7 @@ class RoundsChief(Chief, Crew):
             raise Leaving
 
     def _take_up(self, state: State) -> None:
-        rounds = algorithm_class(self.settings)
-        assert issubclass(rounds, Rounds)
-        self._rounds = rounds(self.policy, self.vectors)
+        self._rounds = algorithm_class(self.settings)(self.policy, self.vectors)
         if state:
             self._rounds.load(state)
 

@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 
-import torch
 from torch import Tensor
 
 from ps.messages import Metrics, Progress, Push
@@ -28,9 +27,7 @@ class LearningWorker(Worker):
             target = copy.deepcopy(self.policy).requires_grad_(False)
             self.vectors[TARGET] = flatten(target)[WEIGHTS]
             share_buffers(self.policy, target)
-        learner = algorithm_class(self.settings)
-        assert issubclass(learner, Learner)
-        self._learner = learner(self.policy, target, self._make_actor)
+        self._learner: Learner = algorithm_class(self.settings)(self.policy, target, self._make_actor)
 
     def work(self) -> None:
         progress = self.client.pull(self.vectors)
@@ -66,8 +63,8 @@ class LearningWorker(Worker):
                 update.loss.backward()
                 has_loss = True
             steps += update.steps
-            for name, value in update.metrics.items():
-                scalars[name] += torch.as_tensor(value).item() / self.settings.update_freq
+            for name, value in update.scalars().items():
+                scalars[name] += value / self.settings.update_freq
         return flat_gradient(self.policy) if has_loss else None, steps, scalars
 
     def _metrics(self, scalars: dict[str, float]) -> Metrics:

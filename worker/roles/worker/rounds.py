@@ -18,9 +18,7 @@ class RoundsWorker(Worker):
 
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
-        rounds = algorithm_class(self.settings)
-        assert issubclass(rounds, Rounds)
-        self._rounds = rounds(self.policy, self.vectors)
+        self._rounds: Rounds = algorithm_class(self.settings)(self.policy, self.vectors)
         self._chief = dial(folder, self.run, ["chief"], self.beat)
         self._evaluator = dial(folder, self.run, ["evaluator"], self.beat) if self.settings.evaluator else None
         self._ticket = Ticket("", 0)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from worker.algorithms.action_values import ActionValuePolicy, huber
-from worker.algorithms.planning import Expansion, plan
+from worker.algorithms.parts.action_values import ActionValuePolicy, huber
+from worker.algorithms.parts.planning import Expansion, plan
 from worker.envs.task import Task
 from worker.nets.encoder import DEFAULT_WIDTHS
 from worker.nets.geometry import centred_shape

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from worker.algorithms.base import Policy
-from worker.algorithms.puct import Forest, Found
+from worker.algorithms.parts.puct import Forest, Found
 from worker.envs.games.rules import Position, Views, load_game
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder, Unchanged

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -51,7 +50,7 @@ class ActionValueLearner(Learner[V]):
     def update(self, progress: Progress) -> Update:
         share = epsilon(self.settings, progress.step)
         update = self.loss(self.actor.rollout(self.settings.t_max, partial(self._explore, share)))
-        return replace(update, metrics=update.metrics | {"train/epsilon": share})
+        return update.with_metrics({"train/epsilon": share})
 
     @torch.no_grad()
     def returns(self, rollout: Rollout) -> tuple[Tensor, Tensor]:

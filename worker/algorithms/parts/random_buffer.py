@@ -1,7 +1,7 @@
 """Segments of a uniformly random policy, which show VPN's outcome model what the greedy one never tries."""
 
 from worker.actor import Actor
-from worker.algorithms.replay import Segments
+from worker.algorithms.parts.replay import Segments
 from worker.rollouts import Rollout
 
 _ROLLOUTS_PER_SAMPLE = 16

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ps.messages import Metrics, Vectors
-from worker.algorithms.direct import DirectPolicy
-from worker.algorithms.episodes import Choose, Statistics, merged, play
+from worker.algorithms.parts.direct import DirectPolicy
+from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
 from worker.algorithms.rounds import Bench, Crew, Job, Rounds
 from worker.checkpoints import State
 from worker.errors import RunFailure

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worker.algorithms.puct import Found
+from worker.algorithms.parts.puct import Found
 from worker.envs.games.rules import Game, Position, outcome
 from worker.settings import Settings
 

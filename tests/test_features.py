@@ -1,0 +1,109 @@
+"""Every algorithm with every general feature, in one process: it learns and plays, or is refused up front."""
+
+import numpy as np
+import pytest
+import torch
+from harness import USER_CODE
+from parts import OneProcess, make_learner
+from tiny import TINY
+
+from launch.commands import export
+from launch.configure import new_settings
+from ps.messages import Progress, Snapshot
+from worker.agent import Agent, as_tensors
+from worker.algorithms.base import Learner, algorithm_class
+from worker.checkpoints import Checkpoint
+from worker.descent import Descent, flat_gradient
+from worker.envs.make import make_single
+from worker.errors import InputError
+from worker.evaluation import evaluate
+from worker.vectors import flatten, shapes_of
+
+SHORT = {"max_episode_length": 25}
+COLLECT = {"env_id": "maze", "f_num": (2, 2, 2)}
+FEATURES = {
+    "lstm": {"model": "LSTM", "lstm_dim": 4},
+    "own-encoder": {"model": "worker:Encoder"},
+    "normalize": {"normalize": True},
+    "wrapper": {"wrapper": ("gymnasium.wrappers:RecordEpisodeStatistics",)},
+    "eps-eval": {"eps_eval": 0.5},
+    "one-environment": {"num_envs": 1, "pop_episodes": 1},
+    "muon": {"optimizer": "muon", "h_dim": (16, 16)},
+    "image": COLLECT,
+    "centred": COLLECT | {"centred": True, "model": "LSTM", "lstm_dim": 4, "normalize": True},
+    "discrete-observation": {"env_id": "CliffWalking-v1"},
+    "box": {"env_id": "Pendulum-v1"},
+}
+ON_A_GAME = {"muon", "one-environment", "own-encoder"}
+REFUSED = {
+    "Q": {"box"},
+    "VPN": {"box"},
+    "ACER": {"box"},
+    "SAC": {"lstm", "image", "centred", "discrete-observation"},
+    "AlphaZero": FEATURES.keys() - ON_A_GAME,
+}
+CASES = [(alg, feature) for alg in TINY for feature in FEATURES if feature not in REFUSED.get(alg, ())]
+
+
+def flags_of(alg, feature):
+    flags = TINY[alg] | ({} if alg == "AlphaZero" else SHORT)
+    if alg in ("VPN", "REINFORCE"):  # Their own tasks fit only some features.
+        flags |= {"env_id": "CartPole-v1", "h_dim": (8,)}
+    if feature == "own-encoder" and alg == "AlphaZero":
+        flags |= {"env_id": "openspiel:nim"}
+    if "env_id" in FEATURES[feature]:
+        flags |= {"env_arg": ()}
+    return flags | FEATURES[feature] | {"num_workers": 1}
+
+
+def trained(flags):
+    """A checkpoint after a few updates, and the weights before them."""
+    settings = new_settings(flags)
+    if issubclass(algorithm_class(settings), Learner):
+        learner = make_learner(**flags, shared=False)
+        policy, vectors = learner.policy, flatten(learner.policy)
+        before, descent = vectors["weights"].clone(), Descent(learner.settings, policy, vectors)
+        for _ in range(4):
+            learner.update(Progress()).loss.backward()
+            vectors["weights"] += descent.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
+    else:
+        crew = OneProcess(**flags)
+        policy, vectors = crew.chief.policy, crew.chief.vectors
+        before = vectors["weights"].clone()
+        crew.play(3)
+    return Checkpoint(settings, shapes_of(policy), Snapshot(vectors, Progress())), before
+
+
+@pytest.fixture(autouse=True)
+def in_the_users_folder(monkeypatch):
+    monkeypatch.chdir(USER_CODE)
+
+
+@pytest.mark.parametrize(("alg", "feature"), CASES)
+def test_it_learns_and_plays(alg, feature):
+    checkpoint, before = trained(flags_of(alg, feature))
+    weights = checkpoint.snapshot.vectors["weights"]
+    assert weights.isfinite().all()
+    assert not torch.equal(weights, before)
+    agent = Agent(checkpoint)
+    assert np.isfinite(evaluate(agent.network, 2, 0).mean)
+    env = make_single(checkpoint.settings)
+    assert agent(env.reset(seed=0)[0]) in env.action_space
+
+
+@pytest.mark.parametrize(("alg", "feature"), [(alg, feature) for alg in REFUSED for feature in sorted(REFUSED[alg])])
+def test_it_is_refused_with_the_flag_at_fault(alg, feature):
+    with pytest.raises(InputError, match=r"^--(alg|model|normalize|wrapper|eps-eval)"):
+        new_settings(flags_of(alg, feature))
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("alg", "feature"), [case for case in CASES if case[0] != "AlphaZero"])
+def test_it_is_exported(alg, feature, tmp_path):
+    agent = Agent(trained(flags_of(alg, feature))[0])
+    export.run(agent, tmp_path / "policy.pt2")
+    exported = torch.export.load(tmp_path / "policy.pt2").module()
+    observation = make_single(agent.network.settings).reset(seed=0)[0]
+    inputs = as_tensors(observation)
+    action = exported(inputs, agent.memory)[0] if len(agent.memory) else exported(inputs)
+    np.testing.assert_allclose(action.tolist(), agent(observation), atol=1e-5)
