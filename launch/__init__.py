@@ -1,4 +1,4 @@
-"""Distributed reinforcement learning in one command."""
+"""Distributed reinforcement learning in one command. Only `load_policy` is public: see docs/interface.md."""
 
 import importlib
 import sys

@@ -46,10 +46,23 @@ def run_command(words: list[str]) -> None:
     name, *arguments = words if words and not words[0].startswith("-") else [DEFAULT_COMMAND, *words]
     if name not in COMMANDS:
         raise InputError(f"there is no command {name!r}.{suggestion(name, COMMANDS)}")
+    _app(name)(arguments, prog_name=f"launch {name}")
+
+
+def parameters_of(name: str) -> list[Any]:
+    """A command's arguments and options as typer has them, without the hidden ones."""
+    return [each for each in typer.main.get_command(_app(name)).params if not getattr(each, "hidden", False)]
+
+
+def summary_of(name: str) -> str:
+    return (inspect.getdoc(COMMANDS[name].function) or "").splitlines()[0]
+
+
+def _app(name: str) -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     settings = {"help_option_names": ["--help", "-h"]}
     app.command(name, cls=ExactCommand, context_settings=settings)(_with_flags(COMMANDS[name]))
-    app(arguments, prog_name=f"launch {name}")
+    return app
 
 
 def _with_flags(command: Command) -> Function:
@@ -134,7 +147,7 @@ class ExactCommand(TyperCommand):
     def _show_help(self, ctx: Any) -> None:
         from launch.views.help import print_help
 
-        summaries = {name: (inspect.getdoc(each.function) or "").splitlines()[0] for name, each in COMMANDS.items()}
+        summaries = {name: summary_of(name) for name in COMMANDS}
         is_default = self.name == DEFAULT_COMMAND
         title = "launch [COMMAND]" if is_default else f"launch {self.name}"
         print_help(title, self.help or "", self.get_params(ctx), summaries if is_default else {})

@@ -1,1 +1,4 @@
-"""Parameter servers: named flat vectors, cut into shards and updated where they lie."""
+"""Parameter servers: named flat vectors, cut into shards and updated where they lie.
+
+Internal, but for the names in docs/interface.md.
+"""

@@ -1,20 +1,25 @@
-"""Print docs/flags.md from the settings: python scripts/flag_reference.py > docs/flags.md"""
+"""Print docs/flags.md from the command line's own declarations: python scripts/flag_reference.py > docs/flags.md"""
 
 import itertools
+from typing import Any
 
+import launch.cli  # noqa: F401 (declares the commands)
+from launch.options import COMMANDS, parameters_of, summary_of
 from worker.flags import long_flag
 from worker.settings import FLAGS, Settings, show_value
 
 INTRODUCTION = """# Flags
 
+`launch`, `launch resume` and `launch sweep` take every setting below. Each [command](#commands) also has options of
+its own.
+
 Defaults < [preset](running.md#presets) < typed flags. Counts may be written as `1e6`. The defaults here are
 Collect's; other environments get [their own](environments.md#defaults). A resume cannot change a flag marked *fixed*.
-`--preset`, `--dry-run`, `--wait` and `--overwrite` are not settings: see [Running](running.md).
 
 `scripts/flag_reference.py` generates this page."""
 
 
-def row(name: str) -> str:
+def setting_row(name: str) -> str:
     flag, default = FLAGS[name], getattr(Settings(), name)
     spellings = [flag.short, long_flag(name), long_flag(f"no_{name}") if isinstance(default, bool) else None]
     if isinstance(default, bool):
@@ -25,7 +30,28 @@ def row(name: str) -> str:
     return f"| {names} | {shown} | {flag.help}{' *Fixed.*' if flag.fixed else ''} |"
 
 
+def option_row(option: Any) -> str:
+    names = [*sorted(option.opts, key=len), *option.secondary_opts]
+    if not option.is_flag:
+        names[-1] += f" {option.metavar}"
+    cells = " ".join(f"`{name}`" for name in names), option.help
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def print_command(name: str) -> None:
+    parameters = parameters_of(name)
+    arguments = [each.metavar for each in parameters if each.param_type_name == "argument"]
+    settings = FLAGS if Settings in COMMANDS[name].flags else ()
+    options = [each for each in parameters if each.param_type_name == "option" and each.name not in settings]
+    print(f"\n### `{' '.join(['launch', name, *arguments])}`\n\n{summary_of(name)}")
+    if options:
+        print("\n| Option | Meaning |\n|---|---|", *map(option_row, options), sep="\n")
+
+
 if __name__ == "__main__":
     print(INTRODUCTION)
     for group, members in itertools.groupby(FLAGS, lambda name: FLAGS[name].group):
-        print(f"\n## {group}\n\n| Flag | Default | Meaning |\n|---|---|---|", *map(row, members), sep="\n")
+        print(f"\n## {group}\n\n| Flag | Default | Meaning |\n|---|---|---|", *map(setting_row, members), sep="\n")
+    print("\n## Commands")
+    for command in COMMANDS:
+        print_command(command)

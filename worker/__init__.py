@@ -1,1 +1,4 @@
-"""Reinforcement learning: settings, the run folder, environments, networks, algorithms and roles."""
+"""Reinforcement learning: settings, the run folder, environments, networks, algorithms and roles.
+
+Internal, but for the names in docs/interface.md.
+"""
