@@ -1,6 +1,8 @@
-"""The generated reference and the worked examples stay true."""
+"""The manual stays true: its generated reference, its links, its commands and its worked examples."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,15 +12,41 @@ import pytest
 import torch
 from parts import make_learner
 
+from launch import cli
+from launch.options import COMMANDS
 from ps.messages import Progress
 from worker.evaluation import evaluate
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TYPED = sorted({line for page in PAGES for line in re.findall(r"^    launch (.*)", page.read_text(), re.MULTILINE)})
 
 
 def test_the_flag_reference_is_current():
     generated = subprocess.check_output([sys.executable, ROOT / "scripts" / "flag_reference.py"], text=True)
     assert (ROOT / "docs" / "flags.md").read_text() == generated
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("line", TYPED)
+def test_every_command_in_the_manual_is_accepted(line, monkeypatch):
+    """One that trains gets a dry run. Of the others, and of those with placeholders, the flags are checked."""
+    monkeypatch.chdir(ROOT / "examples")
+    words = shlex.split(line, comments=True)
+    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts"} & set(words)
+    monkeypatch.setattr(sys, "argv", ["launch", *words, "--dry-run" if trains else "--help"])
+    with pytest.raises(SystemExit) as exit_info:
+        cli.main()
+    assert exit_info.value.code == 0
 
 
 def test_the_examples_train_together(launcher):
