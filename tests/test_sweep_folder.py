@@ -1,0 +1,101 @@
+"""A sweep's files, and the commands that read them."""
+
+import csv
+import json
+import shlex
+import shutil
+import sys
+
+import pytest
+from PIL import Image
+from test_cli import command as command
+from test_sweep_parts import new_sweep, stored, trial
+
+from launch.commands import plot, sweep_control
+from launch.sweeps.results import write_results
+from launch.sweeps.status import Observer
+from launch.sweeps.study import Study
+from worker.run_folder import Ending, Run
+from worker.settings import Settings
+
+
+@pytest.fixture
+def ended(tmp_path):
+    """A sweep that was stopped before its last trial."""
+    trials = [
+        trial(0, "h-dim=4,4 seed=1", [0, 9, 8], "finished", step=200, seconds=2.0),
+        trial(1, "h-dim=4,4 seed=2", [0, 5, 11], "finished"),
+        trial(2, "h-dim=2 seed=1", [0, 1], "failed", reason='=cmd() [red]\nTraceback\nError: "a", b'),
+    ]
+    folder = stored(tmp_path / "my sweep", new_sweep("h-dim=4,4/2", "seed=1,2", typed={"num_workers": 1}), trials)
+    folder.end(Ending("stopped", "asked to stop"))
+    folder.run(0).path.mkdir()
+    folder.run(0).write_run(Run(Settings(), "0" * 32, {}))
+    return folder
+
+
+def test_the_results_have_a_row_per_trial(ended):
+    write_results(Observer(ended).status())
+    header, *rows = ended.results.read_text().splitlines()
+    assert header == "trial,state,h-dim,seed,score,last_score,rank,configuration_score,step,seconds,reason"
+    assert list(csv.reader(rows)) == [
+        ["trial-000", "finished", "4,4", "1", "9", "8", "1", "10.0", "200", "2.0", ""],
+        ["trial-001", "finished", "4,4", "2", "11", "11", "1", "10.0", "0", "0.0", ""],
+        ["trial-002", "failed", "2", "1", "1", "1", "2", "1.0", "0", "0.0", '\'=cmd() [red] Error: "a", b'],
+        ["trial-003", "waiting", "2", "2", "", "", "2", "1.0", "0", "0.0", ""],
+    ]
+
+
+def test_the_commands_of_a_run_work_on_a_sweep(command, ended, tmp_path):
+    screen = command("status", ended.path)
+    assert "2 finished, 1 failed, 1 waiting" in screen
+    assert "=cmd() [red]" in screen
+    best = shlex.split(screen.splitlines()[-1])
+    assert best == ["launch", "--preset", "cartpole", "-w", "1", "--h-dim", "4,4", "-l", f"{ended.path}-best"]
+    status = json.loads(command("status", "-l", ended.path, "--json"))
+    assert status["state"] == "stopped"
+    assert status["ranking"][0] == {"values": {"h-dim": "4,4"}, "score": 10, "trials": [0, 1]}
+    assert "Nothing is running" in command("stop", ended.path)
+    assert command("resume", ended.path, "-d").splitlines()[1:-1] == ["# trial-003: h-dim=2 seed=2"]
+    assert "--lr cannot change" in command("resume", ended.path, "-lr", "1", expect=2)
+    assert sweep_control.best_run(ended).path.name == "trial-001"
+    assert list(plot.group_by_configuration(ended)) == ["h-dim=4,4 (2 seeds)", "h-dim=2 (1 of 2 seeds, failed)"]
+    command("plot", ended.path)
+    with Image.open(tmp_path / "scores.png") as picture:
+        assert picture.format == "PNG"
+
+
+def test_only_what_a_sweep_made_is_ever_erased(command, ended, tmp_path, monkeypatch):
+    def refusal(*flags, folder=ended.path):
+        return command("sweep", "--grid", "lr=1,2", "-m", "nohup", "-l", folder, *flags, expect=2)
+
+    before = set(tmp_path.rglob("*"))
+    assert "or pass --overwrite" in refusal()
+    assert "holds a run" in refusal("--overwrite", folder=ended.run(0).path)
+    assert "never overwritten" in command("-l", ended.path, "--overwrite", expect=2)
+    for precious in (ended.path / "notes.txt", ended.run(0).path / "notes.txt"):
+        precious.touch()
+        assert "notes.txt, which no sweep made" in refusal("--overwrite")
+        precious.unlink()
+    shutil.copytree(ended.run(0).path, tmp_path / "elsewhere")
+    (ended.path / "trial-001").symlink_to(tmp_path / "elsewhere")
+    assert "trial-001, which no sweep made" in refusal("--overwrite")
+    (ended.path / "trial-001").unlink()
+    assert before <= set(tmp_path.rglob("*"))
+
+    monkeypatch.setattr("launch.commands.sweep._begin", lambda *_: sys.exit(0))
+    command("sweep", "--grid", "lr=1,2", "-m", "nohup", "-l", ended.path, "--overwrite")
+    assert {path.name for path in ended.path.rglob("*")} == {"sweep.json", "state", "launch.lock"}
+
+
+def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
+    with ended.study.open("a") as file:
+        file.write('{"op_code": 4, "wor')
+    observer = Observer(ended)
+    assert len(observer.trials()) == 3
+    Study.prepare(ended)
+    Study(ended, observer.sweep).add(observer.sweep.grid[3])
+    assert [each.state for each in Observer(ended).trials()] == ["finished", "finished", "failed", "waiting"]
+
+    ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 2}))
+    assert "Upgrade launch" in command("status", ended.path, expect=2)

@@ -1,0 +1,51 @@
+"""Comparing trials: which are pruned, and which lead."""
+
+import pytest
+from test_sweep_parts import trial
+
+from launch.sweeps.flags import Limits
+from launch.sweeps.pruning import reason_to_prune
+from launch.sweeps.trials import ranked
+from worker.settings import Settings
+
+RISING, FLAT = [0, 40, 80, 100, 100], [0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "limits", "is_pruned"),
+    [
+        pytest.param(FLAT, [("lr=2", RISING)], {}, True, id="it trails a running rival"),
+        pytest.param(FLAT, [("lr=2", RISING)], {"prune": False}, False, id="switched off"),
+        pytest.param(FLAT[:3], [("lr=2", RISING)], {}, False, id="within the grace"),
+        pytest.param(FLAT, [("lr=2", RISING[:3])], {}, False, id="no rival is past the grace"),
+        pytest.param(FLAT, [("lr=2", RISING[:4])], {}, True, id="ahead of its rival"),
+        pytest.param(FLAT, [("lr=2", RISING[:3], "finished")], {}, True, id="the rival reached its target early"),
+        pytest.param(FLAT, [("lr=2", [*FLAT, 100])], {}, False, id="the rival was no better at that step"),
+        pytest.param([0, 10, 30, 60], [("lr=2", RISING)], {}, False, id="slower, within the margin"),
+        pytest.param([0, 10, 30, 60], [("lr=2", RISING)], {"prune_margin": 0}, True, id="no margin"),
+        pytest.param([0, 90, 0, 0], [("lr=2", RISING)], {}, False, id="a dip after a good score"),
+        pytest.param(FLAT, [("lr=2", RISING, "running", 60)], {}, False, id="within the noise"),
+        pytest.param(FLAT, [("lr=1 seed=2", RISING), ("lr=1 seed=3", RISING)], {}, False, id="only its own seeds lead"),
+        pytest.param(FLAT, [("lr=1 seed=2", RISING), ("lr=2", RISING)], {}, False, id="carried by another seed"),
+        pytest.param(FLAT, [("lr=1 seed=2", FLAT), ("lr=2", RISING)], {}, True, id="its seeds trail together"),
+        pytest.param(FLAT, [("lr=1 env-id=Other-v0", RISING)], {}, False, id="another environment"),
+    ],
+)
+def test_pruning(own, others, limits, is_pruned):
+    trials = [trial(0, "lr=1 seed=1", own), *(trial(number, *other) for number, other in enumerate(others, 1))]
+    for budget in (Settings(max_step=1000), Settings(max_step=0, max_time=10)):
+        assert bool(reason_to_prune(trials[0], budget, trials, Limits(**limits))) == is_pruned
+
+
+def test_seeds_are_ranked_together():
+    trials = [
+        trial(0, "lr=lucky seed=1", [0, 100], "finished"),
+        trial(1, "lr=lucky seed=2", [0, 10], "pruned"),
+        trial(2, "lr=slow seed=1", [0, 0, 60], "finished"),
+        trial(3, "lr=quick seed=1", [0, 70, 50], "finished"),
+        trial(4, "lr=quick seed=2", [0, 50, 50], "finished"),
+        trial(5, "lr=crashed seed=1", [0, 500], "failed"),
+        trial(6, "lr=untried seed=1", [], "waiting"),
+    ]
+    standings = [(each.values["lr"], each.score) for each in ranked(trials)]
+    assert standings == [("quick", 60), ("slow", 60), ("lucky", 55), ("crashed", 500), ("untried", None)]

@@ -1,0 +1,100 @@
+"""When a trial may start, and where."""
+
+import os
+
+import psutil
+import pytest
+from harness import wait_for
+from test_cli import command as command
+from test_sweep_parts import new_sweep, stored
+
+from launch.processes.signalling import is_alive
+from launch.sweeps import runs
+from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
+from launch.sweeps.flags import Limits
+from launch.sweeps.machine import GB, Gauge, Spare
+from launch.sweeps.scheduler import Scheduler
+from worker.run_folder import Ending
+from worker.settings import Settings
+
+NEEDS = Needs(cpus=1, memory=2 * GB, gpu_memory=3 * GB)
+STARTING, TRAINING = Tenant(NEEDS, True, gpu=0), Tenant(NEEDS, False, 2 * GB, gpu=0)
+
+
+@pytest.mark.parametrize(
+    ("tenants", "spare", "limits", "waits_for"),
+    [
+        ([], Spare(1, 0, 0, {0: 0}), {}, None),
+        ([TRAINING], Spare(2, 0.8, 3 * GB), {}, None),
+        ([TRAINING], Spare(2, 0.8, 3 * GB), {"max_parallel": 1}, "--max-parallel"),
+        ([TRAINING], Spare(2, 0.2, 3 * GB), {}, "CPU"),
+        ([STARTING], Spare(2, 0.8, 9 * GB), {}, "CPU"),
+        ([TRAINING] * 2, Spare(2, 2, 9 * GB), {}, "CPU"),
+        ([TRAINING], Spare(4, 3, 3 * GB), {"reserve_cpus": 3}, "CPU"),
+        ([TRAINING], Spare(4, 3, 3 * GB), {"reserve_memory": 1.5}, "memory"),
+        ([STARTING], Spare(4, 3, 4.9 * GB), {}, "memory"),
+        ([TRAINING], Spare(4, 3, 9 * GB, {0: 4 * GB}), {}, None),
+        ([TRAINING], Spare(4, 3, 9 * GB, {0: 4 * GB}), {"reserve_gpu_memory": 2}, "GPU memory"),
+        ([STARTING], Spare(4, 3, 9 * GB, {0: 6 * GB}), {}, "GPU memory"),
+    ],
+)
+def test_a_trial_waits_for_room(tenants, spare, limits, waits_for):
+    assert shortage(NEEDS, tenants, spare, Limits(**limits)) == waits_for
+
+
+def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
+    settings = Settings(num_workers=2, num_ps=1)
+    assert needs_of(settings, Limits(), 0, 0) == Needs(2, 1.25 * GB, 3 * GB)
+    assert needs_of(settings, Limits(), 4 * GB, 0).memory == 5.25 * GB
+    assert needs_of(settings, Limits(), 4 * GB, 7 * GB).memory == 7 * GB
+    assert needs_of(settings, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 0, 7 * GB) == Needs(
+        0, GB, 2 * GB
+    )
+    assert freest_gpu([TRAINING], Spare(1, 1, 0, {0: GB, 1: GB})) == 1
+
+
+def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning(capsys):
+    sweep = new_sweep("buffer-size=1e4,1e5", "eps=0.1,0.2", typed={"alg": "ACER", "num_workers": 2})
+    assert sweep.replay_bytes == 2 * 100_000 * 2 * 16
+    assert capsys.readouterr().err == "Warning: ACER ignores --eps.\n"
+
+
+def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(tmp_path, monkeypatch, command):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho '0, 5000'; echo '1, 9000'; echo '2, 80000'\n")
+    smi.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert "lists no GPU 3" in command("sweep", "--grid", "seed=1,2", "-gpu", "0,3", "-l", "other", expect=2)
+
+    launchers, gpus = [], []
+
+    def start_launcher(folder, number, arguments):
+        gpus.append(arguments[arguments.index("-gpu") + 1])
+        folder.launcher_log(number).write_text("Error: out of luck\n")
+        launchers.append(psutil.Process(os.posix_spawnp("sleep", ["sleep", "600"], os.environ)))
+        return launchers[-1]
+
+    monkeypatch.setattr(runs, "start_launcher", start_launcher)
+    monkeypatch.setattr(Gauge, "read", lambda _: Spare(64, 64, 1000 * GB))
+    folder = stored(tmp_path / "sweep", new_sweep("seed=1,2,3,4,5", typed={"gpu": (0, 1)}))
+    scheduler = Scheduler(folder)
+    try:
+        scheduler.tick()
+        scheduler.tick()
+        assert (gpus, folder.queue.read()) == (["1", "1", "0"], {"waiting_for": "GPU memory"})
+        launchers[2].kill()
+        wait_for(lambda: not is_alive(launchers[2]))
+        scheduler.tick()
+        assert gpus == ["1", "1", "0", "0"]
+        failed = scheduler.observer.trials()[2]
+        assert (failed.state, failed.reason) == ("failed", "out of luck")
+
+        folder.end(Ending("stopped", "asked to stop"))
+        launchers[3].terminate()
+        wait_for(lambda: not is_alive(launchers[3]))
+        scheduler.tick()
+        assert (scheduler.observer.trials()[3].state, len(gpus)) == ("waiting", 4)
+    finally:
+        for launcher in filter(is_alive, launchers):
+            launcher.kill()
+            launcher.wait()
