@@ -1,4 +1,7 @@
-"""Whether a trial trails the rest."""
+"""Whether a trial trails the rest.
+
+Optuna's median pruner will not do: it heeds only complete trials, at equal steps, and knows nothing of seeds or noise.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +11,6 @@ import numpy as np
 
 from launch.sweeps.definition import configuration_of
 from launch.sweeps.flags import Limits
-from launch.sweeps.library import optuna
 from launch.sweeps.trials import Trial, configurations
 from worker.scores import best_first
 from worker.settings import Settings
@@ -33,14 +35,14 @@ def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], l
     others = configurations(rival for rival in rivals if _reach(rival, unit) >= point)
     # The trial itself may be ahead of every rival, and keeps what it has reached since.
     score = fmean(_best_by(each, unit, math.inf if each.number == trial.number else point) for each in seeds)
-    rival_scores = [fmean(_best_by(each, unit, point) for each in other.trials) for other in others]
+    middle = median(fmean(_best_by(each, unit, point) for each in other.trials) for other in others)
     untrained = median(fmean(each.scores[0].reward for each in other.trials) for other in others)
     noise = math.hypot(_noise(seeds), median(_noise(other.trials) for other in others))
-    allowance = max(limits.prune_margin * (median(rival_scores) - untrained), _STANDARD_ERRORS * noise)
-    if not _is_below_median(score + allowance, rival_scores):
+    allowance = max(limits.prune_margin * (middle - untrained), _STANDARD_ERRORS * noise)
+    if score + allowance >= middle:
         return None
     where = f"step {point:,}" if unit == "step" else f"{point:,.0f} s"
-    return f"scored {score:.2f} by {where}, against the others' median of {median(rival_scores):.2f}"
+    return f"scored {score:.2f} by {where}, against the others' median of {middle:.2f}"
 
 
 def _reach(trial: Trial, unit: str) -> float:
@@ -58,12 +60,3 @@ def _noise(trials: Sequence[Trial]) -> float:
     """The standard error that the evaluations' episodes leave in the mean over these trials."""
     errors = [best_first(trial.scores)[0].stderr for trial in trials]
     return math.hypot(*filter(math.isfinite, errors)) / len(trials)
-
-
-def _is_below_median(score: float, rival_scores: list[float]) -> bool:
-    """Optuna's pruner heeds only complete trials, so it is shown running rivals as complete up to this point."""
-    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(n_startup_trials=1))
-    study.add_trials(optuna.trial.create_trial(value=each, intermediate_values={0: each}) for each in rival_scores)
-    candidate = study.ask()
-    candidate.report(score, 0)
-    return candidate.should_prune()

@@ -6,6 +6,7 @@ from typing import Any
 
 from launch.sweeps.folder import trial_name
 from launch.sweeps.status import SweepStatus
+from launch.sweeps.trials import gist
 from worker.files import write_atomically
 
 
@@ -31,12 +32,6 @@ def write_results(status: SweepStatus) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(table)
     write_atomically(status.folder.results, text.getvalue().encode(errors="replace"))
-
-
-def gist(reason: str) -> str:
-    """One line. Of a traceback, the first says who failed and the last says why."""
-    lines = reason.strip().splitlines()
-    return " ".join(lines[:1] + lines[1:][-1:])
 
 
 def _as_text(cell: str) -> str:

@@ -1,22 +1,22 @@
-"""Starting and stopping the runs of a sweep's trials, through the commands that a user has."""
+"""Starting and stopping the runs of a sweep's trials."""
 
 import signal
 from typing import Any
 
 import psutil
 
-from launch.commands import control
 from launch.processes.backends import SpawnBackend
 from launch.processes.plan import PYTHON, ProcessSpec
+from launch.processes.shutdown import shut_down
 from launch.processes.signalling import find, is_alive, send, wait_until
 from launch.scripts import as_arguments
 from launch.sweeps.definition import Sweep
 from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.trials import Trial
-from launch.views.terminal import out
-from worker.run_folder import Ending, RunFolder
+from worker.run_folder import Ending
 
 _SECONDS_TO_LEAVE = 30
+_STOPPED = Ending("stopped", "the sweep was stopped")
 
 
 def arguments_for(folder: SweepFolder, sweep: Sweep, trial: Trial, gpu: int | None) -> list[str]:
@@ -39,11 +39,6 @@ def start_launcher(folder: SweepFolder, number: int, arguments: list[str]) -> ps
     return psutil.Process(SpawnBackend(new_session=False).start(spec))
 
 
-def stop_run(run: RunFolder) -> None:
-    with out.capture():
-        control.stop(run, None)
-
-
 def stop_trials(folder: SweepFolder) -> None:
     """Returns when none has a process left. The sweep's ending must be written first."""
     busy = list(filter(folder.is_busy, folder.trial_numbers()))
@@ -51,14 +46,14 @@ def stop_trials(folder: SweepFolder) -> None:
     launchers = [process for pid in holders if pid and pid > 0 and (process := find(pid))]
     for run in map(folder.run, busy):
         if run.live_processes() and not run.is_over():  # Told at once, they all save at the same time.
-            run.end(Ending("stopped", "the sweep was stopped"))
+            run.end(_STOPPED)
     for launcher in launchers:
         send(launcher, signal.SIGTERM, signal.SIGCONT)
     for launcher in launchers:
         kill_after_grace(launcher)
     for run in map(folder.run, busy):
         if run.live_processes():
-            stop_run(run)
+            shut_down(run, _STOPPED)
 
 
 def kill_after_grace(process: psutil.Process) -> None:

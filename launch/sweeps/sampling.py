@@ -6,7 +6,7 @@ from typing import Any
 
 from launch.sweeps.axes import SEED, Axis
 from launch.sweeps.definition import Sweep, Values, configuration_of
-from launch.sweeps.library import optuna
+from launch.sweeps.optional_optuna import optuna
 from launch.sweeps.trials import Configuration, Trial, configurations
 
 RANDOM_SAMPLES = 10

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import psutil
 
+from launch.processes.shutdown import shut_down
 from launch.processes.signalling import is_alive
 from launch.sweeps import runs
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
@@ -15,10 +16,9 @@ from launch.sweeps.definition import describe
 from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.machine import Gauge, Spare, free_gpu_memory
 from launch.sweeps.pruning import reason_to_prune
-from launch.sweeps.results import gist
 from launch.sweeps.sampling import next_values
 from launch.sweeps.status import PRUNED, Observer
-from launch.sweeps.trials import Trial
+from launch.sweeps.trials import Trial, gist
 from worker.errors import InputError
 from worker.files import last_lines
 from worker.run_folder import KILLED, Ending
@@ -91,7 +91,7 @@ class Scheduler:
             # Nothing else would restart its workers, or notice that it hangs.
             log.warning("%s lost its monitor.", trial_name(trial.number))
             if run.is_over():
-                runs.stop_run(run)
+                shut_down(run, KILLED)
             else:
                 place.launcher = runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
 

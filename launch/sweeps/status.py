@@ -100,11 +100,8 @@ class Observer:
         else:
             state, reason = (ending or KILLED).state, (ending or KILLED).reason
         waiting_for = self.folder.queue.read().get("waiting_for") if scheduler and not ending else None
-        return SweepStatus(self.folder, self.sweep, state, reason, self.with_planned(trials), scheduler, waiting_for)
-
-    def with_planned(self, trials: list[Trial]) -> list[Trial]:
-        planned = enumerate(self.sweep.grid[len(trials) :], len(trials))
-        return [*trials, *(Trial(number, values) for number, values in planned)]
+        trials += [Trial(number, values) for number, values in enumerate(self.sweep.grid[len(trials) :], len(trials))]
+        return SweepStatus(self.folder, self.sweep, state, reason, trials, scheduler, waiting_for)
 
     def _look_at(self, trial: Trial) -> Trial:
         is_launching = self.folder.launcher_lock(trial.number).holder() is not None

@@ -6,7 +6,7 @@ from typing import Any
 
 from launch.sweeps.definition import Sweep, Values
 from launch.sweeps.folder import SweepFolder
-from launch.sweeps.library import journal, optuna
+from launch.sweeps.optional_optuna import journal, optuna
 from launch.sweeps.sampling import as_parameters, distributions
 from launch.sweeps.trials import Trial
 from worker.errors import InputError

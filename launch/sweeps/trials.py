@@ -69,6 +69,12 @@ class Configuration:
         return any(trial.state == "finished" for trial in self.scored)
 
 
+def gist(reason: str) -> str:
+    """One line. Of a traceback, the first says who failed and the last says why."""
+    lines = reason.strip().splitlines()
+    return " ".join(lines[:1] + lines[1:][-1:])
+
+
 def configurations(trials: Iterable[Trial]) -> list[Configuration]:
     groups = defaultdict(list)
     for trial in trials:

@@ -10,8 +10,8 @@ import psutil
 from launch.processes.signalling import is_alive
 from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
-from launch.sweeps.results import gist
 from launch.sweeps.status import Observer, SweepStatus
+from launch.sweeps.trials import gist
 from launch.views.leaderboard import Board, ranking, summary_line
 from launch.views.terminal import err, out
 from worker.signals import StopSignal

@@ -8,11 +8,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from launch.sweeps.axes import SEED
 from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
-from launch.sweeps.results import gist
 from launch.sweeps.status import SweepStatus
-from launch.sweeps.trials import STATES, Configuration, Trial
+from launch.sweeps.trials import STATES, Configuration, Trial, gist
 
 _STYLES = dict(zip(STATES, ("green", "magenta", "red", "yellow", "cyan", "yellow", "dim"), strict=True))
 _MOST_CONFIGURATIONS, _MOST_FAILURES = 30, 3
@@ -59,7 +59,7 @@ def leaderboard(status: SweepStatus, height: int | None = None) -> RenderableTyp
 
 
 def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> RenderableType:
-    names = [axis.name for axis in status.sweep.axes if axis.name != "seed"]
+    names = [axis.name for axis in status.sweep.axes if axis.name != SEED]
     columns = (Column(Text(name), overflow="fold") for name in names)
     figures = (Column(title, justify="right", no_wrap=True) for title in ("score", "± seeds"))
     table = Table(Column("rank", justify="right"), *columns, *figures, "trials", box=None, pad_edge=False)

@@ -1,4 +1,4 @@
-"""Optuna, which is an extra."""
+"""Imports Optuna and quiets its log, or says how to install it."""
 
 from worker.errors import InputError
 
