@@ -1,8 +1,16 @@
 """Sweeps and trials for the tests of sweeps. Nothing is trained."""
 
-from launch.sweeps import checks
+import os
+
+import psutil
+import pytest
+from harness import wait_for
+
+from launch.processes.signalling import is_alive
+from launch.sweeps import checks, runs
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.folder import SweepFolder
+from launch.sweeps.machine import GB, Gauge, Spare
 from launch.sweeps.study import Study
 from launch.sweeps.trials import Trial
 from worker.scores import Score
@@ -28,3 +36,31 @@ def trial(number, values, rewards, state="running", stderr=0.0, **facts):
     """Evaluated every 100 steps, which take a second."""
     scores = [Score(epoch, reward, stderr, 10, 100 * epoch, epoch) for epoch, reward in enumerate(rewards)]
     return Trial(number, dict(pair.split("=", 1) for pair in values.split()), state, scores=scores, **facts)
+
+
+class SleepingLaunchers:
+    """Stand in for the commands that start trials. Each has printed an error, and lives until it is killed."""
+
+    def __init__(self):
+        self.processes, self.arguments = [], []
+
+    def start(self, folder, number, arguments):
+        folder.launcher_log(number).write_text("Error: out of luck\n")
+        self.arguments.append(arguments)
+        self.processes.append(psutil.Process(os.posix_spawnp("sleep", ["sleep", "600"], os.environ)))
+        return self.processes[-1]
+
+    def kill(self, index):
+        self.processes[index].kill()
+        wait_for(lambda: not is_alive(self.processes[index]))
+
+
+@pytest.fixture
+def sleeping_launchers(monkeypatch):
+    launchers = SleepingLaunchers()
+    monkeypatch.setattr(runs, "start_launcher", launchers.start)
+    monkeypatch.setattr(Gauge, "read", lambda _: Spare(64, 64, 1000 * GB))
+    yield launchers
+    for process in filter(is_alive, launchers.processes):
+        process.kill()
+        process.wait()

@@ -2,17 +2,14 @@
 
 import os
 
-import psutil
 import pytest
-from harness import wait_for
 from test_cli import command as command
 from test_sweep_parts import new_sweep, stored
+from test_sweep_parts import sleeping_launchers as sleeping_launchers
 
-from launch.processes.signalling import is_alive
-from launch.sweeps import runs
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits
-from launch.sweeps.machine import GB, Gauge, Spare
+from launch.sweeps.machine import GB, Spare
 from launch.sweeps.scheduler import Scheduler
 from worker.run_folder import Ending
 from worker.settings import Settings
@@ -59,42 +56,30 @@ def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_war
     assert capsys.readouterr().err == "Warning: ACER ignores --eps.\n"
 
 
-def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(tmp_path, monkeypatch, command):
+def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(
+    tmp_path, monkeypatch, command, sleeping_launchers
+):
     smi = tmp_path / "nvidia-smi"
     smi.write_text("#!/bin/sh\necho '0, 5000'; echo '1, 9000'; echo '2, 80000'\n")
     smi.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert "lists no GPU 3" in command("sweep", "--grid", "seed=1,2", "-gpu", "0,3", "-l", "other", expect=2)
 
-    launchers, gpus = [], []
+    def gpus():
+        return [arguments[arguments.index("-gpu") + 1] for arguments in sleeping_launchers.arguments]
 
-    def start_launcher(folder, number, arguments):
-        gpus.append(arguments[arguments.index("-gpu") + 1])
-        folder.launcher_log(number).write_text("Error: out of luck\n")
-        launchers.append(psutil.Process(os.posix_spawnp("sleep", ["sleep", "600"], os.environ)))
-        return launchers[-1]
-
-    monkeypatch.setattr(runs, "start_launcher", start_launcher)
-    monkeypatch.setattr(Gauge, "read", lambda _: Spare(64, 64, 1000 * GB))
     folder = stored(tmp_path / "sweep", new_sweep("seed=1,2,3,4,5", typed={"gpu": (0, 1)}))
     scheduler = Scheduler(folder)
-    try:
-        scheduler.tick()
-        scheduler.tick()
-        assert (gpus, folder.queue.read()) == (["1", "1", "0"], {"waiting_for": "GPU memory"})
-        launchers[2].kill()
-        wait_for(lambda: not is_alive(launchers[2]))
-        scheduler.tick()
-        assert gpus == ["1", "1", "0", "0"]
-        failed = scheduler.observer.trials()[2]
-        assert (failed.state, failed.reason) == ("failed", "out of luck")
+    scheduler.tick()
+    scheduler.tick()
+    assert (gpus(), folder.queue.read()) == (["1", "1", "0"], {"waiting_for": "GPU memory"})
+    sleeping_launchers.kill(2)
+    scheduler.tick()
+    assert gpus() == ["1", "1", "0", "0"]
+    failed = scheduler.observer.trials()[2]
+    assert (failed.state, failed.reason) == ("failed", "out of luck")
 
-        folder.end(Ending("stopped", "asked to stop"))
-        launchers[3].terminate()
-        wait_for(lambda: not is_alive(launchers[3]))
-        scheduler.tick()
-        assert (scheduler.observer.trials()[3].state, len(gpus)) == ("waiting", 4)
-    finally:
-        for launcher in filter(is_alive, launchers):
-            launcher.kill()
-            launcher.wait()
+    folder.end(Ending("stopped", "asked to stop"))
+    sleeping_launchers.kill(3)
+    scheduler.tick()
+    assert (scheduler.observer.trials()[3].state, len(gpus())) == ("waiting", 4)

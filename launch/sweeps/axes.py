@@ -45,6 +45,12 @@ class Axis:
         """Every choice, or both ends."""
         return self.choices or (show_value(self.low), show_value(self.high))
 
+    def first(self, count: int) -> tuple[str, ...]:
+        """Up to so many of its values. Of a range that is not whole, only the ends."""
+        if self.choices or not self.is_whole:
+            return self.landmarks[:count]
+        return tuple(map(str, range(int(self.low), int(self.high) + 1)[:count]))
+
     def parse(self, text: str) -> Any:
         """The setting's value."""
         if self.setting == PRESET:
@@ -55,12 +61,12 @@ class Axis:
             return parse_value(self.setting, text.split(",") if text else [])
         return parse_value(self.setting, text)
 
-    def show(self, drawn: Any) -> str:
+    def show(self, drawn: Any, extra_digits: int) -> str:
         """A sampled value, rounded so that it reads well in a command."""
         if self.choices or self.is_whole:
             return str(drawn)
         narrowness = math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))
-        digits = _SIGNIFICANT_DIGITS + max(0, round(narrowness))
+        digits = _SIGNIFICANT_DIGITS + max(0, round(narrowness)) + extra_digits
         return repr(min(max(float(f"{drawn:.{digits}g}"), self.low), self.high))
 
 

@@ -1,5 +1,6 @@
 """Choosing the values of the next trial."""
 
+import itertools
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -50,10 +51,13 @@ def _sample(sweep: Sweep, tried: list[Configuration]) -> Values:
         else:
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         drawn = study.ask(distributions(axes)).params
-        values = {axis.name: axis.show(drawn[axis.name]) for axis in axes}
+        values = {axis.name: axis.show(drawn[axis.name], extra_digits=attempt) for axis in axes}
         if values not in taken:
-            break
-    return values
+            return values
+    # Nearly all are taken, or those that are left are unlikely.
+    names, points = [axis.name for axis in axes], itertools.product(*(axis.first(len(taken) + 1) for axis in axes))
+    in_order = (dict(zip(names, point, strict=True)) for point in points)
+    return next((each for each in in_order if each not in taken), values)
 
 
 def _informed_study(axes: list[Axis], tried: list[Configuration], seed: int) -> Any:

@@ -53,6 +53,7 @@ class Scheduler:
         self._had_turn: set[int] = set()
         self._peak_memory = 0
         self._curves_judged: list[tuple[int, str]] = []
+        self._drawn: dict[tuple[int, int], Trial] = {}
 
     def tick(self) -> Ending | None:
         """Returns how the sweep ends, once nothing is left to do."""
@@ -125,11 +126,7 @@ class Scheduler:
         spare, waiting_for = self._gauge.read(), None
         queue = [trial for trial in trials if not trial.is_settled and trial.number not in self._had_turn]
         while not self._folder.ending() and (queue or len(trials) < self._sweep.total):
-            if not queue:
-                queue.append(Trial(len(trials), next_values(self._sweep, trials)))
-                self._study.add(queue[0].values)
-                trials.append(queue[0])
-            trial = queue.pop(0)
+            trial = queue.pop(0) if queue else self._next_trial(trials)
             needs, tenants = self._needs(trial), [self._tenant(trials[number]) for number in self._places]
             waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
             if self._sweep.gpus and not waiting_for and not spare.gpu_memory:
@@ -137,9 +134,19 @@ class Scheduler:
                 waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
             if waiting_for:
                 break
+            if trial.number == len(trials):
+                self._study.add(trial.values)
+                trials.append(trial)
             self._start(trial, freest_gpu(tenants, spare))
             trials[trial.number] = replace(trial, state="starting")
         self._folder.queue.write({"waiting_for": waiting_for})
+
+    def _next_trial(self, trials: list[Trial]) -> Trial:
+        """While it waits for room it is drawn again whenever a trial ends, so that the sampler sees that score."""
+        occasion = len(trials), sum(trial.is_live for trial in trials)
+        if occasion not in self._drawn:
+            self._drawn = {occasion: Trial(len(trials), next_values(self._sweep, trials))}
+        return self._drawn[occasion]
 
     def _start(self, trial: Trial, gpu: int | None) -> None:
         arguments, now = runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()
