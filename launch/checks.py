@@ -95,12 +95,10 @@ def check_tree(flag: str, branch: tuple[int, ...], options: int) -> None:
         )
 
 
-def _check_memory(settings: Settings, task: Task) -> None:
-    """Lower bounds, on what grows with the flags."""
+def replay_needs(settings: Settings, task: Task) -> dict[str, int]:
+    """The bytes of each replay memory when it is full, by the flag that sizes it."""
     reads, workers, observation = entry(settings.alg).flags, settings.num_workers, observation_bytes(task)
     needs = {}
-    if "t_max" in reads or settings.alg not in ALGORITHMS:
-        needs["--num-envs and --t-max"] = 4 * workers * settings.num_envs * settings.t_max * observation
     if "buf" in reads:
         needs["--buf"] = settings.buf * observation
     if "learning_starts" in reads:
@@ -112,8 +110,19 @@ def _check_memory(settings: Settings, task: Task) -> None:
         game = load_game(settings.env_id)
         # The chief holds the pool, and two copies while it saves.
         needs["--buffer-size"] = 3 * settings.buffer_size * (2 * math.prod(game.shape) + 3 * game.moves)
+    return needs
+
+
+def _check_memory(settings: Settings, task: Task) -> None:
+    """Lower bounds, on what grows with the flags."""
+    reads, workers = entry(settings.alg).flags, settings.num_workers
+    needs = {}
+    if "t_max" in reads or settings.alg not in ALGORITHMS:
+        needs["--num-envs and --t-max"] = 4 * workers * settings.num_envs * settings.t_max * observation_bytes(task)
+    needs |= replay_needs(settings, task)
+    if "simulations" in reads:
         nodes = max(workers * settings.num_envs * settings.simulations, settings.eval_simulations or 0)
-        needs["--num-envs and --simulations"] = nodes * game.moves * _BYTES_OF_AN_EDGE
+        needs["--num-envs and --simulations"] = nodes * load_game(settings.env_id).moves * _BYTES_OF_AN_EDGE
     total = psutil.virtual_memory().total
     for flags, needed in needs.items():
         if needed > total:

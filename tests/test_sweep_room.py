@@ -52,7 +52,7 @@ def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
 
 def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning(capsys):
     sweep = new_sweep("buffer-size=1e4,1e5", "eps=0.1,0.2", typed={"alg": "ACER", "num_workers": 2})
-    assert sweep.replay_bytes == 2 * 100_000 * 2 * 16
+    assert sweep.replay_bytes == 2 * 100_000 * (16 + 4 * 2 + 9)  # An observation, two actions' odds, the outcome.
     assert capsys.readouterr().err == "Warning: ACER ignores --eps.\n"
 
 

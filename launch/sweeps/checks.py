@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.checks import warn_of_ignored_flags
+from launch.checks import replay_needs, warn_of_ignored_flags
 from launch.configure import new_settings, open_environment
 from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import Sweep, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
 from worker.catalogue import entry
-from worker.defaults import observation_bytes
 from worker.errors import InputError
 from worker.files import user_path
 from worker.flags import long_flag
@@ -110,9 +109,7 @@ def _checked(sweep: Sweep, values: Values) -> Settings:
 
 
 def _replay_bytes(settings: Settings) -> int:
-    """An upper estimate, at two observations per step."""
-    reads = entry(settings.alg).flags
-    steps = settings.buf if "buf" in reads else 0
-    if "buffer_size" in reads:
-        steps += min(settings.num_workers * settings.buffer_size, settings.max_step or 10**15)
-    return 2 * steps * observation_bytes(open_environment(settings)) if steps else 0
+    if not {"buf", "buffer_size"} & entry(settings.alg).flags:  # Spares making the environment again.
+        return 0
+    filled = replace(settings, buffer_size=min(settings.buffer_size, settings.max_step or settings.buffer_size))
+    return sum(replay_needs(filled, open_environment(settings)).values())
