@@ -72,6 +72,7 @@ def test_a_sweeps_own_flags_hide_no_setting():
         ("--grid lr=1,2 --max-parallel 0", "--max-parallel: expected a whole number from 1"),
         ("--grid lr=1,2 --init-from sweep/best.pt", "would overwrite"),
         ("--grid lr=1,2 --samples 3", "only 2 configurations"),
+        ("--grid lr=1,2 --search-seed 1", "needs --shuffle or --samples"),
         ("--grid lr=1, 2", "'2' belongs to no flag"),
         ("--range lr=1:2", "needs --samples"),
         ("--range lr=2:1 --samples 2", "must be the lower"),
@@ -104,3 +105,8 @@ def test_a_dry_run_needs_no_torch_and_a_missing_optuna_is_named(tmp_path):
     refusal = dry_run_without("optuna")
     assert refusal.returncode == 2
     assert refusal.stderr.startswith("Error: sweeps need the extra [sweep]")
+
+
+def test_a_swept_preset_cannot_choose_the_gpus(command, tmp_path):
+    (tmp_path / "fast.toml").write_text("gpu = [0]")
+    assert "fast.toml sets --gpu" in command("sweep", "-d", "--grid", "preset=cartpole,fast.toml", expect=2)

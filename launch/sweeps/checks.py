@@ -29,6 +29,8 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
     presets = {name: read_preset(name) for name in (swept if preset is None else [preset])}
     for given in (typed, *presets.values()):
         check_placement(given)
+    if with_gpus := [name for name in swept if presets[name].get("gpu") and "gpu" not in typed]:
+        raise InputError(f"{with_gpus[0]} sets --gpu, which cannot be swept. Pass --gpu to the sweep itself.")
     place = {name: value for name, value in (presets.get(preset or "", {}) | typed).items() if name in PLACE}
     for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
     sweep = Sweep(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
@@ -78,6 +80,8 @@ def _check_search(sweep: Sweep) -> None:
         raise InputError("--shuffle is for a whole grid. Samples come in random order anyway.")
     if search.sampler != Search.sampler and not search.samples:
         raise InputError("--sampler needs --samples N, the number of configurations to try")
+    if search.search_seed != Search.search_seed and not (search.samples or search.shuffle):
+        raise InputError("--search-seed needs --shuffle or --samples")
     if sweep.total > MOST_TRIALS:
         raise InputError(f"that makes {sweep.total:,} trials. The limit is {MOST_TRIALS:,}.")
     possible = math.prod(axis.size for axis in sweep.axes if axis.name != SEED)
