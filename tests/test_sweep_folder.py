@@ -1,20 +1,27 @@
 """A sweep's files, and the commands that read them."""
 
+import contextlib
 import csv
 import json
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
 from test_cli import command as command
 from test_sweep_parts import new_sweep, stored, trial
+from test_sweep_parts import sleeping_launchers as sleeping_launchers
 
 from launch.commands import plot, sweep_control
+from launch.sweeps import checks
+from launch.sweeps.flags import Limits, Search
 from launch.sweeps.results import write_results
+from launch.sweeps.scheduler import Scheduler
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
+from worker.envs import collect
 from worker.run_folder import Ending, Run
 from worker.settings import Settings
 
@@ -99,3 +106,46 @@ def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
 
     ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 2}))
     assert "Upgrade launch" in command("status", ended.path, expect=2)
+
+
+def test_a_journal_that_somebody_else_wrote_to_is_named(command, ended):
+    ended.study.write_text(ended.study.read_text().replace('"result"', '"other"'))
+    assert f"cannot read {ended.study}" in command("status", ended.path, expect=2)
+
+
+def test_a_deleted_log_is_an_empty_one(command, ended):
+    assert command("logs", ended.path).strip() == ""
+
+
+def test_a_resume_checks_the_trials_to_come_and_outlives_its_directory(command, tmp_path, monkeypatch):
+    def begin(folder, sweep, host):
+        print(sweep.directory)
+        sys.exit(0)
+
+    monkeypatch.setattr("launch.commands.sweep._begin", begin)
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    shutil.copy(next(Path(collect.__file__).parent.glob("config/*.xml")), old / "mine.xml")
+    with contextlib.chdir(old):
+        typed = {"config": "mine.xml", "mode": "nohup"}
+        folder = stored(tmp_path / "sweep", checks.new_sweep(None, typed, Search(grid=("lr=1,2",)), Limits()))
+    assert command("resume", folder.path).strip() == str(old)
+
+    old.rename(new)
+    assert "mine.xml" in command("resume", folder.path, expect=2)
+    monkeypatch.chdir(new)
+    assert command("resume", folder.path).strip() == str(new)
+
+
+def test_the_log_says_why_a_trial_could_not_be_resumed(tmp_path, sleeping_launchers, caplog):
+    sweep = new_sweep("lr=1")
+    folder = stored(tmp_path, sweep)
+    Study(folder, sweep).add(sweep.grid[0])
+    folder.run(0).state.mkdir(parents=True)
+    folder.run(0).write_run(Run(Settings(), "0" * 32, {}))
+    folder.run(0).end(Ending("stopped", "asked to stop"))
+    scheduler = Scheduler(folder)
+    scheduler.tick()
+    sleeping_launchers.kill(0)
+    assert scheduler.tick().state == "stopped"
+    assert "trial-000 could not be resumed: out of luck" in caplog.text

@@ -4,7 +4,6 @@ import contextlib
 import shlex
 import uuid
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -52,7 +51,8 @@ def start(
     if dry_run:
         return _print_plan(folder, sweep, [])
     claim.check_usable(folder)
-    checks.check_startable(sweep, folder.path)
+    checks.check_gpus(sweep)
+    checks.check_networks(sweep, folder.path)
     host = _host(sweep)
     if folder.exists() and not overwrite:
         claim.ask_to_overwrite(folder)
@@ -70,11 +70,14 @@ def start(
 def resume(folder: SweepFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> int:
     if refused := [name for name in typed if name not in PLACE]:
         raise InputError(
-            f"{long_flag(refused[0])} cannot change when a sweep is resumed. Only -m, --session, -gpu can."
+            f"{long_flag(refused[0])} cannot change when a sweep is resumed. Only -m, --session and --gpu can."
         )
     checks.check_placement(typed)
-    sweep = Sweep.read(folder)
-    return _continue(folder, replace(sweep, place=sweep.place | typed), dry_run, wait)
+    observer = Observer(folder)
+    sweep = replace(observer.sweep, place=observer.sweep.place | typed)
+    if not dry_run and _has_work_left(observer):
+        sweep = checks.resumed_sweep(sweep, folder.path, has_new_trials=observer.status().counts["waiting"] > 0)
+    return _continue(folder, sweep, dry_run, wait)
 
 
 def _is_unfinished(folder: SweepFolder, sweep: Sweep) -> bool:
@@ -100,8 +103,6 @@ def _continue(folder: SweepFolder, sweep: Sweep, dry_run: bool, wait: bool) -> i
             raise InputError(f"{folder.path} is already running")
         if not _has_work_left(observer):
             raise InputError(f"every trial has ended. See: launch status {shlex.quote(str(folder.path))}")
-        if not Path(sweep.directory).is_dir():
-            raise InputError(f"the sweep was started in {sweep.directory}, which is gone. Its trials start there.")
         checks.check_gpus(sweep)
         host, stop = _host(sweep), StopSignal(on_hangup=False)
         scheduler, host = _begin(folder, sweep, host)

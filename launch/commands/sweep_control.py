@@ -56,7 +56,7 @@ def shut_down(folder: SweepFolder, ending: Ending) -> None:
 def logs(folder: SweepFolder, name: str | None, follow: bool) -> None:
     if name:
         return _trial_logs(folder, name, follow)
-    with folder.log.open(errors="replace") as file:
+    with contextlib.suppress(FileNotFoundError), folder.log.open(errors="replace") as file:
         print(*file.read().splitlines()[-_LINES_OF_THE_LOG:], sep="\n", flush=True)
         while follow:
             follow = folder.scheduler_lock.holder() is not None

@@ -1,5 +1,6 @@
 """From what a user typed to a sweep whose trials can start."""
 
+import contextlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import Sweep, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
+from launch.views.terminal import err
 from worker.catalogue import entry
 from worker.errors import InputError
 from worker.files import user_path
@@ -41,6 +43,19 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
     return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials))
 
 
+def resumed_sweep(sweep: Sweep, folder: Path, has_new_trials: bool) -> Sweep:
+    """A trial that fails is never tried again, so a file or module that has gone missing must be noticed first."""
+    if not Path(sweep.directory).is_dir():
+        err.print(f"The sweep was started in {sweep.directory}, which is gone. Its trials start here.", style="yellow")
+        sweep = replace(sweep, directory=str(Path.cwd()))
+    if has_new_trials:
+        with contextlib.chdir(sweep.directory):
+            for values in _trials_to_check(sweep):
+                _checked(sweep, values)
+            check_networks(sweep, folder)
+    return sweep
+
+
 def check_placement(given: dict[str, Any]) -> None:
     for name, value in given.items():
         if name in MANY_MACHINES:
@@ -54,9 +69,8 @@ def check_gpus(sweep: Sweep) -> None:
         raise InputError(f"--gpu: nvidia-smi lists no GPU {min(missing)}")
 
 
-def check_startable(sweep: Sweep, folder: Path) -> None:
-    """What a dry run leaves out, because it needs the GPUs or torch."""
-    check_gpus(sweep)
+def check_networks(sweep: Sweep, folder: Path) -> None:
+    """A dry run leaves this out, because it may need torch."""
     rehearsed = set()
     for values in _trials_to_check(sweep):
         given = sweep.given_for(values)

@@ -98,14 +98,17 @@ class Scheduler:
 
     def _wind_up(self, trial: Trial) -> None:
         place = self._places.pop(trial.number, None)
+        output = last_lines(self._folder.launcher_log(trial.number), 20) if place else ""
         if place and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
-            output = last_lines(self._folder.launcher_log(trial.number), 20).removeprefix("Error: ")
-            trial = replace(trial, state="failed", reason=output or KILLED.reason, gpu=place.gpu)
+            reason = output.removeprefix("Error: ") or KILLED.reason
+            trial = replace(trial, state="failed", reason=reason, gpu=place.gpu)
         # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
             self._study.settle(trial)
             self._had_turn.add(trial.number)
+        elif refusal := output.partition("Error: ")[2]:
+            log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
         if is_final or place:
             score = "" if trial.score is None else f" with the score {trial.score:.2f}"
             log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))

@@ -36,7 +36,8 @@ class Study:
             folder.study.stat()  # Optuna would create a missing one.
             self._storage = _open(folder)
             self._id = self._storage.get_study_id_from_name(_NAME)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            self.trials()
+        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:  # Optuna asserts known operations.
             raise InputError(f"cannot read {folder.study}: {error!r}") from None
 
     @staticmethod
