@@ -30,7 +30,7 @@ class SweepStatus:
     reason: str | None
     trials: list[Trial]
     """Without those that are yet to be sampled."""
-    scheduler: int | None = None
+    scheduler_pid: int | None = None
     waiting_for: str | None = None
 
     @property
@@ -61,18 +61,19 @@ class SweepStatus:
         return shlex.join(["launch", *(["--preset", preset] if preset else []), *arguments])
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("state", "reason", "scheduler", "waiting_for", "counts", "best_command")
-        of_trial = ("number", "values", "state", "reason", "score", "step", "seconds", "gpu")
+        plain = ("state", "reason", "scheduler_pid", "waiting_for", "counts", "best_command")
         return {name: getattr(self, name) for name in plain} | {
             "ranking": [
                 {"values": each.values, "score": each.score, "trials": [trial.number for trial in each.trials]}
                 for each in self.ranking
             ],
-            "trials": [
-                {name: getattr(trial, name) for name in of_trial} | {"folder": str(self.folder.run(trial.number).path)}
-                for trial in self.trials
-            ],
+            "trials": list(map(self._trial_to_json, self.trials)),
         }
+
+    def _trial_to_json(self, trial: Trial) -> dict[str, Any]:
+        plain = ("number", "values", "state", "score", "step", "seconds", "gpu")
+        folder = str(self.folder.run(trial.number).path)
+        return {name: getattr(trial, name) for name in plain} | {"reason": trial.reason or None, "folder": folder}
 
 
 class Observer:
