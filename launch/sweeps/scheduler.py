@@ -66,7 +66,7 @@ class Scheduler:
             if trial.is_live:
                 self._tend(trial, trial.number in launching)
             elif not trial.is_settled:
-                self._wind_up(trial)
+                trials[trial.number] = self._wind_up(trial)
         self._prune(trials)
         self._admit(trials)
         return None if self._places else _ending(self.observer.trials())
@@ -96,7 +96,7 @@ class Scheduler:
             else:
                 place.launcher = runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
 
-    def _wind_up(self, trial: Trial) -> None:
+    def _wind_up(self, trial: Trial) -> Trial:
         place = self._places.pop(trial.number, None)
         output = last_lines(self._folder.launcher_log(trial.number), 20) if place else ""
         if place and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
@@ -113,6 +113,7 @@ class Scheduler:
             score = "" if trial.score is None else f" with the score {trial.score:.2f}"
             log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))
             self._folder.run(trial.number).remove_shared_memory()
+        return trial
 
     def _prune(self, trials: list[Trial]) -> None:
         curves = [(len(trial.scores), trial.state) for trial in trials]
