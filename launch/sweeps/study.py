@@ -19,7 +19,7 @@ _RESULT = ("state", "reason", "step", "seconds", "fraction_done", "scores", "gpu
 
 
 class _NoLock(journal.JournalFileOpenLock):
-    """Only the holder of the scheduler's lock writes. Optuna's own lock file would outlive a killed process."""
+    """There is one writer: the scheduler, or the launch before it. Optuna's lock file would outlive a killed one."""
 
     def acquire(self) -> bool:
         return True
