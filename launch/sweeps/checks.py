@@ -1,18 +1,19 @@
 """From what a user typed to a sweep whose trials can start."""
 
+import contextlib
 import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.checks import warn_of_ignored_flags
+from launch.checks import replay_needs, warn_of_ignored_flags
 from launch.configure import new_settings, open_environment
 from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import Sweep, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
+from launch.views.terminal import err
 from worker.catalogue import entry
-from worker.defaults import observation_bytes
 from worker.errors import InputError
 from worker.files import user_path
 from worker.flags import long_flag
@@ -30,6 +31,8 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
     presets = {name: read_preset(name) for name in (swept if preset is None else [preset])}
     for given in (typed, *presets.values()):
         check_placement(given)
+    if with_gpus := [name for name in swept if presets[name].get("gpu") and "gpu" not in typed]:
+        raise InputError(f"{with_gpus[0]} sets --gpu, which cannot be swept. Pass --gpu to the sweep itself.")
     place = {name: value for name, value in (presets.get(preset or "", {}) | typed).items() if name in PLACE}
     for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
     sweep = Sweep(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
@@ -38,6 +41,19 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
     for settings, own in {settings.alg: (settings, own) for settings, own in trials}.values():
         warn_of_ignored_flags(settings, own)
     return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials))
+
+
+def resumed_sweep(sweep: Sweep, folder: Path, has_new_trials: bool) -> Sweep:
+    """A trial that fails is never tried again, so a file or module that has gone missing must be noticed first."""
+    if not Path(sweep.directory).is_dir():
+        err.print(f"The sweep was started in {sweep.directory}, which is gone. Its trials start here.", style="yellow")
+        sweep = replace(sweep, directory=str(Path.cwd()))
+    if has_new_trials:
+        with contextlib.chdir(sweep.directory):
+            for values in _trials_to_check(sweep):
+                _checked(sweep, values)
+            check_networks(sweep, folder)
+    return sweep
 
 
 def check_placement(given: dict[str, Any]) -> None:
@@ -53,9 +69,8 @@ def check_gpus(sweep: Sweep) -> None:
         raise InputError(f"--gpu: nvidia-smi lists no GPU {min(missing)}")
 
 
-def check_startable(sweep: Sweep, folder: Path) -> None:
-    """What a dry run leaves out, because it needs the GPUs or torch."""
-    check_gpus(sweep)
+def check_networks(sweep: Sweep, folder: Path) -> None:
+    """A dry run leaves this out, because it may need torch."""
     rehearsed = set()
     for values in _trials_to_check(sweep):
         given = sweep.given_for(values)
@@ -79,6 +94,8 @@ def _check_search(sweep: Sweep) -> None:
         raise InputError("--shuffle is for a whole grid. Samples come in random order anyway.")
     if search.sampler != Search.sampler and not search.samples:
         raise InputError("--sampler needs --samples N, the number of configurations to try")
+    if search.search_seed != Search.search_seed and not (search.samples or search.shuffle):
+        raise InputError("--search-seed needs --shuffle or --samples")
     if sweep.total > MOST_TRIALS:
         raise InputError(f"that makes {sweep.total:,} trials. The limit is {MOST_TRIALS:,}.")
     possible = math.prod(axis.size for axis in sweep.axes if axis.name != SEED)
@@ -110,9 +127,7 @@ def _checked(sweep: Sweep, values: Values) -> Settings:
 
 
 def _replay_bytes(settings: Settings) -> int:
-    """An upper estimate, at two observations per step."""
-    reads = entry(settings.alg).flags
-    steps = settings.buf if "buf" in reads else 0
-    if "buffer_size" in reads:
-        steps += min(settings.num_workers * settings.buffer_size, settings.max_step or 10**15)
-    return 2 * steps * observation_bytes(open_environment(settings)) if steps else 0
+    if not {"buf", "buffer_size"} & entry(settings.alg).flags:  # Spares making the environment again.
+        return 0
+    filled = replace(settings, buffer_size=min(settings.buffer_size, settings.max_step or settings.buffer_size))
+    return sum(replay_needs(filled, open_environment(settings)).values())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import psutil
 
+from launch.processes.shutdown import shut_down
 from launch.processes.signalling import is_alive
 from launch.sweeps import runs
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
@@ -15,10 +16,9 @@ from launch.sweeps.definition import describe
 from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.machine import Gauge, Spare, free_gpu_memory
 from launch.sweeps.pruning import reason_to_prune
-from launch.sweeps.results import gist
 from launch.sweeps.sampling import next_values
 from launch.sweeps.status import PRUNED, Observer
-from launch.sweeps.trials import Trial
+from launch.sweeps.trials import Trial, gist
 from worker.errors import InputError
 from worker.files import last_lines
 from worker.run_folder import KILLED, Ending
@@ -53,6 +53,7 @@ class Scheduler:
         self._had_turn: set[int] = set()
         self._peak_memory = 0
         self._curves_judged: list[tuple[int, str]] = []
+        self._drawn: dict[tuple[int, int], Trial] = {}
 
     def tick(self) -> Ending | None:
         """Returns how the sweep ends, once nothing is left to do."""
@@ -65,7 +66,7 @@ class Scheduler:
             if trial.is_live:
                 self._tend(trial, trial.number in launching)
             elif not trial.is_settled:
-                self._wind_up(trial)
+                trials[trial.number] = self._wind_up(trial)
         self._prune(trials)
         self._admit(trials)
         return None if self._places else _ending(self.observer.trials())
@@ -91,24 +92,28 @@ class Scheduler:
             # Nothing else would restart its workers, or notice that it hangs.
             log.warning("%s lost its monitor.", trial_name(trial.number))
             if run.is_over():
-                runs.stop_run(run)
+                shut_down(run, KILLED)
             else:
                 place.launcher = runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
 
-    def _wind_up(self, trial: Trial) -> None:
+    def _wind_up(self, trial: Trial) -> Trial:
         place = self._places.pop(trial.number, None)
+        output = last_lines(self._folder.launcher_log(trial.number), 20) if place else ""
         if place and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
-            output = last_lines(self._folder.launcher_log(trial.number), 20).removeprefix("Error: ")
-            trial = replace(trial, state="failed", reason=output or KILLED.reason, gpu=place.gpu)
+            reason = output.removeprefix("Error: ") or KILLED.reason
+            trial = replace(trial, state="failed", reason=reason, gpu=place.gpu)
         # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
             self._study.settle(trial)
             self._had_turn.add(trial.number)
+        elif refusal := output.partition("Error: ")[2]:
+            log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
         if is_final or place:
             score = "" if trial.score is None else f" with the score {trial.score:.2f}"
             log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))
             self._folder.run(trial.number).remove_shared_memory()
+        return trial
 
     def _prune(self, trials: list[Trial]) -> None:
         curves = [(len(trial.scores), trial.state) for trial in trials]
@@ -125,11 +130,7 @@ class Scheduler:
         spare, waiting_for = self._gauge.read(), None
         queue = [trial for trial in trials if not trial.is_settled and trial.number not in self._had_turn]
         while not self._folder.ending() and (queue or len(trials) < self._sweep.total):
-            if not queue:
-                queue.append(Trial(len(trials), next_values(self._sweep, trials)))
-                self._study.add(queue[0].values)
-                trials.append(queue[0])
-            trial = queue.pop(0)
+            trial = queue.pop(0) if queue else self._next_trial(trials)
             needs, tenants = self._needs(trial), [self._tenant(trials[number]) for number in self._places]
             waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
             if self._sweep.gpus and not waiting_for and not spare.gpu_memory:
@@ -137,9 +138,19 @@ class Scheduler:
                 waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
             if waiting_for:
                 break
+            if trial.number == len(trials):
+                self._study.add(trial.values)
+                trials.append(trial)
             self._start(trial, freest_gpu(tenants, spare))
             trials[trial.number] = replace(trial, state="starting")
         self._folder.queue.write({"waiting_for": waiting_for})
+
+    def _next_trial(self, trials: list[Trial]) -> Trial:
+        """While it waits for room it is drawn again whenever a trial ends, so that the sampler sees that score."""
+        occasion = len(trials), sum(trial.is_live for trial in trials)
+        if occasion not in self._drawn:
+            self._drawn = {occasion: Trial(len(trials), next_values(self._sweep, trials))}
+        return self._drawn[occasion]
 
     def _start(self, trial: Trial, gpu: int | None) -> None:
         arguments, now = runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()

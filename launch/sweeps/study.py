@@ -6,7 +6,7 @@ from typing import Any
 
 from launch.sweeps.definition import Sweep, Values
 from launch.sweeps.folder import SweepFolder
-from launch.sweeps.library import journal, optuna
+from launch.sweeps.optional_optuna import journal, optuna
 from launch.sweeps.sampling import as_parameters, distributions
 from launch.sweeps.trials import Trial
 from worker.errors import InputError
@@ -19,7 +19,7 @@ _RESULT = ("state", "reason", "step", "seconds", "fraction_done", "scores", "gpu
 
 
 class _NoLock(journal.JournalFileOpenLock):
-    """Only the holder of the scheduler's lock writes. Optuna's own lock file would outlive a killed process."""
+    """There is one writer: the scheduler, or the launch before it. Optuna's lock file would outlive a killed one."""
 
     def acquire(self) -> bool:
         return True
@@ -36,7 +36,8 @@ class Study:
             folder.study.stat()  # Optuna would create a missing one.
             self._storage = _open(folder)
             self._id = self._storage.get_study_id_from_name(_NAME)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            self.trials()
+        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:  # Optuna asserts known operations.
             raise InputError(f"cannot read {folder.study}: {error!r}") from None
 
     @staticmethod
