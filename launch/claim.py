@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import typer
 
@@ -56,12 +57,12 @@ def check_usable(folder: RunFolder) -> None:
         )
 
 
-def ask_to_overwrite(folder: RunFolder) -> None:
-    advice = f"Continue it with `launch resume {shlex.quote(str(folder.path))}`, choose another folder with -l"
+def ask_to_overwrite(path: Path, contents: str) -> None:
+    advice = f"Continue it with `launch resume {shlex.quote(str(path))}`, choose another folder with -l"
     if not sys.stdin.isatty():
-        raise InputError(f"{folder.path} already holds a run. {advice}, or pass --overwrite.")
-    if not typer.confirm(f"{folder.path} already holds a run. Delete it?", default=False):
-        raise InputError(f"nothing was deleted. {advice}.")
+        raise InputError(f"{path} already holds {contents}. {advice}, or pass --overwrite.")
+    if not typer.confirm(f"{path} already holds {contents}. Delete it?", default=False):
+        raise InputError(f"nothing was deleted. {advice}, or pass --overwrite.")
 
 
 def erase_run(folder: RunFolder) -> None:

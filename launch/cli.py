@@ -87,15 +87,15 @@ def logs(
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
 ) -> None:
     """Print the end of the logs."""
-    from launch.commands import control
+    from launch.commands import logs
 
-    if run and name is None and control.is_process_name(run) and not SweepFolder(run).exists():
+    if run and name is None and logs.is_process_name(run) and not SweepFolder(run).exists():
         run, name = None, run
     if isinstance(folder := named_folder(run, log), SweepFolder):
         from launch.commands import sweep_control
 
         return sweep_control.logs(folder, name, follow)
-    control.logs(folder, name, follow)
+    logs.run(folder, name, follow)
 
 
 @command("stop")

@@ -81,13 +81,17 @@ def _import_role(name: str) -> ModuleType:
     return role
 
 
+def start_logging() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+
+
 def main() -> None:
     faulthandler.enable()
     faulthandler.register(STACK_DUMP_SIGNAL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+    start_logging()
     name, path = sys.argv[1:]
     status = 1
     try:

@@ -7,8 +7,8 @@ from dataclasses import fields
 
 import pytest
 from harness import USER_CODE
+from sweep_parts import new_sweep
 from test_cli import command as command
-from test_sweep_parts import new_sweep
 
 from launch.sweeps.flags import Limits, Search
 from worker.errors import InputError

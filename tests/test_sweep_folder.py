@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from sweep_parts import new_sweep, stored, trial
+from sweep_parts import sleeping_launchers as sleeping_launchers
 from test_cli import command as command
-from test_sweep_parts import new_sweep, stored, trial
-from test_sweep_parts import sleeping_launchers as sleeping_launchers
 
 from launch.commands import plot, sweep_control
 from launch.sweeps import checks

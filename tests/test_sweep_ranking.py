@@ -1,7 +1,7 @@
 """Comparing trials: which are pruned, and which lead."""
 
 import pytest
-from test_sweep_parts import trial
+from sweep_parts import trial
 
 from launch.sweeps.flags import Limits
 from launch.sweeps.pruning import reason_to_prune

@@ -3,9 +3,9 @@
 import os
 
 import pytest
+from sweep_parts import new_sweep, stored
+from sweep_parts import sleeping_launchers as sleeping_launchers
 from test_cli import command as command
-from test_sweep_parts import new_sweep, stored
-from test_sweep_parts import sleeping_launchers as sleeping_launchers
 
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits

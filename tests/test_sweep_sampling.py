@@ -4,8 +4,8 @@ from dataclasses import replace
 from statistics import median
 
 import pytest
-from test_sweep_parts import new_sweep, stored, trial
-from test_sweep_parts import sleeping_launchers as sleeping_launchers
+from sweep_parts import new_sweep, stored, trial
+from sweep_parts import sleeping_launchers as sleeping_launchers
 
 from launch.sweeps.flags import Limits
 from launch.sweeps.sampling import next_values

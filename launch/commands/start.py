@@ -34,7 +34,7 @@ def launch(given: dict[str, Any], dry_run: bool, overwrite: bool, wait: bool) ->
     claim.check_usable(folder)
     settings = _ready_to_start(settings, folder, given, is_new=True)
     if folder.run_json.exists() and not overwrite:
-        claim.ask_to_overwrite(folder)
+        claim.ask_to_overwrite(folder.path, "a run")
         overwrite = True
     with claim.exclusively(folder):
         claim.check_usable(folder)

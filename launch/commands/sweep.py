@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from launch.claim import exclusively
+from launch.claim import ask_to_overwrite, exclusively
 from launch.commands.sweep_control import shut_down
 from launch.configure import with_available_mode
 from launch.processes.backends import backend_for
@@ -55,7 +55,7 @@ def start(
     checks.check_networks(sweep, folder.path)
     host = _host(sweep)
     if folder.exists() and not overwrite:
-        claim.ask_to_overwrite(folder)
+        ask_to_overwrite(folder.path, "a sweep with its trials")
         overwrite = True
     with exclusively(RunFolder(folder.path)):
         claim.check_usable(folder)

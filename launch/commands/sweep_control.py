@@ -5,7 +5,7 @@ import json
 import signal
 import time
 
-from launch.commands import control
+from launch.commands import logs as run_logs
 from launch.processes.signalling import find, send, wait_until
 from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.results import write_results
@@ -69,7 +69,7 @@ def _trial_logs(folder: SweepFolder, name: str, follow: bool) -> None:
     if not (digits.isdecimal() and len(digits) < 10 and int(digits) in folder.trial_numbers()):
         raise InputError(f"the sweep has started no trial {name!r}. Name one as in {trial_name(0)}.")
     if (run := folder.run(int(digits))).run_json.exists():
-        control.logs(run, None, follow)
+        run_logs.run(run, None, follow)
     else:
         print(last_lines(folder.launcher_log(int(digits)), _LINES_OF_THE_LOG))
 

@@ -16,7 +16,8 @@ from launch.processes.shutdown import shut_down
 from launch.processes.silence import Silence, Ticker
 from launch.processes.supervisor import Supervisor
 from launch.status import read_status
-from launch.views.dashboard import Screen
+from launch.views.dashboard import dashboard
+from launch.views.screen import Screen
 from worker.errors import InputError, RunFailure
 from worker.files import last_lines
 from worker.heartbeat import INTERVAL, Heartbeat
@@ -50,7 +51,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         if screen and time.monotonic() - drawn_at >= _SECONDS_BETWEEN_DRAWINGS:
             drawn_at = time.monotonic()
             with contextlib.suppress(OSError, InputError):  # The window may just have been closed.
-                screen.show(read_status(folder))
+                screen.show(dashboard(read_status(folder), *screen.size))
     if ending := folder.ending():
         monitor.windows.show([])
         shut_down(folder, ending, monitor.supervisor.processes())

@@ -2,9 +2,6 @@
 
 import os
 import shlex
-import sys
-
-import typer
 
 from launch import claim
 from launch.sweeps.folder import SweepFolder
@@ -25,13 +22,6 @@ def check_usable(folder: SweepFolder) -> None:
     if foreign := folder.contents()[1]:
         name = foreign[0].relative_to(folder.path)
         raise InputError(f"{folder.path} holds {name}, which no sweep made, so it is never overwritten.")
-
-
-def ask_to_overwrite(folder: SweepFolder) -> None:
-    question = f"{folder.path} already holds a sweep."
-    if not (sys.stdin.isatty() and typer.confirm(f"{question} Delete it and its trials?", default=False)):
-        resume = f"`launch resume {shlex.quote(str(folder.path))}`"
-        raise InputError(f"{question} Continue it with {resume}, choose another folder with -l, or pass --overwrite.")
 
 
 def erase_trials(folder: SweepFolder) -> None:

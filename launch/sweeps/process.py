@@ -7,10 +7,12 @@ import sys
 import time
 import traceback
 
+from launch.process import start_logging
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
-from launch.views.leaderboard import Board
+from launch.views.leaderboard import leaderboard
+from launch.views.screen import Screen
 from worker.run_folder import Ending
 from worker.signals import StopSignal
 
@@ -39,7 +41,7 @@ def run(folder: SweepFolder, stop: StopSignal) -> None:
 
 def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> None:
     os.chdir(scheduler.observer.sweep.directory)
-    board = Board(whole_window=True) if sys.stdout.isatty() else None
+    board = Screen(whole_window=True) if sys.stdout.isatty() else None
     reported_at, written = 0.0, None
     while not folder.ending():
         time.sleep(_TICK)  # First, so that there is a load to read.
@@ -55,12 +57,11 @@ def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> No
                     write_results(status)
                     written = news
                 if board:
-                    board.show(status)
+                    board.show(leaderboard(status, board.size.height))
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+    start_logging()
     folder, stop = SweepFolder(sys.argv[1]), StopSignal()
     if not folder.scheduler_lock.acquire():
         sys.exit("Another scheduler is already running.")

@@ -4,8 +4,7 @@ import math
 from datetime import timedelta
 
 from rich import filesize
-from rich.console import Console, Group, RenderableType
-from rich.live import Live
+from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
@@ -30,21 +29,6 @@ _CURVE_WIDTH = 24
 _PROCESS_COLUMN_WIDTH = 40
 _LONGEST_HOST = 16
 _LINES_BESIDE_PROCESSES = 8
-
-
-class Screen:
-    """Redraws the dashboard in place."""
-
-    def __init__(self, whole_window: bool) -> None:
-        self._console = Console()
-        self._live = Live(console=self._console, screen=whole_window, transient=True, auto_refresh=False)
-        self._live.start()
-
-    def show(self, status: Status) -> None:
-        self._live.update(dashboard(status, self._console.width, self._console.height), refresh=True)
-
-    def close(self) -> None:
-        self._live.stop()
 
 
 def dashboard(status: Status, width: int, height: int | None = None) -> RenderableType:

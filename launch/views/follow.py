@@ -12,7 +12,8 @@ from launch.hosts import network, slurm
 from launch.processes.shutdown import shut_down, stop_run
 from launch.processes.signalling import is_alive, wait_until
 from launch.status import Status, read_status
-from launch.views.dashboard import Screen, summary_line, tensorboard_address
+from launch.views.dashboard import dashboard, summary_line, tensorboard_address
+from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.files import last_lines
 from worker.run_folder import KILLED, LOOPBACK, Ending, Run, RunFolder
@@ -134,7 +135,7 @@ def _to_the_end(folder: RunFolder, stop: StopSignal) -> None:
     with contextlib.closing(screen) if screen else contextlib.nullcontext():
         while not stop.received_at and _is_under_way(status := read_status(folder)):
             if screen:
-                screen.show(status)
+                screen.show(dashboard(status, *screen.size))
             elif len(status.scores) != printed_scores or time.monotonic() - printed_at >= _SECONDS_BETWEEN_LINES:
                 printed_at, printed_scores = time.monotonic(), len(status.scores)
                 out.print(summary_line(status))

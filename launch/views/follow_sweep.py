@@ -12,7 +12,8 @@ from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
 from launch.sweeps.status import Observer, SweepStatus
 from launch.sweeps.trials import gist
-from launch.views.leaderboard import Board, ranking, summary_line
+from launch.views.leaderboard import leaderboard, ranking, summary_line
+from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.signals import StopSignal
 
@@ -23,7 +24,7 @@ def watch(
     observer: Observer, scheduler: psutil.Process, stop: StopSignal, until: Callable[[SweepStatus], bool]
 ) -> SweepStatus | None:
     """Returns the status that satisfied `until`, or None if the sweep ended or a signal came first."""
-    board = Board(whole_window=False) if out.is_terminal else None
+    board = Screen(whole_window=False) if out.is_terminal else None
     seen = {trial.number: trial.state for trial in observer.trials()}
     printed_at = time.monotonic()
     with contextlib.closing(board) if board else contextlib.nullcontext():
@@ -32,7 +33,7 @@ def watch(
             if until(status):
                 return status
             if board:
-                board.show(status)
+                board.show(leaderboard(status, board.size.height))
             else:
                 _print_changes(status, seen)
                 if time.monotonic() - printed_at >= _SECONDS_BETWEEN_LINES:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from rich.console import Console, Group, RenderableType
-from rich.live import Live
+from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
@@ -17,20 +16,6 @@ from launch.sweeps.trials import STATES, Configuration, Trial, gist
 _STYLES = dict(zip(STATES, ("green", "magenta", "red", "yellow", "cyan", "yellow", "dim"), strict=True))
 _MOST_CONFIGURATIONS, _MOST_FAILURES = 30, 3
 _LINES_BESIDE_ROWS = 10
-
-
-class Board:
-    """Redraws the leaderboard in place."""
-
-    def __init__(self, whole_window: bool) -> None:
-        self._live = Live(console=Console(), screen=whole_window, transient=True, auto_refresh=False)
-        self._live.start()
-
-    def show(self, status: SweepStatus) -> None:
-        self._live.update(leaderboard(status, self._live.console.height), refresh=True)
-
-    def close(self) -> None:
-        self._live.stop()
 
 
 def leaderboard(status: SweepStatus, height: int | None = None) -> RenderableType:
