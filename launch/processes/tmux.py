@@ -6,8 +6,6 @@ import shlex
 import tempfile
 from pathlib import Path
 
-import libtmux
-
 from launch.processes.plan import ProcessSpec
 from worker.errors import InputError
 from worker.run_folder import Run
@@ -21,11 +19,17 @@ class SessionTaken(OSError):
     pass
 
 
+def _tmux(*command: str) -> tuple[list[str], list[str]]:
+    """The lines of its output, and of its errors."""
+    import libtmux  # Slow to import, and most commands never use tmux.
+
+    result = libtmux.Server().cmd(*command)
+    return [] if result.returncode else result.stdout, result.stderr
+
+
 def _sessions() -> list[tuple[str, str, str]]:
     """The id, owning launch and name of each. There are none when no server runs."""
-    lines = (
-        libtmux.Server().cmd("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}:#{{session_name}}").stdout
-    )
+    lines, _ = _tmux("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}:#{{session_name}}")
     return [(id_, owner, name) for id_, owner, name in (line.split(":", 2) for line in lines)]
 
 
@@ -61,21 +65,22 @@ class TmuxBackend:
         # It is kept in memory, so that a full disk does not prevent a restart.
         with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
             script.write(os.fsencode(text))
-        window = ["-d", "-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
+        window = ["-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
         own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
         if own:
             # tmux attach lands on the current window, so a restarted monitor takes that place again.
-            command = ["new-window", "-t", f"{own[0]}:", *window[name == "monitor" :]]
+            in_background = [] if name == "monitor" else ["-d"]
+            command = ["new-window", *in_background, "-t", f"{own[0]}:", *window]
         else:
             tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
             stay = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
-            command = ["new-session", "-s", self._session, *window, ";", *tag, ";", *stay]
-        result = libtmux.Server().cmd(*command)
-        if result.returncode or not result.stdout:
+            command = ["new-session", "-d", "-s", self._session, *window, ";", *tag, ";", *stay]
+        lines, errors = _tmux(*command)
+        if not lines:
             Path(script.name).unlink(missing_ok=True)
-            message = f"tmux: {' '.join(result.stderr)}"
+            message = f"tmux: {' '.join(errors)}"
             raise SessionTaken(message) if "duplicate session" in message else OSError(message)
-        return int(result.stdout[0])
+        return int(lines[0])
 
 
 def _window_script(spec: ProcessSpec, directory: str) -> str:
