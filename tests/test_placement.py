@@ -14,8 +14,9 @@ from harness import LAUNCH
 from launch import configure, presence
 from launch.hosts import slurm
 from launch.hosts.profile import check_versions
-from launch.hosts.remote import script_for
+from launch.hosts.remote import script_for, start_on
 from launch.hosts.shares import shares
+from launch.hosts.survey import survey
 from launch.processes.plan import plan
 from worker import heartbeat
 from worker.errors import InputError
@@ -188,13 +189,43 @@ def test_a_process_that_wakes_in_a_resumed_run_leaves_without_writing(far_away, 
     assert far_away.record("ps-0").read() == {"address": "new"}
 
 
-def test_a_requeue_that_ends_scontrol_itself_has_worked(tmp_path, monkeypatch):
-    scontrol = tmp_path / "scontrol"
-    scontrol.write_text('#!/bin/sh\n[ "$2" = 7 ] && kill $$\necho no such job >&2\nexit 1\n')
-    scontrol.chmod(0o755)
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Puts a shell script in the place of a program."""
     monkeypatch.setenv("PATH", str(tmp_path))
+
+    def write(program, script):
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+
+    return write
+
+
+def test_a_requeue_that_ends_scontrol_itself_has_worked(stand_in, monkeypatch):
+    stand_in("scontrol", '[ "$2" = 7 ] && kill $$; echo no such job >&2; exit 1')
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     slurm.requeue()
     monkeypatch.setenv("SLURM_JOB_ID", "8")
     with pytest.raises(InputError, match="no such job"):
         slurm.requeue()
+
+
+@pytest.mark.parametrize(("gpu", "request_"), [((), "--gres=none"), ((0, 2), "--gres=gpu:3")])
+def test_a_job_step_asks_for_its_gpus_and_inherits_no_share_of_the_job(tmp_path, stand_in, monkeypatch, gpu, request_):
+    stand_in("srun", 'echo "$@"; export -p')
+    sizes = "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS", "SLURM_GPUS_PER_TASK"
+    for name in (*sizes, "SLURM_JOB_ID"):
+        monkeypatch.setenv(name, "2")
+    with (tmp_path / "said").open("wb") as output:
+        start_on("b", Settings(mode="slurm", gpu=gpu), "", output).wait()
+    said = (tmp_path / "said").read_text()
+    assert request_ in said.split()
+    assert [name for name in (*sizes, "SLURM_JOB_ID") if name in said] == ["SLURM_JOB_ID"]
+
+
+def test_a_refused_job_step_is_reported_as_that(tmp_path, stand_in):
+    stand_in("srun", "echo 'srun: a warning'; echo 'srun: error: Unable to create step'; exit 1")
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    with pytest.raises(InputError, match=r"Slurm starts nothing on b: .*Unable to create step"):
+        survey(Settings(mode="slurm"), folder, ["b"])

@@ -33,4 +33,4 @@ def _callers_address() -> str:
 
 if __name__ == "__main__":
     facts = {"versions": versions(), "network": this_network(), "interfaces": interfaces()}
-    print(f"\n{MARK}{json.dumps(facts | {'caller': _callers_address()})}")
+    print(MARK + json.dumps(facts | {"caller": _callers_address()}))

@@ -87,8 +87,8 @@ def _ask(host: str, settings: Settings, folder: RunFolder, probe: Path) -> dict[
         output.seek(0)
         lines = output.read().decode(errors="replace").strip().splitlines()
     for line in lines:
-        if line.startswith(profile.MARK):
-            return json.loads(line.removeprefix(profile.MARK))
+        if answer := line.partition(profile.MARK)[2]:
+            return json.loads(answer)
     said = " ".join(lines[-2:])
     if status == _NO_FOLDER:
         raise InputError(
@@ -96,6 +96,8 @@ def _ask(host: str, settings: Settings, folder: RunFolder, probe: Path) -> dict[
         )
     if status == _NO_PYTHON:
         raise InputError(f"{host} lacks the Python environment: it has no {sys.executable}")
-    if status == 255 or said.startswith("srun: error: Unable"):
+    if "srun: error: Unable" in said:
+        raise InputError(f"Slurm starts nothing on {host}: {said}")
+    if status == 255:
         raise InputError(f"{host} cannot be reached without a prompt: {said}")
     raise InputError(f"{host} cannot run launch with {sys.executable}: {said}")
