@@ -70,6 +70,7 @@ def test_a_bad_host_file_is_refused(tmp_path, contents, message):
         ({"mode": "slurm", "hosts": "a"}, "--hosts is for ssh"),
         ({"nodes": 2}, "--nodes is for -m slurm"),
         ({"mode": "slurm", "sbatch": "-N 2"}, "Use launch's own --nodes"),
+        ({"mode": "slurm", "sbatch": "--quiet"}, "launch must follow the job"),
         ({"mode": "slurm", "sbatch": "time=1"}, "expected options of sbatch"),
         ({"mode": "slurm", "sbatch": "--comment='a\nb'"}, "expected options of sbatch"),
     ],
@@ -229,3 +230,29 @@ def test_a_refused_job_step_is_reported_as_that(tmp_path, stand_in):
     folder.state.mkdir()
     with pytest.raises(InputError, match=r"Slurm starts nothing on b: .*Unable to create step"):
         survey(Settings(mode="slurm"), folder, ["b"])
+
+
+def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in, monkeypatch):
+    monkeypatch.setattr(slurm, "_SECONDS_BETWEEN_QUERIES", -1)
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    folder.job.write({"id": "7", "script": str(folder.job_script)})
+    stand_in("squeue", f"echo 'PENDING|Priority||{folder.job_script}'")
+    assert str(slurm.live_job(folder)) == "Slurm job 7 is PENDING (Priority)"
+    stand_in("squeue", "echo slurm_load_jobs error: Socket timed out on send/recv operation >&2; exit 1")
+    assert slurm.live_job(folder)
+    stand_in("squeue", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1")
+    assert not slurm.live_job(folder)
+
+
+def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, monkeypatch):
+    stand_in("sbatch", 'echo "$SBATCH_ACCOUNT$SBATCH_OUTPUT$SBATCH_WAIT$SBATCH_ARRAY_INX;cluster"')
+    for name in ("ACCOUNT", "OUTPUT", "WAIT", "ARRAY_INX"):
+        monkeypatch.setenv(f"SBATCH_{name}", name)
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    slurm.submit(folder)
+    assert folder.job.read()["id"] == "ACCOUNT"
+    monkeypatch.setenv("SBATCH_CLUSTERS", "far")
+    with pytest.raises(InputError, match="unset SBATCH_CLUSTERS"):
+        slurm.rehearse(Run(Settings(mode="slurm"), "id", {}), folder)

@@ -22,9 +22,11 @@ WARNING_SIGNALS = (TIME_LIMIT_SIGNAL, signal.SIGUSR2)
 _SECONDS_TO_SAVE = 30
 _SECONDS_TO_ANSWER = 60
 _SECONDS_BETWEEN_QUERIES = 2.0
-_OURS_TO_SET = re.compile(r"--(nodes|wrap|array|output|chdir|wait|test-only|clusters)(=|$)|-[NaoDWM]")
+_OURS_TO_SET = re.compile(r"--(nodes|wrap|array|output|chdir|wait|test-only|clusters|quiet)(=|$)|-[NaoDWMQ]")
+# A user's defaults would filter or reshape the commands' answers, and override the batch script.
+_USERS_DEFAULTS = re.compile(r"(SQUEUE|SCANCEL)_.*|SBATCH_(ARRAY_INX|OUTPUT|WAIT)")
 _SIZES_THE_JOB = re.compile(r"--(cpus-per-\w+|mincpus|ntasks[\w-]*|exclusive|oversubscribe)(=|$)|-[cns]")
-_ENDED = re.compile(r"COMPLET(ED|ING)|CANCELLED|(BOOT_|NODE_)?FAIL(ED)?|TIMEOUT|PREEMPTED|DEADLINE|OUT_OF_MEMORY")
+_ENDED = re.compile(r"COMPLET(ED|ING)|CANCELLED|FAILED|(BOOT|NODE)_FAIL|TIMEOUT|PREEMPTED|DEADLINE|OUT_OF_MEMORY")
 _answers: dict[str, tuple[float, "Job | None"]] = {}
 
 
@@ -114,6 +116,8 @@ def batch_script(run: Run, folder: RunFolder) -> str:
 
 def rehearse(run: Run, folder: RunFolder) -> None:
     """Has Slurm judge the request, while an old run in the folder is still whole."""
+    if os.environ.get("SBATCH_CLUSTERS"):
+        raise InputError("launch cannot follow a job on another cluster. Log in there, and unset SBATCH_CLUSTERS.")
     _ask("sbatch", "--test-only", stdin=batch_script(run, folder))
 
 
@@ -129,7 +133,8 @@ def submitted_job(folder: RunFolder) -> Job | None:
         return None
     asked_at, job = _answers.get(record["id"], (None, None))
     if asked_at is None or time.monotonic() - asked_at > _SECONDS_BETWEEN_QUERIES:
-        job = _query(record["id"], record["script"])
+        with contextlib.suppress(InputError):  # A busy controller often fails to answer. The last answer stands.
+            job = _query(record["id"], record["script"])
         _answers[record["id"]] = time.monotonic(), job
     return job
 
@@ -153,8 +158,10 @@ def requeue() -> None:
 def _query(job_id: str, script: str) -> Job | None:
     try:
         answer = _ask("squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T|%r|%N|%o")
-    except InputError:  # Slurm has forgotten the job, or cannot be asked from here.
-        return None
+    except InputError as error:
+        if "Invalid job id" in str(error):  # Slurm forgets a job some minutes after its end.
+            return None
+        raise
     fields = answer.split("|", 3)
     # Ids are used again, and another cluster has its own.
     return Job(job_id, *fields[:3]) if fields[3:] == [script] else None
@@ -183,13 +190,11 @@ def _quote(word: str) -> str:
 
 
 def _ask(*command: str, stdin: str = "", may_be_signalled: bool = False) -> str:
-    # A user's defaults for these commands would filter or reshape their answers.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    environment = {name: value for name, value in os.environ.items() if not _USERS_DEFAULTS.fullmatch(name)}
     try:
         result = subprocess.run(
-            command, input=stdin, env=environment, capture_output=True, text=True,
-            timeout=_SECONDS_TO_ANSWER,
-        )  # fmt: skip
+            command, input=stdin, env=environment, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER
+        )
     except FileNotFoundError:
         raise InputError(f"--mode: slurm needs {command[0]}, which is not installed here") from None
     except subprocess.TimeoutExpired:
