@@ -143,6 +143,7 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
     assert script[0] == "#!/bin/sh"
     assert {"#SBATCH --nodes=2", "#SBATCH -p gpu", "#SBATCH -c 8"} <= set(script)
     assert "#SBATCH --exclusive" not in script
+    assert "#SBATCH --no-kill" not in script  # With it, Slurm does not requeue a job whose first node fails.
     assert [shlex.split(line)[0] for line in script if line and not line.startswith("#")] == ["cd", "exec"]
     assert not list(tmp_path.iterdir())
 

@@ -105,7 +105,6 @@ def batch_script(run: Run, folder: RunFolder) -> str:
         [f"--output={log.replace('%', '%%')}"],
         ["--open-mode=append"],
         ["--requeue"],
-        ["--no-kill"],
         [f"--signal=B:{TIME_LIMIT_SIGNAL.name.removeprefix('SIG')}@{_SECONDS_TO_SAVE}"],
         *given,
     ]
