@@ -7,7 +7,7 @@ import shlex
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -36,9 +36,7 @@ def run(folder: RunFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> 
     _check_remotes(joined, typed)
     settings = replace(joined.settings, mode="child")
     if dry_run:
-        names = list(
-            itertools.islice((name for name in _names(joined) if not folder.joined_mark(name).exists()), count)
-        )
+        names = _next_names(joined, count, lambda name: not folder.joined_mark(name).exists())
         out.print(f"# Dry run. These workers would join {folder.path}, under an agent on this host.")
         for spec in plan(settings, folder, names, _overrides(typed, names, typed.get("interface"))):
             out.print(spec.command_line())
@@ -55,7 +53,7 @@ def run(folder: RunFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> 
 
     stop = StopSignal(on_hangup=False)
     try:
-        names = list(itertools.islice((name for name in _names(joined) if _claim(folder, name)), count))
+        names = _next_names(joined, count, lambda name: _claim(folder, name))
         agent = names[0].replace("w-", "join-")
         Orders(socket.gethostname(), names, overrides=_overrides(typed, names, interface)).write(folder, agent)
         (spec,) = plan(settings, folder, [agent])
@@ -97,8 +95,9 @@ def _interface(folder: RunFolder, joined: Run, typed: str | None) -> str:
     return typed or network.interface_towards(beacon)
 
 
-def _names(joined: Run) -> Iterator[str]:
-    return (f"w-{index}" for index in itertools.count(joined.settings.num_workers))
+def _next_names(joined: Run, count: int, is_ours: Callable[[str], bool]) -> list[str]:
+    names = (f"w-{index}" for index in itertools.count(joined.settings.num_workers))
+    return list(itertools.islice(filter(is_ours, names), count))
 
 
 def _claim(folder: RunFolder, name: str) -> bool:

@@ -53,13 +53,14 @@ class Agent:
         self._home, self._monitor = Silence(), Silence()
         self._overrides = orders.overrides
         self._is_replaced = False
+        self._in_touch_at = time.monotonic()
         if orders.beacon:
             if trouble := network.trouble_reaching(orders.beacon, self._run.launch_id, self._timeout):
                 raise InputError(f"{orders.host} {trouble}")
-            self._overrides = {"interface": (interface := self._interface(orders.beacon))}
+            interface = self._interface(orders.beacon)
+            self._overrides = {"interface": interface}
             heartbeat.publish(beacon=network.light_beacon(interface, self._run.launch_id))
             # The monitor moves this host's servers a little after the same time. By then they must be gone.
-            self._in_touch_at = time.monotonic()
             exit_when(lambda: time.monotonic() - self._in_touch_at > self._timeout)
 
     def serve(self, stop: StopSignal) -> str:

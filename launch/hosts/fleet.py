@@ -5,7 +5,7 @@ import logging
 import subprocess
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from launch.hosts import network, remote
 from launch.hosts.orders import Orders, all_orders, is_joined, read_orders
@@ -24,13 +24,15 @@ _GRACE = 2.0
 _SECONDS_TO_CONNECT = 120.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
 
+State = Literal["starting", "running", "lost", "left"]
+
 
 @dataclass
 class Outpost:
     agent: str
     orders: Orders
-    state: str = "starting"
-    """starting, running or lost. A joined agent may also have left."""
+    state: State = "starting"
+    """Only a joined agent can have left."""
     silence: Silence = field(default_factory=Silence)
     client: subprocess.Popen[bytes] | None = None
     """Its ssh or srun."""
@@ -169,7 +171,7 @@ class Fleet:
         with contextlib.suppress(OSError):
             outpost.orders.write(self._folder, outpost.agent)
 
-    def _declare(self, outpost: Outpost, state: str) -> None:
+    def _declare(self, outpost: Outpost, state: State) -> None:
         if outpost.state != state:
             log.info("%s (%s): %s.", outpost.orders.host, outpost.agent, state)
         outpost.state = state

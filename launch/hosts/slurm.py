@@ -61,6 +61,7 @@ def allocation() -> str | None:
 
 
 def is_batch_script() -> bool:
+    """A job step inherits ENVIRONMENT from the script that started it."""
     return bool(allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
 
 
@@ -71,7 +72,7 @@ def is_requeued(folder: RunFolder) -> bool:
 
 
 def allocated_hosts(settings: Settings) -> tuple[str, ...]:
-    nodes = _expand(os.environ["SLURM_JOB_NODELIST"])
+    nodes = _ask("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
     if settings.nodes and settings.nodes > len(nodes):
         raise InputError(f"--nodes: the allocation of job {allocation()} has {len(nodes)}, not {settings.nodes}")
     # Only a batch script has all of its node. A shell from salloc or srun reaches even its own by a job step.
@@ -164,10 +165,6 @@ def _query(job_id: str, script: str) -> Job | None:
     fields = answer.split("|", 3)
     # Ids are used again, and another cluster has its own.
     return Job(job_id, *fields[:3]) if fields[3:] == [script] else None
-
-
-def _expand(nodelist: str) -> list[str]:
-    return _ask("scontrol", "show", "hostnames", nodelist).split()
 
 
 def _user_options(settings: Settings) -> list[list[str]]:
