@@ -14,8 +14,9 @@ from harness import LAUNCH
 from launch import configure, presence
 from launch.hosts import slurm
 from launch.hosts.profile import check_versions
-from launch.hosts.remote import script_for
+from launch.hosts.remote import script_for, start_on
 from launch.hosts.shares import shares
+from launch.hosts.survey import survey
 from launch.processes.plan import plan
 from worker import heartbeat
 from worker.errors import InputError
@@ -69,6 +70,7 @@ def test_a_bad_host_file_is_refused(tmp_path, contents, message):
         ({"mode": "slurm", "hosts": "a"}, "--hosts is for ssh"),
         ({"nodes": 2}, "--nodes is for -m slurm"),
         ({"mode": "slurm", "sbatch": "-N 2"}, "Use launch's own --nodes"),
+        ({"mode": "slurm", "sbatch": "--quiet"}, "launch must follow the job"),
         ({"mode": "slurm", "sbatch": "time=1"}, "expected options of sbatch"),
         ({"mode": "slurm", "sbatch": "--comment='a\nb'"}, "expected options of sbatch"),
     ],
@@ -129,7 +131,7 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
         environment = os.environ | {"PATH": "", "PYTHONPROFILEIMPORTTIME": "1"}
         command = [LAUNCH, "-d", "-w", "2", "-ps", "1", "-l", "r", *flags]
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
-        assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+        assert not {"torch", "libtmux"} & {line.split()[-1] for line in result.stderr.splitlines()}
         return result.stdout
 
     _, here, on_a, on_b = dry_run("--hosts", "a,b").split("# On ")
@@ -141,6 +143,7 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
     assert script[0] == "#!/bin/sh"
     assert {"#SBATCH --nodes=2", "#SBATCH -p gpu", "#SBATCH -c 8"} <= set(script)
     assert "#SBATCH --exclusive" not in script
+    assert "#SBATCH --no-kill" not in script  # With it, Slurm does not requeue a job whose first node fails.
     assert [shlex.split(line)[0] for line in script if line and not line.startswith("#")] == ["cd", "exec"]
     assert not list(tmp_path.iterdir())
 
@@ -188,13 +191,69 @@ def test_a_process_that_wakes_in_a_resumed_run_leaves_without_writing(far_away, 
     assert far_away.record("ps-0").read() == {"address": "new"}
 
 
-def test_a_requeue_that_ends_scontrol_itself_has_worked(tmp_path, monkeypatch):
-    scontrol = tmp_path / "scontrol"
-    scontrol.write_text('#!/bin/sh\n[ "$2" = 7 ] && kill $$\necho no such job >&2\nexit 1\n')
-    scontrol.chmod(0o755)
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Puts a shell script in the place of a program."""
     monkeypatch.setenv("PATH", str(tmp_path))
+
+    def write(program, script):
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+
+    return write
+
+
+def test_a_requeue_that_ends_scontrol_itself_has_worked(stand_in, monkeypatch):
+    stand_in("scontrol", '[ "$2" = 7 ] && kill $$; echo no such job >&2; exit 1')
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     slurm.requeue()
     monkeypatch.setenv("SLURM_JOB_ID", "8")
     with pytest.raises(InputError, match="no such job"):
         slurm.requeue()
+
+
+@pytest.mark.parametrize(("gpu", "request_"), [((), "--gres=none"), ((0, 2), "--gres=gpu:3")])
+def test_a_job_step_asks_for_its_gpus_and_inherits_no_share_of_the_job(tmp_path, stand_in, monkeypatch, gpu, request_):
+    stand_in("srun", 'echo "$@"; export -p')
+    sizes = "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS", "SLURM_GPUS_PER_TASK"
+    for name in (*sizes, "SLURM_JOB_ID"):
+        monkeypatch.setenv(name, "2")
+    with (tmp_path / "said").open("wb") as output:
+        start_on("b", Settings(mode="slurm", gpu=gpu), "", output).wait()
+    said = (tmp_path / "said").read_text()
+    assert request_ in said.split()
+    assert [name for name in (*sizes, "SLURM_JOB_ID") if name in said] == ["SLURM_JOB_ID"]
+
+
+def test_a_refused_job_step_is_reported_as_that(tmp_path, stand_in):
+    stand_in("srun", "echo 'srun: a warning'; echo 'srun: error: Unable to create step'; exit 1")
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    with pytest.raises(InputError, match=r"Slurm starts nothing on b: .*Unable to create step"):
+        survey(Settings(mode="slurm"), folder, ["b"])
+
+
+def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in, monkeypatch):
+    monkeypatch.setattr(slurm, "_SECONDS_BETWEEN_QUERIES", -1)
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    folder.job.write({"id": "7", "script": str(folder.job_script)})
+    stand_in("squeue", f"echo 'PENDING|Priority||{folder.job_script}'")
+    assert str(slurm.live_job(folder)) == "Slurm job 7 is PENDING (Priority)"
+    stand_in("squeue", "echo slurm_load_jobs error: Socket timed out on send/recv operation >&2; exit 1")
+    assert slurm.live_job(folder)
+    stand_in("squeue", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1")
+    assert not slurm.live_job(folder)
+
+
+def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, monkeypatch):
+    stand_in("sbatch", 'echo "$SBATCH_ACCOUNT$SBATCH_OUTPUT$SBATCH_WAIT$SBATCH_ARRAY_INX;cluster"')
+    for name in ("ACCOUNT", "OUTPUT", "WAIT", "ARRAY_INX"):
+        monkeypatch.setenv(f"SBATCH_{name}", name)
+    folder = RunFolder(tmp_path)
+    folder.state.mkdir()
+    slurm.submit(folder)
+    assert folder.job.read()["id"] == "ACCOUNT"
+    monkeypatch.setenv("SBATCH_CLUSTERS", "far")
+    with pytest.raises(InputError, match="unset SBATCH_CLUSTERS"):
+        slurm.rehearse(Run(Settings(mode="slurm"), "id", {}), folder)
