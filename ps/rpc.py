@@ -9,6 +9,7 @@ import itertools
 import os
 import socket
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -101,6 +102,9 @@ def _answer(identity: str, method: str, arguments: tuple[Any, ...]) -> Any:
             return getattr(_server.service, method)(*arguments)
         except NotLoaded as error:
             return error
+        except RuntimeError:
+            # Raised from here, it would pass for a broken connection, and the caller would try again forever.
+            return RuntimeError(f"{identity} failed in {method}:\n{traceback.format_exc()}")
 
 
 class RpcTransport:
@@ -130,7 +134,7 @@ class RpcTransport:
         ]
         results = [self._result(*pair) for pair in zip(self._identities, futures, strict=True)]
         for result in results:
-            if isinstance(result, Unavailable):
+            if isinstance(result, Unavailable | RuntimeError):
                 raise result
         return results
 

@@ -43,8 +43,11 @@ class SharedShard(Shard):
         try:
             ledger = self._read_ledger()
             yield ledger
+            record = json.dumps(asdict(ledger)).encode() + b"\0"
+            if len(record) > _LEDGER_BYTES:
+                raise ValueError(f"{len(ledger.metrics)} metrics do not fit in shared memory. Use fewer, or a server.")
             # One system call, so that a kill cannot leave half of it.
-            os.pwrite(self._file, json.dumps(asdict(ledger)).encode() + b"\0", 0)
+            os.pwrite(self._file, record, 0)
         finally:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 

@@ -14,7 +14,7 @@ import torch
 from ps.client import Client
 from ps.messages import Follower, Layout, NotLoaded, Progress, Push, Snapshot, Unavailable
 from ps.rpc import RpcTransport
-from ps.rules import SGD, Adam, RMSprop
+from ps.rules import SGD, Adam, Add, RMSprop
 from ps.shared_memory import SharedShard
 from worker.optimisers import LocalOptimiser
 
@@ -133,6 +133,20 @@ def test_the_target_is_copied_on_schedule_and_sent_only_when_it_changed(connect)
     assert theirs["target"].unique().item() == 4
 
 
+def test_a_polyak_average_moves_once_per_update(tmp_path):
+    layout = Layout({"weights": 1}, {"weights": Add()}, {"target": Follower("weights", rate=0.25)})
+    client, vectors = Client(SharedShard(tmp_path / "memory", layout), layout), {"weights": torch.zeros(1)}
+    client.load(Snapshot(vectors, Progress()))
+    vectors["target"] = torch.ones(1)
+    client.pull(vectors)
+    change, seen = {"weights": torch.tensor([4.0])}, []
+    for push in (Push(change), Push({}, steps=5), Push(None), Push(change)):
+        progress = client.push(push, vectors)
+        seen.append(vectors["target"].item())
+    assert seen == [1, 1, 1, 2.75]
+    assert (progress.step, progress.updates, progress.skipped) == (5, 2, 1)
+
+
 def test_metrics_merge_and_staleness_counts_the_updates_in_between(connect):
     first, second = connect(), connect()
     mine, theirs = loaded(first, torch.zeros(SIZE)), loaded(second)
@@ -160,6 +174,23 @@ def test_a_gradient_from_before_a_reload_is_refused(connect):
         worker.push(push(torch.ones(SIZE)), vectors)
     assert worker.pull(vectors).step == 5
     assert vectors["weights"].eq(1).all()
+
+
+def test_a_fault_in_a_shard_is_not_taken_for_an_outage(connect):
+    client = connect(SGD())
+    vectors = loaded(client, torch.ones(SIZE))
+    with pytest.raises(RuntimeError, match="size of tensor"):
+        client.push(push(torch.ones(2 * SIZE)), vectors)
+    assert client.pull(vectors).updates == 0
+
+
+def test_too_many_metrics_leave_the_shared_weights_whole(tmp_path):
+    layout = Layout({"weights": SIZE}, {"weights": SGD()})
+    client = Client(SharedShard(tmp_path / "memory", layout), layout)
+    vectors = loaded(client, torch.ones(SIZE))
+    with pytest.raises(ValueError, match="2001 metrics do not fit"):
+        client.push(Push({}, metrics={f"layer/{index}": (0.5, 1) for index in range(2000)}), vectors)
+    assert loaded(client)["weights"].eq(1).all()
 
 
 def test_a_client_outlives_a_killed_server_and_never_mixes_shards(servers):
