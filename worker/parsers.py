@@ -1,12 +1,16 @@
 """Parsers for values that users write, on the command line or in a file. Each names what it expected."""
 
+import ast
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 from worker.errors import InputError
 
 Parser = Callable[[Any], Any]
+
+_NAMED_CONSTANTS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 
 
 def _describe(low: float, high: float) -> str:
@@ -59,6 +63,24 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise InputError(f"expected some text, but got {value!r}")
     return value
+
+
+class _NamedConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        name = node.id.lower()
+        return ast.Constant(_NAMED_CONSTANTS[name]) if name in _NAMED_CONSTANTS else node
+
+
+def literal(value: str) -> Any:
+    """A Python literal, which may hold true, false, inf and nan in any letter case, or else the text itself."""
+    try:
+        return ast.literal_eval(_NamedConstants().visit(ast.parse(value.strip(), mode="eval")))
+    except (ValueError, TypeError, SyntaxError):
+        if re.search(r",\s*\w+=", value):
+            raise InputError(
+                f"{value!r} seems to hold another KEY=VALUE. Repeat the flag for each, or put text in quotes."
+            ) from None
+        return value
 
 
 def choice(*names: str, importable: bool = False) -> Parser:

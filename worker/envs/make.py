@@ -1,6 +1,5 @@
 """From settings to Gymnasium environments."""
 
-import ast
 import copy
 import inspect
 from contextlib import closing
@@ -11,6 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from worker import parsers
 from worker.envs import atari
 from worker.envs.collect.config import Config
 from worker.envs.games.rules import PREFIX as GAME_PREFIX
@@ -98,16 +98,11 @@ def find_spec(settings: Settings) -> Any:
 
 
 def env_arguments(settings: Settings) -> dict[str, Any]:
-    """Each --env-arg value is a Python literal, true or false, or else text."""
     pairs = (assignment.split("=", 1) for assignment in settings.env_arg)
-    return {key: _literal(value) for key, value in pairs}
-
-
-def _literal(text: str) -> Any:
     try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
-        return text
+        return {key: parsers.literal(value) for key, value in pairs}
+    except InputError as error:
+        raise InputError(f"--env-arg: {error}") from None
 
 
 def _arguments(settings: Settings, remote: str | None) -> dict[str, Any]:

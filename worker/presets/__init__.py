@@ -4,12 +4,15 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from worker import parsers
 from worker.errors import InputError, suggestion
 from worker.files import read_user_text, user_path
-from worker.settings import FLAGS, parse_values
+from worker.settings import FLAGS, parse_value, parse_values
 
 _SHIPPED = Path(__file__).parent
 _NAMES = {name: name for name in FLAGS} | {flag.short[1:]: name for name, flag in FLAGS.items() if flag.short}
+_NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.parse is parsers.boolean}
+_TOML_EXAMPLES = 'alg = "A3C", lr = 0.001, max-step = 1e6, normalize = true and h-dim = [64, 64]'
 
 
 def shipped_presets() -> dict[str, str]:
@@ -27,7 +30,9 @@ def read_preset(name: str) -> dict[str, Any]:
     text = read_user_text(path)
     try:
         values = parse_values(_by_setting(tomllib.loads(text)))
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: {error}. A preset is TOML, with lines such as {_TOML_EXAMPLES}.") from None
+    except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if "config" in values and (path.parent / values["config"]).is_file():
         values["config"] = str(path.parent / values["config"])
@@ -48,14 +53,20 @@ def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
     for key, value in table.items():
         name = key.strip().lstrip("-").lower().replace("-", "_")
         if name == "env_arg" and isinstance(value, dict):
-            value = [f"{argument}={given!r}" for argument, given in value.items()]
+            value = [_assignment(*pair) for pair in value.items()]
         if isinstance(value, dict):
             raise InputError(f"[{key}] is a table. Write each flag at the top level, such as lr = 1e-3.")
+        if name in _NEGATIONS:
+            name, value = _NEGATIONS[name], not parse_value(_NEGATIONS[name], value, key)
         if name not in _NAMES:
-            raise InputError(
-                f"{key!r} is not a flag.{suggestion(name.replace('_', '-'), (n.replace('_', '-') for n in FLAGS))}"
-            )
+            hint = suggestion(name.replace("_", "-"), (known.replace("_", "-") for known in FLAGS))
+            raise InputError(f"{key!r} is not a flag that a preset can set.{hint}")
         if _NAMES[name] in values:
             raise InputError(f"{key!r} is set twice")
         values[_NAMES[name]] = value
     return values
+
+
+def _assignment(key: str, value: Any) -> str:
+    """Text keeps its quotes, so that "3" stays text. A date becomes the text that it was written as."""
+    return f"{key}={value!r}" if isinstance(value, str) else f"{key}={value}"

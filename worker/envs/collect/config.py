@@ -69,6 +69,8 @@ class _ConfigParser(HTMLParser):
         return Config(**self.values)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if "=" in tag:
+            raise self.error_here(f"{tag!r} needs a tag's name and a plain space before the attribute")
         if attrs and tag not in _TAGS:
             raise self.error_here(f"unknown tag <{tag}>.{suggestion(tag, _TAGS)}")
         for name, value in attrs:
@@ -84,7 +86,10 @@ class _ConfigParser(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if data.strip():
-            raise self.error_here(f"{data.strip()[:40]!r} stands outside any tag")
+            raise self.error_here(
+                f"{data.strip()[:40]!r} stands outside any tag. "
+                "Write a value as in <maze size=10 />, and a comment as <!-- text -->."
+            )
 
     def error_here(self, message: str) -> InputError:
         return InputError(f"line {self.getpos()[0]}: {message}")

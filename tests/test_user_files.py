@@ -1,0 +1,68 @@
+"""Presets and --env-arg values, as people write them."""
+
+import math
+
+import pytest
+
+from worker.envs.make import env_arguments
+from worker.errors import InputError
+from worker.presets import read_preset
+from worker.settings import Settings
+
+
+@pytest.fixture
+def preset(tmp_path):
+    def read(text):
+        (tmp_path / "mine.toml").write_bytes(text.encode())
+        return read_preset(str(tmp_path / "mine.toml"))
+
+    return read
+
+
+def test_a_preset_takes_every_spelling_of_a_flag(preset):
+    text = '\ufeffW = 2\r\n--max_step = 1e6\r\nh-dim = "64, 32"\r\nno-tensorboard = true\r\nno-normalize = false\r\n'
+    expected = {"num_workers": 2, "max_step": 1_000_000, "h_dim": (64, 32), "tensorboard": False, "normalize": True}
+    assert preset(text) == expected
+
+
+def test_a_presets_arguments_reach_the_environment_as_written(preset):
+    values = preset('[env-arg]\nlevel = "3"\nwind = false\nrange = [-inf, 1]\nstart = 2024-11-12\nlink = "a,b=c"')
+    expected = {"level": "3", "wind": False, "range": [-math.inf, 1], "start": "2024-11-12", "link": "a,b=c"}
+    assert env_arguments(Settings(**values)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lr = 0.1\nalg = A3C", 'line 2.*alg = "A3C"'),
+        ("wait = true", "not a flag that a preset can set"),
+        ("no-lr = true", "not a flag"),
+        ("normalize = true\nno-normalize = true", "set twice"),
+    ],
+)
+def test_bad_presets_are_refused_with_the_cause(preset, text, message):
+    with pytest.raises(InputError, match=message):
+        preset(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("FALSE", False),
+        (" false", False),
+        ("[true, False]", [True, False]),
+        ("-inf", -math.inf),
+        ("None", None),
+        ("'true'", "true"),
+        ("8x8", "8x8"),
+        ("{[1]}", "{[1]}"),
+        ("", ""),
+    ],
+)
+def test_an_argument_is_a_literal_or_else_text(text, value):
+    assert env_arguments(Settings(env_arg=(f"key={text}",))) == {"key": value}
+
+
+def test_arguments_joined_by_a_comma_are_not_taken_for_one_text():
+    with pytest.raises(InputError, match=r"--env-arg: '50,agents=5'.*Repeat the flag"):
+        env_arguments(Settings(env_arg=("cities=50,agents=5",)))
