@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from parts import make_learner
 
 from launch.configure import new_settings
 from ps.messages import Progress
 from worker.envs.batch import EnvBatch
+from worker.envs.make import make_watchable
 from worker.envs.task import Observer
 from worker.errors import InputError
 from worker.evaluation import evaluate
@@ -48,6 +51,43 @@ def test_native_vector_forms_are_used_and_obey_the_length_limit(env_id, kind):
     envs = EnvBatch(new_settings({"env_id": env_id, "max_episode_length": 2}), 3, 0)
     assert type(envs.envs.unwrapped).__name__ == kind
     assert [envs.step(np.zeros(3, int)).truncated.all() for _ in range(5)] == [0, 1, 0, 0, 1]
+
+
+def test_gymnasiums_own_name_for_the_length_limit_works_too():
+    assert play([GO_ON, GO_ON], env_arg=("max_episode_steps=2",))["truncated"] == [0, 1]
+
+
+def test_each_environments_info_arrives_whatever_the_others_report():
+    envs = EnvBatch(new_settings({"env_id": "tasks:Reporter-v0"}), 3, 0)
+    step = envs.step(np.zeros(3, int))
+    assert (step.reward.tolist(), step.duration.tolist()) == ([0, 0.75, 1], [2, 1.5, 1])
+
+
+def cart_poles(num_envs):
+    return CartPoleVectorEnv(num_envs)
+
+
+@pytest.mark.parametrize(
+    "registered",
+    [
+        {"max_episode_steps": 2},
+        {"kwargs": {"sutton_barto_reward": True}},
+        {"additional_wrappers": (WrapperSpec("Doubled", "tasks:Doubled", {}),)},
+    ],
+)
+def test_a_vector_form_that_lacks_part_of_the_registration_is_passed_over(monkeypatch, registered):
+    spec = EnvSpec("Pole-v0", gym.spec("CartPole-v1").entry_point, vector_entry_point=cart_poles, **registered)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert type(EnvBatch(new_settings({"env_id": spec.id}), 2, 0).envs) is gym.vector.SyncVectorEnv
+
+
+def test_a_vector_form_alone_will_do_if_nothing_needs_the_single_one(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Pole-v0", EnvSpec("Pole-v0", vector_entry_point=cart_poles))
+    settings = new_settings({"env_id": "Pole-v0"})
+    assert EnvBatch(settings, 2, 0).task.vector_size == 4
+    assert make_watchable(settings, "rgb_array") is None
+    with pytest.raises(InputError, match="register an entry_point"):
+        new_settings({"env_id": "Pole-v0", "max_episode_length": 5})
 
 
 def test_any_structure_becomes_one_image_and_one_vector():

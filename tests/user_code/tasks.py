@@ -80,6 +80,18 @@ class Bandit(Counter):
         return np.float32([0]), float(action == 6), True, False, {}
 
 
+class Reporter(Counter):
+    """The seed picks its info, whose types and shapes differ."""
+
+    def reset(self, *, seed=None, options=None):
+        self.info = [
+            {"duration": 2, "discounted_reward": 0, "seen": np.zeros(2)},
+            {"duration": 1.5, "discounted_reward": 0.75, "seen": np.zeros(3)},
+            {},
+        ][seed % 3]
+        return super().reset(seed=seed)[0], self.info
+
+
 class Doubled(gym.RewardWrapper):
     def reward(self, reward):
         return 2 * reward
@@ -99,5 +111,5 @@ class Spaces(gym.Env):
 
 
 gym.register("Spaces-v0", Spaces, max_episode_steps=4)
-for kind in (Counter, Remote, Faulty, Gated, Bandit):
+for kind in (Counter, Remote, Faulty, Gated, Bandit, Reporter):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=4)
