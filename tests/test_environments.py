@@ -107,6 +107,20 @@ def test_a_stack_of_colour_frames_joins_the_channels():
     assert image[0, :, 4, 2].tolist() == frames[0, :, 4, 2].ravel().tolist()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_images_of_different_ranges_are_each_scaled_by_their_own(dtype):
+    parts = spaces.Tuple((spaces.Box(0, 255, (5, 5, 3), np.uint8), spaces.Box(0, 1, (5, 5, 1), dtype)))
+    observer = Observer(parts, spaces.Discrete(2))
+    image, _ = observer((np.full((1, 5, 5, 3), 51, np.uint8), np.ones((1, 5, 5, 1), dtype)), 1)
+    assert image[0, :, 0, 0] * observer.task.image_scale == pytest.approx([0.2, 0.2, 0.2, 1])
+    assert image.itemsize == observer.task.image_bytes
+
+
+def test_whole_number_actions_are_rounded():
+    task = Observer(spaces.Discrete(2), spaces.Box(-2, 2, (3,), int)).task
+    assert task.env_actions(np.array([[-0.9, 0.3, 0.9]])).tolist() == [[-2, 1, 2]]
+
+
 def test_continuous_actions_span_each_bounded_range():
     task = Observer(spaces.Discrete(2), spaces.Box(np.float32([0, -np.inf]), np.float32([10, np.inf]))).task
     assert task.env_actions(np.array([[0.5, 7.0], [-3.0, -7.0]])).tolist() == [[7.5, 7], [0, -7]]
@@ -153,6 +167,8 @@ def test_unusable_spaces_are_refused():
         Observer(spaces.Discrete(2), spaces.MultiBinary(2))
     with pytest.raises(InputError, match="Text need a --wrapper"):
         Observer(spaces.Text(3), spaces.Discrete(2))
+    with pytest.raises(InputError, match="1 to 10,000,000 numbers"):
+        Observer(spaces.Discrete(10**12), spaces.Discrete(2))
 
 
 def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):

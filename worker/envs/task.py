@@ -63,6 +63,8 @@ class Task:
             return actions + int(space.start)
         centre, half_range, low, high = map(xp.asarray, self._action_ranges)
         scaled = centre + actions.reshape(-1, *space.shape) * half_range
+        if space.dtype.kind != "f":
+            scaled = scaled.round()
         return xp.asarray(scaled.clip(low, high), dtype=getattr(xp, space.dtype.name))
 
     @cached_property
@@ -83,29 +85,34 @@ class Observer:
     def __init__(self, observation_space: gym.Space, action_space: gym.Space, xp: ModuleType = np) -> None:
         if not isinstance(action_space, spaces.Discrete | spaces.Box):
             raise InputError(f"no algorithm handles the action space {action_space}, only Discrete and Box")
-        self._xp = xp
-        self._images: list[Convert] = []
-        self._vectors: list[Convert] = []
-        channels, size, peak, image_bytes, vector_size = 0, None, 1.0, 1, 0
+        images: list[tuple[spaces.Box, Convert]] = []
+        vectors: list[tuple[gym.Space, Convert]] = []
+        channels, size = 0, None
         for leaf, pick in _leaves(observation_space, lambda observation: observation):
-            shape = _image_shape(leaf)
-            if shape and size in (None, shape[1:]):
-                assert isinstance(leaf, spaces.Box)
-                if leaf.dtype == np.uint8:
-                    peak = max(peak, float(leaf.high.max()))
-                else:
-                    image_bytes = 4
+            if isinstance(leaf, spaces.Box) and (shape := _image_shape(leaf)) and size in (None, shape[1:]):
                 channels, size = channels + shape[0], shape[1:]
-                self._images.append(_then(pick, _image_converter(leaf, xp)))
+                images.append((leaf, pick))
             else:
-                vector_size += spaces.flatdim(leaf)
-                self._vectors.append(_then(pick, _vector_converter(leaf, xp)))
-        self.task = Task((channels, *(size or (0, 0))), 1 / peak, image_bytes, vector_size, action_space)
-        if not 0 < np.prod(self.task.image_shape) + vector_size <= _MOST_FEATURES:
+                vectors.append((leaf, pick))
+        if not 0 < sum(spaces.flatdim(leaf) for leaf, _ in images + vectors) <= _MOST_FEATURES:
             raise InputError(f"an observation must hold 1 to {_MOST_FEATURES:,} numbers: {observation_space}")
 
+        # Bytes stay bytes, which saves memory, as long as one scale fits the whole stack.
+        peaks = {_peak(leaf) for leaf, _ in images}
+        as_bytes = len(peaks) <= 1 and all(leaf.dtype == np.uint8 for leaf, _ in images)
+        self._xp = xp
+        self._images = [_then(pick, _image_converter(leaf, as_bytes, xp)) for leaf, pick in images]
+        self._vectors = [_then(pick, _vector_converter(leaf, xp)) for leaf, pick in vectors]
+        self.task = Task(
+            image_shape=(channels, *(size or (0, 0))),
+            image_scale=1 / max(peaks, default=1.0) if as_bytes else 1.0,
+            image_bytes=1 if as_bytes else 4,
+            vector_size=sum(spaces.flatdim(leaf) for leaf, _ in vectors),
+            action_space=action_space,
+        )
+
     def __call__(self, observation: Any, count: int) -> tuple[Any, Any]:
-        """Copies of the images [N, C, H, W], as bytes if they came so, and of the vectors [N, D]."""
+        """Copies of the images [N, C, H, W], as bytes or floats, and of the vectors [N, D]."""
         xp = self._xp
         images = [convert(observation) for convert in self._images] or [xp.zeros((count, 0, 0, 0), dtype=xp.uint8)]
         vectors = [convert(observation) for convert in self._vectors] or [xp.zeros((count, 0))]
@@ -134,17 +141,23 @@ def _is_channels_last(shape: tuple[int, ...]) -> bool:
     return last < first == middle or last <= _MOST_CHANNELS_LAST < first
 
 
-def _image_shape(space: gym.Space) -> tuple[int, ...] | None:
+def _image_shape(space: spaces.Box) -> tuple[int, ...] | None:
     """A fourth axis is a stack of frames, which joins the channels."""
-    if not isinstance(space, spaces.Box) or len(space.shape) not in ((2, 3, 4) if space.dtype == np.uint8 else (3, 4)):
+    if len(space.shape) not in ((2, 3, 4) if space.dtype == np.uint8 else (3, 4)):
         return None
     height, width = space.shape[-3:-1] if _is_channels_last(space.shape) else space.shape[-2:]
     return spaces.flatdim(space) // (height * width), height, width
 
 
-def _image_converter(space: spaces.Box, xp: ModuleType) -> Convert:
+def _peak(image: spaces.Box) -> float:
+    return max(1.0, float(image.high.max())) if image.dtype == np.uint8 else 1.0
+
+
+def _image_converter(space: spaces.Box, as_bytes: bool, xp: ModuleType) -> Convert:
+    peak = _peak(space)
+
     def convert(values: Any) -> Any:
-        image = xp.asarray(values, dtype=xp.uint8 if space.dtype == np.uint8 else xp.float32)
+        image = xp.asarray(values, dtype=xp.uint8) if as_bytes else xp.asarray(values, dtype=xp.float32) / peak
         image = xp.moveaxis(image, -1, -3) if _is_channels_last(space.shape) else image
         return image.reshape(len(image), -1, *image.shape[-2:])
 
