@@ -16,6 +16,7 @@ from worker.envs.make import make_watchable
 from worker.envs.task import Observer
 from worker.errors import InputError
 from worker.evaluation import evaluate
+from worker.settings import Settings
 
 GO_ON, STOP = 0, 1
 MIXED = spaces.Dict(
@@ -198,3 +199,30 @@ def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores(mo
     assert evaluate(policy, 2, 0).capped == 2
     with pytest.raises(InputError, match="replaced by: -e ALE/Pong-v5 --env-arg repeat_action_probability=0"):
         new_settings({"env_id": "PongNoFrameskip-v4"})
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("life_loss_info=true", "Atari takes no life_loss_info"),
+        ("autoreset_mode=SameStep", "Atari takes no autoreset_mode"),
+        ("repeat_action_probability=25", "repeat_action_probability: expected a number from 0 to 1"),
+    ],
+)
+def test_atari_refuses_what_would_spoil_its_episodes(argument, message):
+    pytest.importorskip("ale_py")
+    with pytest.raises(InputError, match=message):
+        new_settings({"env_id": "ALE/Pong-v5", "env_arg": (argument,)})
+
+
+def test_atari_repeats_its_starts_with_a_period_and_takes_numbers_beyond_an_int32():
+    pytest.importorskip("ale_py")
+    settings = Settings(env_id="ALE/Pong-v5", max_episode_length=10**9)
+    envs = EnvBatch(settings, 3, 0)
+    envs.reset(0, period=2)
+    for _ in range(20):
+        envs.step(np.zeros(3, int))
+    first, second, third = envs.observation[0]
+    assert np.array_equal(first, third)
+    assert not np.array_equal(first, second)
+    assert make_watchable(settings, "rgb_array").reset(seed=2**32 - 1)[0].shape == (4, 84, 84)

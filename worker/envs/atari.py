@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from worker import parsers
 from worker.errors import InputError, suggestion
 from worker.settings import Settings
 
@@ -24,7 +25,24 @@ PREPROCESSING = {
 }
 """A launch writes these into its --env-arg settings, so that no later default can change a saved run."""
 
+# ale-py has more, but those change what an episode is or how a batch steps. It checks few of the values itself.
+_ARGUMENTS = {
+    "frameskip": parsers.count(1, 1000),
+    "repeat_action_probability": parsers.number(0, 1),
+    "img_height": parsers.count(1, 1000),
+    "img_width": parsers.count(1, 1000),
+    "grayscale": parsers.boolean,
+    "stack_num": parsers.count(1, 1000),
+    "maxpool": parsers.boolean,
+    "noop_max": parsers.count(0, 1000),
+    "use_fire_reset": parsers.boolean,
+    "full_action_space": parsers.boolean,
+    "continuous": parsers.boolean,
+    "continuous_action_threshold": parsers.number(0, 1),
+    "num_threads": parsers.count(0, 1024),
+}
 _FRAMES_PER_GAME = 108_000
+_LARGEST_INT32 = 2**31 - 1
 _OLDER_ID = re.compile(r"(\w+?)(?:NoFrameskip|Deterministic)?-v[04]")
 
 
@@ -61,8 +79,8 @@ def make_vector(game: str, count: int, settings: Settings, arguments: dict[str, 
     if settings.wrapper or settings.remotes:
         raise InputError("Atari takes neither --wrapper nor --remotes. Set its preprocessing with --env-arg.")
     ALEInterface.setLoggerMode(LoggerMode.Error)
-    arguments = PREPROCESSING | {"num_threads": 1} | arguments
-    frames = settings.max_episode_length * arguments["frameskip"] or _FRAMES_PER_GAME
+    arguments = _checked(arguments)
+    frames = min(settings.max_episode_length * arguments["frameskip"], _LARGEST_INT32) or _FRAMES_PER_GAME
     return AtariVectorEnv(
         game, count, reward_clipping=False, episodic_life=False, max_num_frames_per_episode=frames, **arguments
     )
@@ -74,9 +92,10 @@ class WatchedGame(gym.Env):
     def __init__(self, game: str, settings: Settings, arguments: dict[str, Any]) -> None:
         colour = {"grayscale": False, "img_height": 210, "img_width": 160}
         self._played, self._twin = (make_vector(game, 1, settings, arguments | extra) for extra in ({}, colour))
-        self.metadata = {"render_fps": 60 / (PREPROCESSING | arguments)["frameskip"]}
+        self.metadata = {"render_fps": 60 / _checked(arguments)["frameskip"]}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        seed = seed and seed % _LARGEST_INT32
         self._frames = self._twin.reset(seed=seed)[0]
         return self._played.reset(seed=seed)[0][0], {}
 
@@ -87,6 +106,19 @@ class WatchedGame(gym.Env):
 
     def render(self) -> Any:
         return self._frames[0, -1]
+
+
+def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
+    """With the defaults filled in."""
+    checked = PREPROCESSING | {"num_threads": 1}
+    for name, value in arguments.items():
+        if name not in _ARGUMENTS:
+            raise InputError(f"--env-arg: Atari takes no {name}, only {', '.join(_ARGUMENTS)}")
+        try:
+            checked[name] = _ARGUMENTS[name](value)
+        except InputError as error:
+            raise InputError(f"--env-arg {name}: {error}") from None
+    return checked
 
 
 def _is_ale(env_id: str) -> bool:

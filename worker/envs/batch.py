@@ -33,13 +33,15 @@ class EnvBatch:
         self.count = count
         self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
         self.task = self._observer.task
-        self._clips_rewards = is_atari(settings.env_id)
+        self._is_atari = is_atari(settings.env_id)
         self.reset(seed)
 
     def reset(self, seed: int, period: int = 0) -> None:
         """With a `period`, environments that far apart start alike, unless a native vector form draws for them all."""
         seeds: Any = seed
-        if period and isinstance(self.envs, gym.vector.SyncVectorEnv):
+        if period and self._is_atari:
+            seeds = seed + np.arange(self.count) % period
+        elif period and isinstance(self.envs, gym.vector.SyncVectorEnv):
             seeds = [seed + index % period for index in range(self.count)]
         self.observation = self._observer(self.envs.reset(seed=seeds)[0], self.count)
         self.ended = np.zeros(self.count, bool)
@@ -52,7 +54,7 @@ class EnvBatch:
         valid, self.ended = ~self.ended, terminated | truncated
         self.scores = (self.scores + score) * valid
         reward = _reported(info, "discounted_reward", score)
-        reward = self.settings.reward_scale * (np.sign(reward) if self._clips_rewards else reward)
+        reward = self.settings.reward_scale * (np.sign(reward) if self._is_atari else reward)
         duration = _reported(info, "duration", np.ones(self.count))
         return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
 
