@@ -40,6 +40,14 @@ def test_options_stop_at_walls_junctions_and_goals():
     assert env.render().split()[3:6] == ["###.#.#", "###.#.#", "###o..#"]
 
 
+def test_what_render_returns_is_a_layout():
+    env = env_on_layout()
+    text = env.render()
+    env.reset()
+    env.reset(options={"layout": text})
+    assert env.render().split() == LAYOUT
+
+
 def test_time_running_out_terminates_in_the_middle_of_an_option():
     _, reward, terminated, truncated, info = env_on_layout(time=1).step(RIGHT)
     assert (reward, terminated, truncated, info["duration"]) == (-0.2, True, False, 1)

@@ -63,7 +63,8 @@ class Mazes:
 
     @classmethod
     def from_layout(cls, layout: Sequence[str], size: int) -> Self:
-        """One maze from rows of `#` wall, `o` agent, `x` goal and `.` open."""
+        """One maze from rows of `#` wall, `o` agent, `x` goal and `.` open, as a list or as one text."""
+        layout = layout.split() if isinstance(layout, str) else layout
         if len(layout) != size or any(len(line) != size for line in layout):
             raise InputError(f"a layout needs {size} rows of {size} characters, as the config says")
         text = "".join(layout)
