@@ -117,6 +117,13 @@ def test_images_of_different_ranges_are_each_scaled_by_their_own(dtype):
     assert image.itemsize == observer.task.image_bytes
 
 
+def test_discrete_actions_come_in_the_type_of_their_space():
+    space = spaces.Discrete(3, start=-1)
+    space.dtype = np.dtype(np.int8)  # Older versions of Gymnasium lack the argument.
+    actions = Observer(spaces.Discrete(2), space).task.env_actions(np.arange(3))
+    assert (actions.tolist(), actions.dtype) == ([-1, 0, 1], np.int8)
+
+
 def test_whole_number_actions_are_rounded():
     task = Observer(spaces.Discrete(2), spaces.Box(-2, 2, (3,), int)).task
     assert task.env_actions(np.array([[-0.9, 0.3, 0.9]])).tolist() == [[-2, 1, 2]]

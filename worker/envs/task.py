@@ -59,13 +59,14 @@ class Task:
     def env_actions(self, actions: Any, xp: ModuleType = np) -> Any:
         """Networks count discrete actions from 0, and see each bounded range as −1 to 1."""
         space = self.action_space
+        dtype = getattr(xp, space.dtype.name)
         if isinstance(space, spaces.Discrete):
-            return actions + int(space.start)
+            return xp.asarray(actions + int(space.start), dtype=dtype)
         centre, half_range, low, high = map(xp.asarray, self._action_ranges)
         scaled = centre + actions.reshape(-1, *space.shape) * half_range
         if space.dtype.kind != "f":
             scaled = scaled.round()
-        return xp.asarray(scaled.clip(low, high), dtype=getattr(xp, space.dtype.name))
+        return xp.asarray(scaled.clip(low, high), dtype=dtype)
 
     @cached_property
     def _action_ranges(self) -> tuple[np.ndarray, ...]:
