@@ -40,6 +40,14 @@ def test_options_stop_at_walls_junctions_and_goals():
     assert env.render().split()[3:6] == ["###.#.#", "###.#.#", "###o..#"]
 
 
+def test_what_render_returns_is_a_layout():
+    env = env_on_layout()
+    text = env.render()
+    env.reset()
+    env.reset(options={"layout": text})
+    assert env.render().split() == LAYOUT
+
+
 def test_time_running_out_terminates_in_the_middle_of_an_option():
     _, reward, terminated, truncated, info = env_on_layout(time=1).step(RIGHT)
     assert (reward, terminated, truncated, info["duration"]) == (-0.2, True, False, 1)
@@ -136,6 +144,9 @@ def test_shipped_configs():
         ("<random p_slip=0,3 />", "p_slip: expected a number from 0 to 1"),
         ("<maze size=10 /> time=20", "outside any tag"),
         ("<maze size=10 /><object num_goal=3", "not closed"),
+        ("<maze size=8 />\n<object\u00a0num_goal=3 />", "line 2.*plain space"),
+        ("<maze size=8 /><num_goal=3 />", "needs a tag's name"),
+        ("<maze><size>8</size></maze>", "Write a value as in <maze size=10 />"),
         ("<maze size=9.5 />", "whole number"),
         ("<object num_goal=60 />", "num_goal=60 does not fit"),
     ],

@@ -5,14 +5,18 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from parts import make_learner
 
 from launch.configure import new_settings
 from ps.messages import Progress
 from worker.envs.batch import EnvBatch
+from worker.envs.make import make_watchable
 from worker.envs.task import Observer
 from worker.errors import InputError
 from worker.evaluation import evaluate
+from worker.settings import Settings
 
 GO_ON, STOP = 0, 1
 MIXED = spaces.Dict(
@@ -50,6 +54,43 @@ def test_native_vector_forms_are_used_and_obey_the_length_limit(env_id, kind):
     assert [envs.step(np.zeros(3, int)).truncated.all() for _ in range(5)] == [0, 1, 0, 0, 1]
 
 
+def test_gymnasiums_own_name_for_the_length_limit_works_too():
+    assert play([GO_ON, GO_ON], env_arg=("max_episode_steps=2",))["truncated"] == [0, 1]
+
+
+def test_each_environments_info_arrives_whatever_the_others_report():
+    envs = EnvBatch(new_settings({"env_id": "tasks:Reporter-v0"}), 3, 0)
+    step = envs.step(np.zeros(3, int))
+    assert (step.reward.tolist(), step.duration.tolist()) == ([0, 0.75, 1], [2, 1.5, 1])
+
+
+def cart_poles(num_envs):
+    return CartPoleVectorEnv(num_envs)
+
+
+@pytest.mark.parametrize(
+    "registered",
+    [
+        {"max_episode_steps": 2},
+        {"kwargs": {"sutton_barto_reward": True}},
+        {"additional_wrappers": (WrapperSpec("Doubled", "tasks:Doubled", {}),)},
+    ],
+)
+def test_a_vector_form_that_lacks_part_of_the_registration_is_passed_over(monkeypatch, registered):
+    spec = EnvSpec("Pole-v0", gym.spec("CartPole-v1").entry_point, vector_entry_point=cart_poles, **registered)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert type(EnvBatch(new_settings({"env_id": spec.id}), 2, 0).envs) is gym.vector.SyncVectorEnv
+
+
+def test_a_vector_form_alone_will_do_if_nothing_needs_the_single_one(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Pole-v0", EnvSpec("Pole-v0", vector_entry_point=cart_poles))
+    settings = new_settings({"env_id": "Pole-v0"})
+    assert EnvBatch(settings, 2, 0).task.vector_size == 4
+    assert make_watchable(settings, "rgb_array") is None
+    with pytest.raises(InputError, match="register an entry_point"):
+        new_settings({"env_id": "Pole-v0", "max_episode_length": 5})
+
+
 def test_any_structure_becomes_one_image_and_one_vector():
     camera = np.arange(12 * 11 * 3, dtype=np.uint8).reshape(1, 12, 11, 3)
     observation = {"camera": camera, "rest": (np.array([1]), np.array([[1, 0]]), np.full((1, 2, 2), 0.5))}
@@ -65,6 +106,27 @@ def test_a_stack_of_colour_frames_joins_the_channels():
     image, _ = Observer(spaces.Box(0, 255, frames.shape[1:], np.uint8), spaces.Discrete(2))(frames, 1)
     assert image.shape == (1, 6, 6, 5)
     assert image[0, :, 4, 2].tolist() == frames[0, :, 4, 2].ravel().tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_images_of_different_ranges_are_each_scaled_by_their_own(dtype):
+    parts = spaces.Tuple((spaces.Box(0, 255, (5, 5, 3), np.uint8), spaces.Box(0, 1, (5, 5, 1), dtype)))
+    observer = Observer(parts, spaces.Discrete(2))
+    image, _ = observer((np.full((1, 5, 5, 3), 51, np.uint8), np.ones((1, 5, 5, 1), dtype)), 1)
+    assert image[0, :, 0, 0] * observer.task.image_scale == pytest.approx([0.2, 0.2, 0.2, 1])
+    assert image.itemsize == observer.task.image_bytes
+
+
+def test_discrete_actions_come_in_the_type_of_their_space():
+    space = spaces.Discrete(3, start=-1)
+    space.dtype = np.dtype(np.int8)  # Older versions of Gymnasium lack the argument.
+    actions = Observer(spaces.Discrete(2), space).task.env_actions(np.arange(3))
+    assert (actions.tolist(), actions.dtype) == ([-1, 0, 1], np.int8)
+
+
+def test_whole_number_actions_are_rounded():
+    task = Observer(spaces.Discrete(2), spaces.Box(-2, 2, (3,), int)).task
+    assert task.env_actions(np.array([[-0.9, 0.3, 0.9]])).tolist() == [[-2, 1, 2]]
 
 
 def test_continuous_actions_span_each_bounded_range():
@@ -113,6 +175,8 @@ def test_unusable_spaces_are_refused():
         Observer(spaces.Discrete(2), spaces.MultiBinary(2))
     with pytest.raises(InputError, match="Text need a --wrapper"):
         Observer(spaces.Text(3), spaces.Discrete(2))
+    with pytest.raises(InputError, match="1 to 10,000,000 numbers"):
+        Observer(spaces.Discrete(10**12), spaces.Discrete(2))
 
 
 def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
@@ -142,3 +206,30 @@ def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores(mo
     assert evaluate(policy, 2, 0).capped == 2
     with pytest.raises(InputError, match="replaced by: -e ALE/Pong-v5 --env-arg repeat_action_probability=0"):
         new_settings({"env_id": "PongNoFrameskip-v4"})
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("life_loss_info=true", "Atari takes no life_loss_info"),
+        ("autoreset_mode=SameStep", "Atari takes no autoreset_mode"),
+        ("repeat_action_probability=25", "repeat_action_probability: expected a number from 0 to 1"),
+    ],
+)
+def test_atari_refuses_what_would_spoil_its_episodes(argument, message):
+    pytest.importorskip("ale_py")
+    with pytest.raises(InputError, match=message):
+        new_settings({"env_id": "ALE/Pong-v5", "env_arg": (argument,)})
+
+
+def test_atari_repeats_its_starts_with_a_period_and_takes_numbers_beyond_an_int32():
+    pytest.importorskip("ale_py")
+    settings = Settings(env_id="ALE/Pong-v5", max_episode_length=10**9)
+    envs = EnvBatch(settings, 3, 0)
+    envs.reset(0, period=2)
+    for _ in range(20):
+        envs.step(np.zeros(3, int))
+    first, second, third = envs.observation[0]
+    assert np.array_equal(first, third)
+    assert not np.array_equal(first, second)
+    assert make_watchable(settings, "rgb_array").reset(seed=2**32 - 1)[0].shape == (4, 84, 84)
