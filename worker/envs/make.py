@@ -96,7 +96,7 @@ class _LearningInfo(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        kept = {key: float(info[key]) for key in ("duration", "discounted_reward") if key in info}
+        kept: dict[str, Any] = {key: float(info[key]) for key in ("duration", "discounted_reward") if key in info}
         return observation, reward, terminated, truncated, kept
 
 
