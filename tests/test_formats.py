@@ -1,0 +1,71 @@
+"""Run folders and checkpoints that a release stored open, whole, in every later one.
+
+Real runs of that release made the fixtures. If a test fails here, add a migration: never make a fixture anew.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from parts import OneProcess
+
+import launch
+from worker.algorithms.base import Learner, algorithm_class, build_policy
+from worker.checkpoints import Checkpoint
+from worker.envs.batch import task_of
+from worker.evaluation import evaluate
+from worker.layout import layout_of
+from worker.run_folder import RunFolder
+from worker.settings import FLAGS
+from worker.vectors import flatten
+
+STORED = Path(__file__).with_name("fixtures") / "format-1"
+SCORES = json.loads((STORED / "scores.json").read_text())
+"""What the tester gave each checkpoint."""
+STEP = 4295
+"""Where the run was stopped."""
+
+
+def test_a_stored_run_is_reported_evaluated_and_resumed(launcher):
+    shutil.copytree(STORED / "run", launcher.run)
+    rows, status = launcher.scores(), launcher.status_by_command()
+    assert (status["state"], status["step"], status["checkpoint_step"]) == ("stopped", STEP, STEP)
+    best = json.loads(launcher("eval", launcher.run, "--seed", 0, "--json"))
+    assert best["mean"] == pytest.approx(status["best_score"], abs=1e-5)
+
+    launcher("resume", launcher.run, "-ms", STEP + 1, "--wait")
+    assert launcher.scores()[: len(rows)] == rows
+    assert int(launcher.scores()[-1]["step"]) == launcher.status()["step"] > STEP
+    folder = RunFolder(launcher.run)
+    before, after = (Checkpoint.load(folder.checkpoint(step)).snapshot for step in folder.checkpoint_steps()[-2:])
+    assert (before.progress.step, after.progress.updates) == (STEP, before.progress.updates + 1)
+    # Adam's one step moves a weight by a few rates at most, and keeps β₂ of each second moment.
+    settings = folder.read_run().settings
+    assert (after.vectors["weights"] - before.vectors["weights"]).abs().max() < 4 * settings.lr
+    moments = [snapshot.vectors["weights/exp_avg_sq"] for snapshot in (before, after)]
+    assert (moments[1] >= 0.99999 * settings.betas[1] * moments[0]).all()
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_stored_checkpoint_scores_as_it_did(name):
+    policy = launch.load_policy(STORED / f"{name}.pt").network
+    score = evaluate(policy, policy.settings.eval_num, policy.settings.seed).mean
+    assert score == pytest.approx(SCORES[name], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_all_that_a_stored_checkpoint_holds_is_taken_up(name):
+    checkpoint = Checkpoint.load(STORED / f"{name}.pt")
+    settings, vectors = checkpoint.settings, checkpoint.snapshot.vectors
+    layout = layout_of(flatten(build_policy(task_of(settings), settings)), settings)
+    assert layout.stored_sizes() == {name: len(vector) for name, vector in vectors.items()}
+    if issubclass(algorithm_class(settings), Learner):
+        assert not checkpoint.state
+        return
+    crew = OneProcess(**{name: getattr(settings, name) for name in FLAGS if name not in ("config", "shared")})
+    crew.chief.vectors["weights"].copy_(vectors["weights"])
+    crew.chief.load(checkpoint.state)
+    torch.testing.assert_close(crew.chief.save(), checkpoint.state)
+    assert not torch.equal(crew.play(), vectors["weights"])
