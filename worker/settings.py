@@ -219,6 +219,12 @@ PLACEMENT = tuple(f.name for f in fields(Placement))
 FLAGS: dict[str, Flag] = {
     f.name: f.metadata["flag"] for f in sorted(fields(Settings), key=lambda f: f.name in PLACEMENT) if f.metadata
 }
+_SPELLINGS = {name: name for name in FLAGS} | {flag.short[1:]: name for name, flag in FLAGS.items() if flag.short}
+
+
+def setting_spelled(spelling: str) -> str | None:
+    """The setting that a flag's long or short name stands for, in any letter case and with or without its dashes."""
+    return _SPELLINGS.get(spelling.strip().lstrip("-").lower().replace("-", "_"))
 
 
 def parse_value(name: str, value: Any, typed_as: str | None = None) -> Any:

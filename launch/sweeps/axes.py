@@ -7,11 +7,10 @@ from typing import Any
 
 from worker.errors import InputError, suggestion
 from worker.parsers import number
-from worker.settings import FLAGS, PLACEMENT, Settings, parse_value, show_value
+from worker.settings import FLAGS, PLACEMENT, Settings, parse_value, setting_spelled, show_value
 
 PRESET, SEED = "preset", "seed"
 
-_SETTINGS = {name: name for name in (*FLAGS, PRESET)} | {f.short[1:]: name for name, f in FLAGS.items() if f.short}
 _SIGNIFICANT_DIGITS = 3
 
 
@@ -88,7 +87,7 @@ def _split_name(text: str) -> tuple[Axis, str]:
     if not equals or not values.strip():
         raise InputError("expected a flag, = and its values")
     flag, _, key = typed.strip().lstrip("-").partition(".")
-    setting = _SETTINGS.get(flag.lower().replace("-", "_"))
+    setting = PRESET if flag.lower() == PRESET else setting_spelled(flag)
     if setting is None or (key and setting != "env_arg"):
         known = (name.replace("_", "-") for name in (*FLAGS, PRESET))
         raise InputError(f"there is no flag {typed!r}.{suggestion(flag, known)}")

@@ -7,10 +7,9 @@ from typing import Any
 from worker import parsers
 from worker.errors import InputError, suggestion
 from worker.files import read_user_text, user_path
-from worker.settings import FLAGS, parse_value, parse_values
+from worker.settings import FLAGS, parse_value, parse_values, setting_spelled
 
 _SHIPPED = Path(__file__).parent
-_NAMES = {name: name for name in FLAGS} | {flag.short[1:]: name for name, flag in FLAGS.items() if flag.short}
 _NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.parse is parsers.boolean}
 _TOML_EXAMPLES = 'alg = "A3C", lr = 0.001, max-step = 1e6, normalize = true and h-dim = [64, 64]'
 
@@ -58,12 +57,12 @@ def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"[{key}] is a table. Write each flag at the top level, such as lr = 1e-3.")
         if name in _NEGATIONS:
             name, value = _NEGATIONS[name], not parse_value(_NEGATIONS[name], value, key)
-        if name not in _NAMES:
+        if not (setting := setting_spelled(name)):
             hint = suggestion(name.replace("_", "-"), (known.replace("_", "-") for known in FLAGS))
             raise InputError(f"{key!r} is not a flag that a preset can set.{hint}")
-        if _NAMES[name] in values:
+        if setting in values:
             raise InputError(f"{key!r} is set twice")
-        values[_NAMES[name]] = value
+        values[setting] = value
     return values
 
 
