@@ -38,12 +38,13 @@ def test_on_one_machine(launcher, alg):
     launcher.wait_for_end()
     assert json.loads(launcher("eval", launcher.run, "--json"))["episodes"] == 2
     launcher("plot", launcher.run)
-    launcher("play", launcher.run, "--gif", "play.gif")
-    for name in ("scores.png", "play.gif"):
-        Image.open(launcher.directory / name).verify()
+    Image.open(launcher.directory / "scores.png").verify()
     if alg == "AlphaZero":
+        assert "no render mode rgb_array" in launcher("play", launcher.run, "--gif", "play.gif", expect=2)
         assert "needs the game's rules" in launcher("export", launcher.run, expect=2)
     else:
+        launcher("play", launcher.run, "--gif", "play.gif")
+        Image.open(launcher.directory / "play.gif").verify()
         launcher("export", launcher.run)
         assert torch.export.load(launcher.directory / "policy.pt2").state_dict
 
