@@ -13,8 +13,13 @@ from launch.configure import new_settings
 from launch.options import COMMANDS
 from launch.scripts import as_arguments
 from worker import schedules
+from worker.algorithms.base import build_policy
+from worker.devices import seed_globals
+from worker.envs.batch import task_of
+from worker.evaluation import evaluate
 from worker.flags import long_flag
 from worker.presets import read_preset, shipped_presets
+from worker.seeds import derive_seed
 from worker.settings import FLAGS, Settings, cores
 
 ROOT = Path(__file__).parent.parent
@@ -209,6 +214,13 @@ def test_shipped_presets_are_valid_listed_and_end_by_themselves(command, name):
     settings = new_settings(read_preset(name))
     assert settings.max_step or settings.max_time
     assert name in command("presets")
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_presets() if name.startswith("cartpole")])
+def test_a_cartpole_preset_has_something_to_learn(name):
+    settings = new_settings(read_preset(name))
+    seed_globals(derive_seed(settings.seed, "weights"))
+    assert evaluate(build_policy(task_of(settings), settings).eval(), 3, settings.seed).mean < 200
 
 
 def test_schedules():
