@@ -14,6 +14,8 @@ OUR_PACKAGES = ("launch", "worker", "ps")
 
 def import_module(name: str, directory: str) -> ModuleType:
     """Looks among the installed packages, then in the run's `directory`, then in the current one."""
+    if "/" in name or name.endswith(".py"):
+        raise InputError(f"{name!r} is a path. Name the module, {Path(name).stem}, and launch from its folder.")
     folders = [directory, ""]  # The empty path is the current folder, even if that is gone.
     sys.path += [folder for folder in folders if folder not in sys.path]
     if name in OUR_PACKAGES:
@@ -32,8 +34,14 @@ def import_object(path: str, directory: str) -> Any:
         raise InputError(f"expected module:Name, but got {path!r}")
     module = import_module(module_name, directory)
     if not hasattr(module, name):
-        raise InputError(f"the module {module_name} has no {name!r}")
+        raise InputError(f"{describe_module(module_name, module)} has no {name!r}")
     return getattr(module, name)
+
+
+def describe_module(name: str, module: ModuleType) -> str:
+    """With its file, since an installed module hides a user's of the same name."""
+    file = getattr(module, "__file__", None)
+    return f"the module {name} ({file})" if file else f"the module {name}"
 
 
 def _import_file(alias: str, file: Path) -> ModuleType:

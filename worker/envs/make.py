@@ -15,7 +15,7 @@ from worker.envs import atari
 from worker.envs.collect.config import Config
 from worker.envs.games.rules import PREFIX as GAME_PREFIX
 from worker.errors import InputError, suggestion
-from worker.imports import OUR_PACKAGES, import_module, import_object
+from worker.imports import OUR_PACKAGES, describe_module, import_module, import_object
 from worker.settings import COLLECT, Settings
 
 COLLECT_IDS = (COLLECT, "Collect-v0", "worker.envs:Collect-v0")
@@ -117,13 +117,19 @@ def _native_vector(spec: EnvSpec, count: int, arguments: dict[str, Any]) -> Vect
 def _find_spec(settings: Settings) -> EnvSpec:
     if is_game(settings):
         return replace(gym.registry["OpenSpiel-v0"], kwargs={"game": settings.env_id})
-    module, _, env_id = settings.env_id.rpartition(":")
-    if module:
-        import_module(module, settings.directory)
+    module_name, _, env_id = settings.env_id.rpartition(":")
+    module = import_module(module_name, settings.directory) if module_name else None
     env_id = _SHORT_IDS.get(env_id, env_id)
     if env_id not in gym.registry:
-        hint = suggestion(env_id, [*_SHORT_IDS, *gym.registry]) or " Name your own as module:Id-v0."
-        raise InputError(f"--env-id: no environment is registered as {env_id!r}.{hint}")
+        hint = suggestion(env_id, [*_SHORT_IDS, *gym.registry])
+        if module:
+            raise InputError(
+                f"--env-id: {describe_module(module_name, module)} registers no {env_id!r}. "
+                f"The name after the colon is an id that it gives to gymnasium.register.{hint}"
+            )
+        raise InputError(
+            f"--env-id: no environment is registered as {env_id!r}.{hint or ' Name your own as module:Id-v0.'}"
+        )
     spec = copy.copy(gym.registry[env_id])
     for kind in ("entry_point", "vector_entry_point"):
         # Gymnasium would look for "worker:Env" in our package, not in the user's worker.py.
