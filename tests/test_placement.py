@@ -18,6 +18,7 @@ from launch.hosts.remote import script_for, start_on
 from launch.hosts.shares import shares
 from launch.hosts.survey import survey
 from launch.processes.plan import plan
+from launch.views.follow import _notes
 from worker import heartbeat
 from worker.errors import InputError
 from worker.host_list import host_list
@@ -92,6 +93,12 @@ def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
     gpus = [spec.environment["CUDA_VISIBLE_DEVICES"] for spec in plan(settings, RunFolder(tmp_path), placed["b"])]
     assert gpus == ["", "0", "1"]
     assert shares(settings, ["a", "b:0"])["b"] == ["ps-0", "ps-1", "ps-2"]
+
+
+@pytest.mark.parametrize(("workers", "notes"), [(1, ["Nothing runs on b, c"]), (3, [])])
+def test_hosts_that_get_no_process_are_named(tmp_path, workers, notes):
+    run = Run(Settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
+    assert [note.partition(":")[0] for note in _notes(run, RunFolder(tmp_path), wait=False)] == notes
 
 
 def test_under_slurm_gpu_ids_count_among_those_granted(tmp_path, monkeypatch):

@@ -44,6 +44,11 @@ def shares(settings: Settings, listed: Sequence[str]) -> dict[str, list[str]]:
     return {host: share for host in order if (share := [name for name in names if places[name] == host])}
 
 
+def idle_hosts(settings: Settings, listed: Sequence[str]) -> list[str]:
+    busy = shares(settings, listed)
+    return [host.name for host in map(read_host, listed) if host.name not in busy]
+
+
 def home_overrides(run: Run) -> dict[str, Any]:
     """A machine that only launches need not have the hosts' GPUs."""
     is_listed = not run.hosts or any(read_host(host).name == HOME for host in run.hosts)

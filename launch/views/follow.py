@@ -9,6 +9,7 @@ import psutil
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from launch.hosts import network, slurm
+from launch.hosts.shares import idle_hosts
 from launch.processes.shutdown import shut_down, stop_run
 from launch.processes.signalling import is_alive, wait_until
 from launch.status import Status, read_status
@@ -117,6 +118,8 @@ def _notes(run: Run, folder: RunFolder, wait: bool) -> Iterator[str]:
         )
     if not run.hosts and settings.mode != "slurm" and settings.num_workers > cores():
         yield f"{settings.num_workers} workers share {cores()} cores. -w auto starts one per core."
+    if idle := idle_hosts(settings, run.hosts):
+        yield f"Nothing runs on {', '.join(idle)}: there are too few workers and servers for every host."
     if settings.mode == "slurm" and slurm.is_batch_script() and not wait:
         yield "Slurm kills this run when the batch script ends. --wait keeps the script here."
 
