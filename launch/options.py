@@ -132,7 +132,10 @@ class ExactCommand(TyperCommand):
                 break
             if not word.startswith("-"):
                 if not takes_arguments:
-                    raise InputError(f"{word!r} belongs to no flag. A command comes first, and a list has no spaces.")
+                    raise InputError(
+                        f"{word!r} belongs to no flag. "
+                        "A command comes first, a new folder follows -l, and a list has no spaces."
+                    )
                 continue
             name, equals, value = word.partition("=")
             if name not in options:

@@ -86,6 +86,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("-lr0.1", "no flag -lr0.1"),
         ("stpo", "Did you mean stop?"),
         ("-l x stop", "'stop' belongs to no flag"),
+        ("--preset cartpole runs/a", "a new folder follows -l"),
         ("-l --wait", "-l needs a value"),
         ("-a PPO", "--alg: expected one of A3C, Q, VPN"),
         ("-m screen", "--mode: expected one of"),
