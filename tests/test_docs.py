@@ -69,3 +69,13 @@ def test_only_the_lstm_solves_the_memory_task(monkeypatch, alg, model, score):
         learner.update(Progress()).loss.backward()
         optimiser.step()
     assert evaluate(learner.policy, 200, 0).mean == score
+
+
+def test_the_quick_starts_run_folder_does_not_upset_the_linter(tmp_path):
+    pytest.importorskip("ruff")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / "runs").mkdir()
+    for name in ("launch", "worker", "ps"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    subprocess.run([sys.executable, "-m", "ruff", "check", "--select", "I", "scripts"], cwd=tmp_path, check=True)
