@@ -264,3 +264,15 @@ def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, 
     monkeypatch.setenv("SBATCH_CLUSTERS", "far")
     with pytest.raises(InputError, match="unset SBATCH_CLUSTERS"):
         slurm.rehearse(Run(Settings(mode="slurm"), "id", {}), folder)
+
+
+def test_a_new_job_is_not_taken_for_an_ended_one_with_its_id(tmp_path, monkeypatch):
+    folder, answers = RunFolder(tmp_path), {"sbatch": "2", "squeue": ""}
+    folder.job.path.parent.mkdir()
+    monkeypatch.setattr(slurm, "_answers", {})
+    monkeypatch.setattr(slurm, "_ask", lambda program, *_: answers[program])
+    slurm.submit(folder)
+    assert not slurm.live_job(folder)
+    answers["squeue"] = f"PENDING|None||{folder.job_script}"
+    slurm.submit(folder)
+    assert slurm.live_job(folder)

@@ -123,7 +123,9 @@ def rehearse(run: Run, folder: RunFolder) -> None:
 
 def submit(folder: RunFolder) -> None:
     answer = _ask("sbatch", "--parsable", str(folder.job_script))
-    folder.job.write({"id": answer.split()[-1].partition(";")[0], "script": str(folder.job_script)})
+    job_id = answer.split()[-1].partition(";")[0]
+    _answers.pop(job_id, None)  # The folder's earlier job may have had this id.
+    folder.job.write({"id": job_id, "script": str(folder.job_script)})
 
 
 def submitted_job(folder: RunFolder) -> Job | None:
