@@ -13,8 +13,13 @@ from launch.configure import new_settings
 from launch.options import COMMANDS
 from launch.scripts import as_arguments
 from worker import schedules
+from worker.algorithms.base import build_policy
+from worker.devices import seed_globals
+from worker.envs.batch import task_of
+from worker.evaluation import evaluate
 from worker.flags import long_flag
 from worker.presets import read_preset, shipped_presets
+from worker.seeds import derive_seed
 from worker.settings import FLAGS, Settings, cores
 
 ROOT = Path(__file__).parent.parent
@@ -81,6 +86,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("-lr0.1", "no flag -lr0.1"),
         ("stpo", "Did you mean stop?"),
         ("-l x stop", "'stop' belongs to no flag"),
+        ("--preset cartpole runs/a", "a new folder follows -l"),
         ("-l --wait", "-l needs a value"),
         ("-a PPO", "--alg: expected one of A3C, Q, VPN"),
         ("-m screen", "--mode: expected one of"),
@@ -99,6 +105,11 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("--preset vpn4", "Did you mean vpn"),
         ("-e CartPol-v1", "Did you mean CartPole-v1?"),
         ("-e nowhere:Task-v0", "cannot import 'nowhere'"),
+        ("-e mine/tasks.py:Counter-v0", "is a path. Name the module, tasks,"),
+        ("-mo tasks.py:Tanh", "is a path. Name the module, tasks,"),
+        ("-e tasks:Counter", "gymnasium.register. Did you mean Counter-v0?"),
+        ("-e random:Task-v0", "random.py) registers no 'Task-v0'"),
+        ("-mo random:Encoder", "random.py) has no 'Encoder'"),
         ("-e Pendulum-v1 -a Q", "Box actions of Pendulum-v1. Use A3C"),
         ("-e CartPole-v1 -mo CNN", "CNN needs an image"),
         ("-e CartPole-v1 --env-arg gravity=2", "unexpected keyword argument 'gravity'"),
@@ -209,6 +220,13 @@ def test_shipped_presets_are_valid_listed_and_end_by_themselves(command, name):
     settings = new_settings(read_preset(name))
     assert settings.max_step or settings.max_time
     assert name in command("presets")
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_presets() if name.startswith("cartpole")])
+def test_a_cartpole_preset_has_something_to_learn(name):
+    settings = new_settings(read_preset(name))
+    seed_globals(derive_seed(settings.seed, "weights"))
+    assert evaluate(build_policy(task_of(settings), settings).eval(), 3, settings.seed).mean < 200
 
 
 def test_schedules():
