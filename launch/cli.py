@@ -33,7 +33,12 @@ from worker.settings import Settings, parse_value
 
 @command(DEFAULT_COMMAND, Settings)
 def train(
-    preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
+    preset: Preset = None,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    overwrite: Overwrite = False,
+    version: Annotated[bool, Option("--version", help="Print the versions that a run would record.")] = False,
+    **flags: Any,
 ) -> None:
     """Start a run. The word train may be left out.
 
@@ -42,6 +47,10 @@ def train(
 
         launch --preset cartpole -l runs/cartpole --wait
     """
+    if version:
+        from launch.hosts.profile import versions
+
+        return print(", ".join(f"{package} {number}" for package, number in versions().items()))
     from launch.commands import start
 
     raise Exit(start.launch(with_preset(preset, typed_settings(**flags)), dry_run, overwrite, wait))

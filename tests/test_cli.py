@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -227,6 +228,10 @@ def test_a_cartpole_preset_has_something_to_learn(name):
     settings = new_settings(read_preset(name))
     seed_globals(derive_seed(settings.seed, "weights"))
     assert evaluate(build_policy(task_of(settings), settings).eval(), 3, settings.seed).mean < 200
+
+
+def test_the_version_names_torchs_too(command):
+    assert command("--version").startswith(f"launch {version('launch')}, torch {version('torch')}, ")
 
 
 def test_schedules():
