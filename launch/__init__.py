@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from worker.agent import Agent
+    from worker.evaluation.agent import Agent
 
 __all__ = ["load_policy"]
 
 
 def load_policy(path: str | Path) -> "Agent":
     """The greedy policy of a checkpoint file, or of a run folder's best checkpoint."""
-    from worker.agent import Agent
-    from worker.checkpoints import Checkpoint, find_checkpoint
+    from worker.evaluation.agent import Agent
+    from worker.run.checkpoints import Checkpoint, find_checkpoint
 
     return Agent(Checkpoint.load(find_checkpoint(path)))
 

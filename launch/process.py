@@ -12,24 +12,24 @@ import sys
 import traceback
 from types import ModuleType
 
-from launch.processes.plan import AGENT_PID
-from launch.processes.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
-from worker.errors import InputError, RunFailure
-from worker.heartbeat import INTERVAL, Heartbeat
-from worker.run_folder import Ending, RunFolder
+from launch.backends.plan import AGENT_PID
+from launch.backends.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
+from worker.common.errors import InputError, RunFailure
+from worker.run.folder import Ending, RunFolder
+from worker.run.heartbeat import INTERVAL, Heartbeat
 
 log = logging.getLogger(__name__)
 
 _ROLES = {
-    "monitor": "launch.processes.monitor",
-    "host": "launch.hosts.agent",
-    "join": "launch.hosts.agent",
+    "monitor": "launch.supervision.monitor",
+    "host": "launch.supervision.agent",
+    "join": "launch.supervision.agent",
     "chief": "worker.roles.chief",
     "ps": "worker.roles.server",
     "w": "worker.roles.worker",
     "evaluator": "worker.roles.evaluator",
     "test": "worker.roles.tester",
-    "tb": "launch.processes.board",
+    "tb": "launch.supervision.tensorboard",
 }
 _LONGEST_ERROR = 4000
 _LONGEST_INTERVAL = 5.0

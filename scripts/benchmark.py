@@ -19,9 +19,9 @@ from runs import curves, launch, processes, temporary_folder, wait_for
 from server_load import apply_load
 
 from ps.rules import SGD, Adam
+from worker.config.settings import cores
 from worker.envs.collect.env import CollectVectorEnv
-from worker.run_folder import RunFolder
-from worker.settings import cores
+from worker.run.folder import RunFolder
 
 Row = dict[str, Any]
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import psutil
 from runs import LAUNCH, launch, temporary_folder, wait_for
 
-from launch.status import Status, read_status
-from worker.run_folder import RunFolder
+from launch.state.status import Status, read_status
+from worker.run.folder import RunFolder
 
 INTERVAL = 5.0
 RECOVERY_AFTER_A_KILL = 15.0

@@ -3,10 +3,10 @@
 import itertools
 from typing import Any
 
-import launch.cli  # noqa: F401 (declares the commands)
-from launch.options import COMMANDS, parameters_of, summary_of
-from worker.flags import long_flag
-from worker.settings import FLAGS, Settings, show_value
+import launch.cli.commands  # noqa: F401 (declares the commands)
+from launch.cli.options import COMMANDS, parameters_of, summary_of
+from worker.config.flags import long_flag
+from worker.config.settings import FLAGS, Settings, show_value
 
 INTRODUCTION = """# Flags
 

@@ -6,7 +6,7 @@ import time
 
 from runs import processes
 
-from worker.run_folder import RunFolder
+from worker.run.folder import RunFolder
 
 
 def private_megabytes(folder: RunFolder) -> float:

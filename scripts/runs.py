@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from launch.status import Status, read_status
-from worker.run_folder import RunFolder
+from launch.state.status import Status, read_status
+from worker.run.folder import RunFolder
 
 LAUNCH = (sys.executable, "-P", "-m", "launch")
 

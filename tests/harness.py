@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from launch.status import read_status
-from worker.run_folder import RunFolder
+from launch.state.status import read_status
+from worker.run.folder import RunFolder
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
 USER_CODE = Path(__file__).with_name("user_code")

@@ -6,18 +6,18 @@ import io
 import torch
 from harness import USER_CODE
 
-from launch.configure import new_settings
+from launch.runs.configure import new_settings
 from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import algorithm_class, build_policy
 from worker.algorithms.rounds import Crew
-from worker.descent import Descent
-from worker.devices import seed_globals
+from worker.common.imports import import_module
+from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch, task_of
-from worker.imports import import_module
 from worker.rollouts import Observation, Rollout
-from worker.stopwatch import Stopwatch
-from worker.vectors import flatten
+from worker.training.descent import Descent
+from worker.training.devices import seed_globals
+from worker.training.vectors import flatten
 
 tasks = import_module("tasks", str(USER_CODE))
 

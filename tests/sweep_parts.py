@@ -6,14 +6,15 @@ import psutil
 import pytest
 from harness import wait_for
 
-from launch.processes.signalling import is_alive
-from launch.sweeps import checks, runs
+from launch.backends.signalling import is_alive
+from launch.sweeps import checks
+from launch.sweeps import trial_runs as runs
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.machine import GB, Gauge, Spare
 from launch.sweeps.study import Study
 from launch.sweeps.trials import Trial
-from worker.scores import Score
+from worker.run.scores import Score
 
 
 def new_sweep(*grid, typed=None, limits=None, **search):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from launch.checks import warn_of_ignored_flags
-from launch.configure import new_settings
-from worker.catalogue import ALGORITHMS, PARTICULAR_FLAGS
-from worker.errors import InputError
-from worker.settings import FLAGS, Settings
+from launch.runs.checks import warn_of_ignored_flags
+from launch.runs.configure import new_settings
+from worker.common.errors import InputError
+from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS
+from worker.config.settings import FLAGS, Settings
 
 GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
 

@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 from harness import USER_CODE
 
-from launch import cli
-from launch.configure import new_settings
-from launch.options import COMMANDS
-from launch.scripts import as_arguments
-from worker import schedules
+from launch.cli import commands as cli
+from launch.cli.options import COMMANDS
+from launch.runs.configure import new_settings
+from launch.runs.scripts import as_arguments
 from worker.algorithms.base import build_policy
-from worker.devices import seed_globals
+from worker.common.seeds import derive_seed
+from worker.config.flags import long_flag
+from worker.config.presets import read_preset, shipped_presets
+from worker.config.settings import FLAGS, Settings, cores
 from worker.envs.batch import task_of
-from worker.evaluation import evaluate
-from worker.flags import long_flag
-from worker.presets import read_preset, shipped_presets
-from worker.seeds import derive_seed
-from worker.settings import FLAGS, Settings, cores
+from worker.evaluation.scoring import evaluate
+from worker.training import schedules
+from worker.training.devices import seed_globals
 
 ROOT = Path(__file__).parent.parent
 
@@ -48,7 +48,7 @@ def given(monkeypatch, command):
 
     def given(*arguments):
         seen = {}
-        monkeypatch.setattr("launch.commands.start.launch", lambda values, *_: seen.update(values) or 0)
+        monkeypatch.setattr("launch.runs.start.launch", lambda values, *_: seen.update(values) or 0)
         command(*arguments)
         return seen
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from worker.common.errors import InputError
 from worker.envs.collect.baselines import greedy_options, optimal_returns
 from worker.envs.collect.config import Config, read_config
 from worker.envs.collect.env import CollectEnv, CollectVectorEnv
-from worker.errors import InputError
 
 UP, RIGHT, DOWN, LEFT = range(4)
 LAYOUT = ["#######", "#o....#", "###.#.#", "###.#x#", "###.#.#", "###x..#", "#######"]

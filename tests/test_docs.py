@@ -12,10 +12,10 @@ import pytest
 import torch
 from parts import make_learner
 
-from launch import cli
-from launch.options import COMMANDS
+from launch.cli import commands as cli
+from launch.cli.options import COMMANDS
 from ps.messages import Progress
-from worker.evaluation import evaluate
+from worker.evaluation.scoring import evaluate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,14 +9,14 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from parts import make_learner
 
-from launch.configure import new_settings
+from launch.runs.configure import new_settings
 from ps.messages import Progress
+from worker.common.errors import InputError
+from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.make import make_watchable
 from worker.envs.task import Observer
-from worker.errors import InputError
-from worker.evaluation import evaluate
-from worker.settings import Settings
+from worker.evaluation.scoring import evaluate
 
 GO_ON, STOP = 0, 1
 MIXED = spaces.Dict(
@@ -183,7 +183,7 @@ def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
     policy = make_learner(env_id="tasks:Counter-v0", alg="A3C").policy
     policy.greedy = lambda states: torch.zeros(len(states), dtype=torch.long)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2 + 3 + 4, 0)
-    monkeypatch.setattr("worker.evaluation.LONGEST_EPISODE", 2)
+    monkeypatch.setattr("worker.evaluation.scoring.LONGEST_EPISODE", 2)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2, 12)
 
 
@@ -202,7 +202,7 @@ def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores(mo
     assert set(rewards) == {0, 1}
     assert envs.scores.item() >= 5 * sum(rewards)
     policy = make_learner(env_id="ALE/Breakout-v5", alg="A3C", model="MLP", h_dim=(2,)).policy
-    monkeypatch.setattr("worker.envs.atari._FRAMES_PER_GAME", 100)
+    monkeypatch.setattr("worker.envs.atari.env._FRAMES_PER_GAME", 100)
     assert evaluate(policy, 2, 0).capped == 2
     with pytest.raises(InputError, match="replaced by: -e ALE/Pong-v5 --env-arg repeat_action_probability=0"):
         new_settings({"env_id": "PongNoFrameskip-v4"})

@@ -5,10 +5,10 @@ import pytest
 import torch
 from parts import OneProcess
 
-from worker.algorithms.nes import centred_ranks
-from worker.algorithms.parts.evolution import Trial
+from worker.algorithms.evolution.nes import centred_ranks
+from worker.algorithms.evolution.population import Trial
+from worker.common.errors import RunFailure
 from worker.envs.batch import EnvBatch
-from worker.errors import RunFailure
 from worker.rollouts import Observation
 
 TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 8, "pop_episodes": 2, "pop_size": 6}

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from harness import MODES, processes_naming, wait_for
 
-from launch.processes.vitals import Vitals
-from worker.checkpoints import Checkpoint
+from launch.supervision.health import Vitals
+from worker.run.checkpoints import Checkpoint
 
 
 def restarts(launcher):

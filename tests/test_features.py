@@ -7,17 +7,17 @@ from harness import USER_CODE
 from parts import OneProcess, make_learner
 from tiny import TINY
 
-from launch.commands import export
-from launch.configure import new_settings
+from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
-from worker.agent import Agent, as_tensors
 from worker.algorithms.base import Learner, algorithm_class
-from worker.checkpoints import Checkpoint
-from worker.descent import Descent, flat_gradient
+from worker.common.errors import InputError
 from worker.envs.make import make_single
-from worker.errors import InputError
-from worker.evaluation import evaluate
-from worker.vectors import flatten, shapes_of
+from worker.evaluation import export
+from worker.evaluation.agent import Agent, as_tensors
+from worker.evaluation.scoring import evaluate
+from worker.run.checkpoints import Checkpoint
+from worker.training.descent import Descent, flat_gradient
+from worker.training.vectors import flatten, shapes_of
 
 SHORT = {"max_episode_length": 25}
 COLLECT = {"env_id": "maze", "f_num": (2, 2, 2)}

@@ -13,13 +13,13 @@ from parts import OneProcess
 
 import launch
 from worker.algorithms.base import Learner, algorithm_class, build_policy
-from worker.checkpoints import Checkpoint
+from worker.algorithms.layout import layout_of
+from worker.config.settings import FLAGS
 from worker.envs.batch import task_of
-from worker.evaluation import evaluate
-from worker.layout import layout_of
-from worker.run_folder import RunFolder
-from worker.settings import FLAGS
-from worker.vectors import flatten
+from worker.evaluation.scoring import evaluate
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
+from worker.training.vectors import flatten
 
 STORED = Path(__file__).with_name("fixtures") / "format-1"
 SCORES = json.loads((STORED / "scores.json").read_text())

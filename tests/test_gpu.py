@@ -7,10 +7,10 @@ import torch
 from parts import make_learner, recorded_rollouts
 from tiny import TINY
 
-from launch.scripts import as_arguments
+from launch.runs.scripts import as_arguments
 from ps.messages import Progress
-from worker.descent import flat_gradient
 from worker.rollouts import Rollout
+from worker.training.descent import flat_gradient
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

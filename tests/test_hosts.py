@@ -9,7 +9,7 @@ import pytest
 from cluster import Cluster, needs
 from harness import LAUNCH, SMALL, needs_tmux, processes_naming, tmux, wait_for
 
-from worker.run_folder import RunFolder
+from worker.run.folder import RunFolder
 
 ECHO = [*SMALL, "-e", "paced:Echo-v0", "-g", 0, "-lr", 0.01, "--entropy-coef", 0.2, "-ms", 0, "--eval-num", 5]
 

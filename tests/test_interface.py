@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from parts import make_learner
 
-import launch.cli  # noqa: F401 (declares the commands)
-from launch.options import COMMANDS, parameters_of
+import launch.cli.commands  # noqa: F401 (declares the commands)
+from launch.cli.options import COMMANDS, parameters_of
 from ps.messages import Progress
-from worker.flags import long_flag
-from worker.presets import shipped_presets
-from worker.settings import FLAGS, Settings, show_value
+from worker.config.flags import long_flag
+from worker.config.presets import shipped_presets
+from worker.config.settings import FLAGS, Settings, show_value
 
 ROOT = Path(__file__).parent.parent
 RELEASED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text().splitlines()

@@ -7,12 +7,12 @@ from parts import make_learner, recorded_rollouts
 
 from ps.messages import Progress
 from ps.rules import Adam
+from worker.config.presets import read_preset
 from worker.envs.collect.env import CollectVectorEnv
-from worker.muon import Muon
 from worker.nets.centred import centre
-from worker.optimisers import LocalOptimiser, update_rule
-from worker.presets import read_preset
-from worker.vectors import WEIGHTS, flatten
+from worker.training.muon import Muon
+from worker.training.optimisers import LocalOptimiser, update_rule
+from worker.training.vectors import WEIGHTS, flatten
 
 
 def grids(count=20):

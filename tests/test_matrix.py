@@ -9,9 +9,9 @@ from harness import needs_tmux
 from PIL import Image
 from tiny import TINY
 
-from launch.scripts import as_arguments
-from worker.checkpoints import Checkpoint
-from worker.run_folder import RunFolder
+from launch.runs.scripts import as_arguments
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
 
 pytestmark = [pytest.mark.matrix, pytest.mark.parametrize("alg", TINY)]
 

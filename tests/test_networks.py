@@ -4,12 +4,12 @@ from parts import make_learner, recorded_rollouts
 from torch import nn
 
 from ps.messages import Progress
+from worker.config.settings import Settings
 from worker.nets.geometry import convolutions
 from worker.nets.layers import PerOption, he
 from worker.nets.normaliser import Normaliser
 from worker.nets.winograd import StateConvolution
-from worker.settings import Settings
-from worker.vectors import flatten
+from worker.training.vectors import flatten
 
 
 @pytest.mark.parametrize(("alg", "count"), [("A3C", 51_106), ("Q", 379_935), ("VPN", 778_643)])

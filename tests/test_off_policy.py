@@ -8,9 +8,9 @@ from parts import Function, make_learner, rollout_of
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from ps.messages import Progress
-from worker.algorithms.acer import policy_gradient, within_trust_region
+from worker.algorithms.acer.learner import policy_gradient, within_trust_region
 from worker.algorithms.parts.replay import Ring
-from worker.algorithms.sac import squash
+from worker.algorithms.sac.learner import squash
 from worker.returns import retrace
 from worker.rollouts import Observation, Steps
 
@@ -128,7 +128,7 @@ def test_replay_waits_for_enough_steps_and_keeps_its_ratio(flags, steps):
 
 
 def test_a_long_warm_up_reports_its_steps_and_observations(monkeypatch):
-    monkeypatch.setattr("worker.algorithms.sac._SECONDS_BETWEEN_REPORTS", 0.05)
+    monkeypatch.setattr("worker.algorithms.sac.learner._SECONDS_BETWEEN_REPORTS", 0.05)
     learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=10**9, normalize=True)
     update = learner.update(Progress())
     assert update.loss is None

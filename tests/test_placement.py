@@ -11,19 +11,20 @@ import uuid
 import pytest
 from harness import LAUNCH
 
-from launch import configure, presence
-from launch.hosts import slurm
-from launch.hosts.profile import check_versions
-from launch.hosts.remote import script_for, start_on
-from launch.hosts.shares import shares
-from launch.hosts.survey import survey
-from launch.processes.plan import plan
-from launch.views.follow import _notes
-from worker import heartbeat
-from worker.errors import InputError
-from worker.host_list import host_list
-from worker.run_folder import OVERRIDES, Run, RunFolder
-from worker.settings import Settings, parse_values
+from launch.backends import slurm
+from launch.backends.placement import shares
+from launch.backends.plan import plan
+from launch.backends.profile import check_versions
+from launch.backends.ssh import script_for, start_on
+from launch.cli.follow import _notes
+from launch.runs import configure
+from launch.runs.host_checks import survey
+from launch.state import presence
+from worker.common.errors import InputError
+from worker.config.host_list import host_list
+from worker.config.settings import Settings, parse_values
+from worker.run import heartbeat
+from worker.run.folder import OVERRIDES, Run, RunFolder
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from ps.messages import Follower, Layout, NotLoaded, Progress, Push, Snapshot, U
 from ps.rpc import RpcTransport
 from ps.rules import SGD, Adam, Add, RMSprop
 from ps.shared_memory import SharedShard
-from worker.optimisers import LocalOptimiser
+from worker.training.optimisers import LocalOptimiser
 
 SERVER = """
 import sys

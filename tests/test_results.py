@@ -14,19 +14,21 @@ from PIL import Image
 from test_environments import MIXED
 
 import launch
-from launch.commands import evaluate, export, play, plot
-from launch.configure import new_settings
+from launch.cli import play, plot
+from launch.runs import evaluate
+from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
-from worker.agent import as_tensors
 from worker.algorithms.base import build_policy
-from worker.checkpoints import Checkpoint
+from worker.common.errors import InputError
+from worker.config.settings import Settings
 from worker.envs.batch import task_of
 from worker.envs.make import make_single
-from worker.errors import InputError
-from worker.run_folder import Run, RunFolder
-from worker.scores import Score, read_scores, write_scores
-from worker.settings import Settings
-from worker.vectors import flatten, shapes_of
+from worker.evaluation import export
+from worker.evaluation.agent import as_tensors
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import Run, RunFolder
+from worker.run.scores import Score, read_scores, write_scores
+from worker.training.vectors import flatten, shapes_of
 
 RUN_EXPORTED = """
 import pickle, sys, torch

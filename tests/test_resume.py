@@ -6,13 +6,13 @@ from harness import wait_for
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from ps.messages import Progress, Snapshot
-from worker import checkpoints
-from worker.checkpoints import Checkpoint, DamagedCheckpoint
-from worker.errors import InputError, RunFailure
-from worker.run_folder import RunFolder
-from worker.scores import Score, write_scores
-from worker.seeds import derive_seed
-from worker.settings import Settings
+from worker.common.errors import InputError, RunFailure
+from worker.common.seeds import derive_seed
+from worker.config.settings import Settings
+from worker.run import checkpoints
+from worker.run.checkpoints import Checkpoint, DamagedCheckpoint
+from worker.run.folder import RunFolder
+from worker.run.scores import Score, write_scores
 
 
 def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):

@@ -7,10 +7,10 @@ import pytest
 import torch
 from harness import LAUNCH, PATIENCE, wait_for
 
-from worker import job_board
-from worker.checkpoints import Checkpoint
-from worker.job_board import JobBoard
-from worker.run_folder import RunFolder
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
+from worker.training import job_board
+from worker.training.job_board import JobBoard
 
 
 def last_checkpoint(launcher):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from parts import OneProcess
 
-from worker.algorithms.reinforce import Contest, p_value
+from worker.algorithms.reinforce.learner import Contest, p_value
 from worker.envs.mtsp.env import unpack
 from worker.rollouts import Observation
 

@@ -11,8 +11,8 @@ from sweep_parts import new_sweep
 from test_cli import command as command
 
 from launch.sweeps.flags import Limits, Search
-from worker.errors import InputError
-from worker.settings import FLAGS
+from worker.common.errors import InputError
+from worker.config.settings import FLAGS
 
 
 def planned(command, arguments):

@@ -14,16 +14,16 @@ from sweep_parts import new_sweep, stored, trial
 from sweep_parts import sleeping_launchers as sleeping_launchers
 from test_cli import command as command
 
-from launch.commands import plot, sweep_control
+from launch.cli import plot, sweep_control
 from launch.sweeps import checks
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
+from worker.config.settings import Settings
 from worker.envs import collect
-from worker.run_folder import Ending, Run
-from worker.settings import Settings
+from worker.run.folder import Ending, Run
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_only_what_a_sweep_made_is_ever_erased(command, ended, tmp_path, monkeyp
     (ended.path / "trial-001").unlink()
     assert before <= set(tmp_path.rglob("*"))
 
-    monkeypatch.setattr("launch.commands.sweep._begin", lambda *_: sys.exit(0))
+    monkeypatch.setattr("launch.sweeps.start._begin", lambda *_: sys.exit(0))
     command("sweep", "--grid", "lr=1,2", "-m", "nohup", "-l", ended.path, "--overwrite")
     assert {path.name for path in ended.path.rglob("*")} == {"sweep.json", "state", "launch.lock"}
 
@@ -122,7 +122,7 @@ def test_a_resume_checks_the_trials_to_come_and_outlives_its_directory(command, 
         print(sweep.directory)
         sys.exit(0)
 
-    monkeypatch.setattr("launch.commands.sweep._begin", begin)
+    monkeypatch.setattr("launch.sweeps.start._begin", begin)
     old, new = tmp_path / "old", tmp_path / "new"
     old.mkdir()
     shutil.copy(next(Path(collect.__file__).parent.glob("config/*.xml")), old / "mine.xml")

@@ -11,8 +11,8 @@ from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortag
 from launch.sweeps.flags import Limits
 from launch.sweeps.machine import GB, Spare
 from launch.sweeps.scheduler import Scheduler
-from worker.run_folder import Ending
-from worker.settings import Settings
+from worker.config.settings import Settings
+from worker.run.folder import Ending
 
 NEEDS = Needs(cpus=1, memory=2 * GB, gpu_memory=3 * GB)
 STARTING, TRAINING = Tenant(NEEDS, True, gpu=0), Tenant(NEEDS, False, 2 * GB, gpu=0)

@@ -4,10 +4,10 @@ import math
 
 import pytest
 
+from worker.common.errors import InputError
+from worker.config.presets import read_preset
+from worker.config.settings import Settings
 from worker.envs.make import env_arguments
-from worker.errors import InputError
-from worker.presets import read_preset
-from worker.settings import Settings
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch
 from worker.nets.encoder import Encoder
 from worker.rollouts import Observation, Rollout
-from worker.stopwatch import Stopwatch
 
 Choose = Callable[[Tensor, Tensor], Tensor]
 """From encoded states [N, …], and a mask [N] on the CPU of those whose action matters, to actions."""

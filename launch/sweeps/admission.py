@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from launch.sweeps.flags import Limits
 from launch.sweeps.machine import GB, Spare
-from worker.settings import Settings
+from worker.config.settings import Settings
 
 _MEMORY_OF_A_PROCESS = 0.25 * GB
 _GPU_MEMORY_OF_A_PROCESS = 1 * GB

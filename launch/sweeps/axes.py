@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from worker.errors import InputError, suggestion
-from worker.parsers import number
-from worker.settings import FLAGS, PLACEMENT, Settings, parse_value, setting_spelled, show_value
+from worker.common.errors import InputError, suggestion
+from worker.config.parsers import number
+from worker.config.settings import FLAGS, PLACEMENT, Settings, parse_value, setting_spelled, show_value
 
 PRESET, SEED = "preset", "seed"
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.checks import replay_needs, warn_of_ignored_flags
-from launch.configure import new_settings, open_environment
+from launch.runs.checks import replay_needs, warn_of_ignored_flags
+from launch.runs.configure import new_settings, open_environment
 from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import Sweep, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
 from launch.views.terminal import err
-from worker.catalogue import entry
-from worker.errors import InputError
-from worker.files import user_path
-from worker.flags import long_flag
-from worker.presets import read_preset
-from worker.settings import Settings
+from worker.common.errors import InputError
+from worker.common.files import user_path
+from worker.config.catalogue import entry
+from worker.config.flags import long_flag
+from worker.config.presets import read_preset
+from worker.config.settings import Settings
 
 _MODES = ("tmux", "nohup", "child")
 _MOST_CHECKED = 200
@@ -78,7 +78,7 @@ def check_networks(sweep: Sweep, folder: Path) -> None:
         if source and user_path(source).resolve().is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
         if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
-            from worker import rehearsal  # Imports torch, which takes seconds.
+            from launch.runs import network_checks as rehearsal  # Imports torch, which takes seconds.
 
             rehearsal.check_network(new_settings(given), is_new=True)
             rehearsed.add((alg, model, source))

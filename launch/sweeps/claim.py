@@ -3,10 +3,10 @@
 import os
 import shlex
 
-from launch import claim
+from launch.runs import claim
 from launch.sweeps.folder import SweepFolder
-from worker.errors import InputError
-from worker.run_folder import RunFolder
+from worker.common.errors import InputError
+from worker.run.folder import RunFolder
 
 
 def check_usable(folder: SweepFolder) -> None:

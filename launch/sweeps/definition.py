@@ -12,10 +12,10 @@ from typing import Any, Self
 from launch.sweeps.axes import PRESET, SEED, Axis, read_axes
 from launch.sweeps.flags import PLACE, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
-from worker.errors import InputError
-from worker.files import write_atomically
-from worker.presets import with_preset
-from worker.settings import FLAGS, parse_values
+from worker.common.errors import InputError
+from worker.common.files import write_atomically
+from worker.config.presets import with_preset
+from worker.config.settings import FLAGS, parse_values
 
 FORMAT = 1
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from worker.errors import InputError
-from worker.flags import Group, long_flag
-from worker.parsers import boolean, choice, count, number, repeated, text
-from worker.settings import PLACEMENT
+from worker.common.errors import InputError
+from worker.config.flags import Group, long_flag
+from worker.config.parsers import boolean, choice, count, number, repeated, text
+from worker.config.settings import PLACEMENT
 
 MOST_TRIALS = 10_000
 PLACE = ("mode", "session", "gpu")

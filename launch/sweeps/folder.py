@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from worker.files import PARTIAL_SUFFIX, user_path
-from worker.records import Lock, Record
-from worker.run_folder import Ending, RunFolder
+from worker.common.files import PARTIAL_SUFFIX, user_path
+from worker.run.folder import Ending, RunFolder
+from worker.run.records import Lock, Record
 
 _TRIAL = re.compile(r"trial-(\d{3}|[1-9]\d{3,})")
 _OWN_FILES = re.compile(

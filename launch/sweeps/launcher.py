@@ -13,7 +13,7 @@ def main() -> None:
     folder = SweepFolder(path)
     # A stop writes the ending and then looks for locks, so one of the two sees the other.
     if folder.launcher_lock(int(number)).acquire() and not folder.ending():
-        from launch import cli
+        from launch.cli import commands as cli
 
         del sys.argv[1:3]
         cli.main()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from worker.errors import InputError
+from worker.common.errors import InputError
 
 GB = 1e9
 _SMOOTHING = 0.3

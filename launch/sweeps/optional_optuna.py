@@ -1,6 +1,6 @@
 """Imports Optuna and quiets its log, or says how to install it."""
 
-from worker.errors import InputError
+from worker.common.errors import InputError
 
 __all__ = ["journal", "optuna"]
 

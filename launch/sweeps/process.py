@@ -9,12 +9,12 @@ import traceback
 
 from launch.process import start_logging
 from launch.sweeps.folder import SweepFolder
+from launch.sweeps.leaderboard import leaderboard
 from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
-from launch.views.leaderboard import leaderboard
 from launch.views.screen import Screen
-from worker.run_folder import Ending
-from worker.signals import StopSignal
+from worker.common.signals import StopSignal
+from worker.run.folder import Ending
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import numpy as np
 from launch.sweeps.definition import configuration_of
 from launch.sweeps.flags import Limits
 from launch.sweeps.trials import Trial, configurations
-from worker.scores import best_first
-from worker.settings import Settings
+from worker.config.settings import Settings
+from worker.run.scores import best_first
 
 _STANDARD_ERRORS = 2
 

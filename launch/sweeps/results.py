@@ -7,7 +7,7 @@ from typing import Any
 from launch.sweeps.folder import trial_name
 from launch.sweeps.status import SweepStatus
 from launch.sweeps.trials import gist
-from worker.files import write_atomically
+from worker.common.files import write_atomically
 
 
 def write_results(status: SweepStatus) -> None:

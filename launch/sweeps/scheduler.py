@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from launch.processes.shutdown import shut_down
-from launch.processes.signalling import is_alive
-from launch.sweeps import runs
+from launch.backends.signalling import is_alive
+from launch.supervision.shutdown import shut_down
+from launch.sweeps import trial_runs as runs
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
 from launch.sweeps.definition import describe
 from launch.sweeps.folder import SweepFolder, trial_name
@@ -19,10 +19,10 @@ from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.sampling import next_values
 from launch.sweeps.status import PRUNED, Observer
 from launch.sweeps.trials import Trial, gist
-from worker.errors import InputError
-from worker.files import last_lines
-from worker.run_folder import KILLED, Ending
-from worker.settings import Settings
+from worker.common.errors import InputError
+from worker.common.files import last_lines
+from worker.config.settings import Settings
+from worker.run.folder import KILLED, Ending
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from launch.scripts import as_arguments
-from launch.status import read_status
+from launch.runs.scripts import as_arguments
+from launch.state.status import read_status
 from launch.sweeps.definition import Sweep
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.study import Study
 from launch.sweeps.trials import STATES, Configuration, Trial, ranked
-from worker.errors import InputError
-from worker.run_folder import Ending
+from worker.common.errors import InputError
+from worker.run.folder import Ending
 
 PRUNED = "pruned: "
 """Begins the reason in a pruned run's ending."""

@@ -9,8 +9,8 @@ from launch.sweeps.folder import SweepFolder
 from launch.sweeps.optional_optuna import journal, optuna
 from launch.sweeps.sampling import as_parameters, distributions
 from launch.sweeps.trials import Trial
-from worker.errors import InputError
-from worker.scores import Score
+from worker.common.errors import InputError
+from worker.run.scores import Score
 
 _NAME = "sweep"
 _State = optuna.trial.TrialState

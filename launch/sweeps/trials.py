@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 
 from launch.sweeps.definition import Values, configuration_of, describe
-from worker.scores import Score
+from worker.run.scores import Score
 
 STATES = ("finished", "pruned", "failed", "stopped", "running", "starting", "waiting")
 

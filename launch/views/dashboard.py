@@ -9,9 +9,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from launch.process_status import ProcessStatus
-from launch.status import Status
-from worker.scores import Score, best_first
+from launch.state.processes import ProcessStatus
+from launch.state.status import Status
+from worker.run.scores import Score, best_first
 
 _COLOURS = {
     "starting": "yellow",

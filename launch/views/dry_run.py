@@ -3,14 +3,15 @@
 import shlex
 from typing import Any
 
-from launch.hosts import remote, slurm
-from launch.hosts.fleet import first_orders
-from launch.hosts.shares import HOME, home_overrides, shares
-from launch.processes.plan import plan
-from launch.scripts import as_arguments
+from launch.backends import slurm
+from launch.backends import ssh as remote
+from launch.backends.placement import HOME, home_overrides, shares
+from launch.backends.plan import plan
+from launch.runs.scripts import as_arguments
+from launch.supervision.remote_hosts import first_orders
 from launch.views.terminal import out
-from worker.run_folder import Run, RunFolder
-from worker.settings import FLAGS, Settings
+from worker.config.settings import FLAGS, Settings
+from worker.run.folder import Run, RunFolder
 
 
 def print_plan(run: Run, folder: RunFolder, is_submitted: bool) -> None:

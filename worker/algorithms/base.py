@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from ps.messages import Follower, Progress
 from worker.actor import Actor
-from worker.catalogue import entry
+from worker.common.errors import InputError
+from worker.common.imports import import_object
+from worker.config.catalogue import entry
+from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.errors import InputError
-from worker.imports import import_object
 from worker.nets.encoder import Encoder
 from worker.rollouts import Observation
-from worker.settings import Settings
 
 
 class Policy(nn.Module, ABC):

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ps.messages import Metrics, Vectors
 from worker.algorithms.base import Algorithm, P
-from worker.checkpoints import State
 from worker.envs.batch import EnvBatch
+from worker.run.checkpoints import State
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from worker.envs.atari import is_atari
+from worker.config.settings import Settings
+from worker.envs.atari.env import is_atari
 from worker.envs.make import first_remote, make_vector
 from worker.envs.task import Observer, Task
-from worker.settings import Settings
 
 
 class Step(NamedTuple):

@@ -10,13 +10,13 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from worker import parsers
-from worker.envs import atari
+from worker.common.errors import InputError, suggestion
+from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
+from worker.config import parsers
+from worker.config.settings import COLLECT, Settings
+from worker.envs.atari import env as atari
 from worker.envs.collect.config import Config
 from worker.envs.games.rules import PREFIX as GAME_PREFIX
-from worker.errors import InputError, suggestion
-from worker.imports import OUR_PACKAGES, describe_module, import_module, import_object
-from worker.settings import COLLECT, Settings
 
 COLLECT_IDS = (COLLECT, "Collect-v0", "worker.envs:Collect-v0")
 MTSP_IDS = ("mtsp", "MTSP-v0", "worker.envs:MTSP-v0")

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from worker.errors import InputError
+from worker.common.errors import InputError
 
 _MOST_FEATURES = 10_000_000
 _MOST_CHANNELS_LAST = 4

@@ -7,15 +7,15 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from worker.common.errors import InputError
+from worker.common.imports import import_object
+from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.errors import InputError
-from worker.imports import import_object
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.layers import dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
 from worker.rollouts import Observation, Rollout
-from worker.settings import Settings
 
 DEFAULT_WIDTHS = (128, 128)
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from worker.errors import InputError
-from worker.settings import Settings
+from worker.common.errors import InputError
+from worker.config.settings import Settings
 
 
 class Convolution(NamedTuple):

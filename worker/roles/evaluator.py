@@ -10,13 +10,13 @@ from torch.futures import Future
 
 from ps.messages import Unavailable
 from worker.algorithms.base import Policy, build_policy
-from worker.devices import own_device
+from worker.algorithms.layout import layout_of
 from worker.envs.batch import task_of
-from worker.heartbeat import Heartbeat
-from worker.layout import layout_of
-from worker.run_folder import RunFolder
-from worker.servers import connect, serve
-from worker.vectors import flatten
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.devices import own_device
+from worker.training.servers import connect, serve
+from worker.training.vectors import flatten
 
 
 class Request(NamedTuple):

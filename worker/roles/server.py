@@ -4,10 +4,10 @@ import logging
 import time
 
 from ps.shard import Shard
-from worker.heartbeat import Heartbeat
-from worker.run_folder import RunFolder
-from worker.servers import serve
-from worker.signals import StopSignal
+from worker.common.signals import StopSignal
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.servers import serve
 
 log = logging.getLogger(__name__)
 

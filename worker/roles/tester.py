@@ -4,16 +4,16 @@ import logging
 import time
 from dataclasses import replace
 
-from worker import checkpoints
-from worker.checkpoints import Checkpoint
-from worker.devices import beat_while_computing, own_device, seed_globals
-from worker.errors import InputError
-from worker.evaluation import evaluate, restore_policy
-from worker.events import EventLog
-from worker.files import write_atomically
-from worker.heartbeat import Heartbeat
-from worker.run_folder import RunFolder
-from worker.scores import Score, best_first, read_scores, write_scores
+from worker.common.errors import InputError
+from worker.common.files import write_atomically
+from worker.evaluation.scoring import evaluate, restore_policy
+from worker.run import checkpoints
+from worker.run.checkpoints import Checkpoint
+from worker.run.events import EventLog
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.run.scores import Score, best_first, read_scores, write_scores
+from worker.training.devices import beat_while_computing, own_device, seed_globals
 
 log = logging.getLogger(__name__)
 

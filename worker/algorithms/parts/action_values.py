@@ -12,11 +12,11 @@ from torch.nn.functional import huber_loss
 from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Policy, Update
+from worker.config.settings import Settings
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
-from worker.schedules import epsilon
-from worker.settings import Settings
-from worker.vectors import WEIGHTS
+from worker.training.schedules import epsilon
+from worker.training.vectors import WEIGHTS
 
 huber = partial(huber_loss, reduction="sum")
 

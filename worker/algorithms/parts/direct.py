@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from worker.algorithms.base import Policy
+from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.layers import dense, features, near_zero
 from worker.rollouts import Observation
-from worker.settings import Settings
 
 
 def sample_logits(logits: Tensor) -> Tensor:

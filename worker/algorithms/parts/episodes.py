@@ -10,9 +10,9 @@ from torch import Tensor
 from ps.messages import Vectors
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import Bench
-from worker.evaluation import Tally, play_wave
+from worker.evaluation.scoring import Tally, play_wave
 from worker.rollouts import Observation
-from worker.vectors import STATISTICS, flatten
+from worker.training.vectors import STATISTICS, flatten
 
 _STEPS_PER_ABSORPTION = 64
 

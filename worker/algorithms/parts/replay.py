@@ -9,8 +9,8 @@ from torch import Tensor
 from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, P
-from worker.settings import Settings
-from worker.vectors import WEIGHTS
+from worker.config.settings import Settings
+from worker.training.vectors import WEIGHTS
 
 
 class Ring:

@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
-from worker import parsers
-from worker.errors import InputError, suggestion
-from worker.files import read_user_text, user_path
-from worker.settings import Settings
+from worker.common.errors import InputError, suggestion
+from worker.common.files import read_user_text, user_path
+from worker.config import parsers
+from worker.config.settings import Settings
 
 DEFAULT_PATH = Settings.config
 _SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from worker.common.errors import InputError
 from worker.envs.collect.config import Config
 from worker.envs.collect.mazes import Mazes, moves
-from worker.errors import InputError
 
 _CELLS_PER_REFILL = 100_000
 _NEVER_OPENS = 8

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from worker.errors import InputError
+from worker.common.errors import InputError
 
 COLLECTED = 0
 """Where a collected goal is put: the corner cell, which nothing can reach."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from worker.common.errors import InputError
 from worker.envs.games.rules import Game, Position, outcome
-from worker.errors import InputError
 
 _MOST_SOLVED_POSITIONS, _LONGEST_SOLVED_GAME = 100_000, 200
 _UCT_CONSTANT, _MCTS_MEGABYTES = 2.0, 1000

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worker.errors import InputError, suggestion
+from worker.common.errors import InputError, suggestion
 
 PREFIX = "openspiel:"
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from worker.errors import InputError
+from worker.common.errors import InputError
 
 MOST_CITIES = 1000
 PROGRESS_SIZE = 6

@@ -1,10 +1,10 @@
 """chief: fill the servers, write checkpoints, drive round-based algorithms, and end the run."""
 
 from worker.algorithms.base import Learner, algorithm_class
-from worker.heartbeat import Heartbeat
 from worker.roles.chief.base import Chief
 from worker.roles.chief.rounds import RoundsChief
-from worker.run_folder import RunFolder
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:

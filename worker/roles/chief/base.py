@@ -8,25 +8,25 @@ from contextlib import closing, suppress
 import torch
 
 from ps.messages import NotLoaded, Progress, Snapshot, Unavailable
-from worker import checkpoints
 from worker.algorithms.base import build_policy
-from worker.checkpoints import Checkpoint, State
-from worker.curves import Curves
-from worker.devices import seed_globals
+from worker.algorithms.layout import layout_of
+from worker.common.errors import RunFailure
+from worker.common.seeds import derive_seed
+from worker.common.signals import StopSignal
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.make import first_remote
-from worker.errors import RunFailure
-from worker.events import EventLog
-from worker.heartbeat import Heartbeat
-from worker.layout import layout_of
 from worker.rollouts import Observation
-from worker.run_folder import Ending, RunFolder
-from worker.schedules import fraction_done
-from worker.scores import read_scores, reason_to_finish
-from worker.seeds import derive_seed
-from worker.servers import connect
-from worker.signals import StopSignal
-from worker.vectors import check_shapes, flatten, load_weights, shapes_of
+from worker.run import checkpoints
+from worker.run.checkpoints import Checkpoint, State
+from worker.run.curves import Curves
+from worker.run.events import EventLog
+from worker.run.folder import Ending, RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.run.scores import read_scores, reason_to_finish
+from worker.training.devices import seed_globals
+from worker.training.schedules import fraction_done
+from worker.training.servers import connect
+from worker.training.vectors import check_shapes, flatten, load_weights, shapes_of
 
 log = logging.getLogger(__name__)
 

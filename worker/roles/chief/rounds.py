@@ -12,13 +12,13 @@ from torch import Tensor
 from ps.messages import Metrics, NotLoaded, Push, Unavailable, Vectors
 from worker.algorithms.base import algorithm_class
 from worker.algorithms.rounds import Crew, Job, Rounds
-from worker.checkpoints import State
-from worker.descent import Descent
-from worker.heartbeat import Heartbeat
-from worker.job_board import JobBoard
 from worker.roles.chief.base import Chief
-from worker.run_folder import RunFolder
-from worker.servers import serve
+from worker.run.checkpoints import State
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.descent import Descent
+from worker.training.job_board import JobBoard
+from worker.training.servers import serve
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import time
 
 from ps.messages import Unavailable
 from worker.algorithms.base import Learner, algorithm_class
-from worker.heartbeat import Heartbeat
 from worker.roles.worker.learning import LearningWorker
 from worker.roles.worker.rounds import RoundsWorker
-from worker.run_folder import RunFolder
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 
 from ps.messages import Progress
 from worker.algorithms.base import build_policy
-from worker.devices import beat_while_computing, own_device, seed_globals
+from worker.algorithms.layout import layout_of
+from worker.common.seeds import derive_seed
 from worker.envs.batch import EnvBatch
-from worker.heartbeat import Heartbeat
-from worker.layout import layout_of
-from worker.run_folder import RunFolder
-from worker.seeds import derive_seed
-from worker.servers import connect
-from worker.vectors import flatten
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.devices import beat_while_computing, own_device, seed_globals
+from worker.training.servers import connect
+from worker.training.vectors import flatten
 
 log = logging.getLogger(__name__)
 

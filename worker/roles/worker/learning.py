@@ -8,13 +8,13 @@ from torch import Tensor
 from ps.messages import Metrics, Progress, Push
 from worker.actor import Actor
 from worker.algorithms.base import Learner, algorithm_class
-from worker.descent import Descent, flat_gradient
-from worker.heartbeat import Heartbeat
+from worker.common.stopwatch import Stopwatch
 from worker.roles.worker.base import Worker
-from worker.run_folder import RunFolder
-from worker.schedules import fraction_done
-from worker.stopwatch import Stopwatch
-from worker.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.descent import Descent, flat_gradient
+from worker.training.schedules import fraction_done
+from worker.training.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
 
 
 class LearningWorker(Worker):

@@ -5,12 +5,12 @@ from torch import Tensor
 from ps.messages import Push
 from worker.algorithms.base import algorithm_class
 from worker.algorithms.rounds import Rounds
-from worker.devices import seed_globals
-from worker.heartbeat import Heartbeat
-from worker.job_board import Ticket
 from worker.roles.worker.base import Worker
-from worker.run_folder import RunFolder
-from worker.servers import dial
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.devices import seed_globals
+from worker.training.job_board import Ticket
+from worker.training.servers import dial
 
 
 class RoundsWorker(Worker):

@@ -1,0 +1,1 @@
+"""A run's processes as data, and the ways to start them."""

@@ -1,0 +1,95 @@
+"""A run's processes as plain data. A dry run prints the very plan that a real run starts."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from worker.config.settings import Settings, cores
+from worker.run.folder import OVERRIDES, RunFolder
+
+PYTHON = (sys.executable, "-P")
+"""-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
+AGENT_PID = "LAUNCH_AGENT"
+"""An environment variable. A process that has it lives no longer than that parent."""
+
+# Processes are the parallelism. A thread pool in each would fight over the same cores.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Otherwise malloc hands each large tensor back to the kernel, and faults its pages in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
+
+@dataclass(frozen=True)
+class ProcessSpec:
+    name: str
+    argv: tuple[str, ...]
+    environment: dict[str, str]
+    """On top of the caller's."""
+    log: Path
+
+    def command_line(self) -> str:
+        assignments = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return f"{' '.join([*assignments, shlex.join(self.argv)])} >>{shlex.quote(str(self.log))} 2>&1"
+
+
+def process_names(settings: Settings) -> list[str]:
+    servers = [f"ps-{index}" for index in range(settings.num_ps)]
+    workers = [f"w-{index}" for index in range(settings.num_workers)]
+    evaluator = ["evaluator"] if settings.evaluator else []
+    return ["monitor", "chief", *servers, *evaluator, *workers, "test", *(["tb"] if settings.tensorboard else [])]
+
+
+def is_worker(name: str) -> bool:
+    return name.startswith("w-")
+
+
+def is_server(name: str) -> bool:
+    return name.startswith("ps-") or name == "evaluator"
+
+
+def plan(
+    settings: Settings, folder: RunFolder, names: Sequence[str], overrides: Mapping[str, Any] | None = None
+) -> list[ProcessSpec]:
+    """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
+    prefix = ("nohup",) if settings.mode == "nohup" else ()
+    # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
+    worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
+    return [
+        ProcessSpec(
+            name,
+            (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
+            _environment(name, settings, dict(overrides or {})) | (worker_memory if is_worker(name) else {}),
+            folder.log(settings.session, name),
+        )
+        for name in names
+    ]
+
+
+def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> dict[str, str]:
+    if settings.mode == "slurm" and name.startswith(("monitor", "host-")):
+        return dict(_ONE_THREAD)  # They must still see which GPUs Slurm has granted.
+    if name in ("monitor", "chief", "tb"):
+        overrides = {}  # They compute nothing, and the chief's settings go into the checkpoints.
+    if "remotes" in overrides:  # A worker looks its address up by its own number.
+        overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
+    gpus = [str(gpu) for gpu in overrides.get("gpu", settings.gpu)]
+    if settings.mode == "slurm" and (granted := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        ids = {str(position): id_ for position, id_ in enumerate(granted.split(","))}
+        gpus = [ids.get(gpu, "") for gpu in gpus]
+    own = {OVERRIDES: json.dumps(overrides)} if overrides else {}
+    return {"CUDA_VISIBLE_DEVICES": _gpu_of(name, gpus)} | _ONE_THREAD | own
+
+
+def _gpu_of(name: str, gpus: list[str]) -> str:
+    if gpus and is_worker(name):
+        return gpus[_number(name) % len(gpus)]
+    # Where workers do not divide evenly, the last GPU has the fewest.
+    return gpus[-1] if gpus and name in ("test", "evaluator") else ""
+
+
+def _number(worker: str) -> int:
+    return int(worker.removeprefix("w-"))

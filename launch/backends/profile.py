@@ -1,0 +1,36 @@
+"""What a host says of itself before a run starts: python -m launch.backends.profile"""
+
+import json
+import os
+import sys
+from importlib.metadata import version
+
+from launch.backends.network import interfaces
+from worker.common.errors import InputError
+from worker.common.machine import this_network
+
+MARK = "launch-profile:"
+"""Tells the answer from whatever a login script prints."""
+
+
+def versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("launch", "torch", "gymnasium", "numpy")}
+    return packages | {"python": sys.version.split()[0]}
+
+
+def check_versions(host: str, theirs: dict[str, str], ours: dict[str, str]) -> None:
+    for name, wanted in ours.items():
+        # Another patch release of Python pickles and imports alike.
+        parts = 2 if name == "python" else None
+        if theirs.get(name, "").split(".")[:parts] != wanted.split(".")[:parts]:
+            raise InputError(f"{host} has another Python environment: {name} {theirs.get(name)}, not {wanted}")
+
+
+def _callers_address() -> str:
+    by_ssh = os.environ.get("SSH_CONNECTION", "").partition(" ")[0]
+    return os.environ.get("SLURM_LAUNCH_NODE_IPADDR", by_ssh).partition("%")[0]
+
+
+if __name__ == "__main__":
+    facts = {"versions": versions(), "network": this_network(), "interfaces": interfaces()}
+    print(MARK + json.dumps(facts | {"caller": _callers_address()}))

@@ -1,0 +1,99 @@
+"""One tmux window per process."""
+
+import itertools
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from launch.backends.plan import ProcessSpec
+from worker.common.errors import InputError
+from worker.run.folder import Run
+
+_OWNER_OPTION = "@launch-id"
+_SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
+_WINDOW_SET_UP = ('rm -- "$0"', 'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off')
+
+
+class SessionTaken(OSError):
+    pass
+
+
+def _tmux(*command: str) -> tuple[list[str], list[str]]:
+    """The lines of its output, and of its errors."""
+    import libtmux  # Slow to import, and most commands never use tmux.
+
+    result = libtmux.Server().cmd(*command)
+    return [] if result.returncode else result.stdout, result.stderr
+
+
+def _sessions() -> list[tuple[str, str, str]]:
+    """The id, owning launch and name of each. There are none when no server runs."""
+    lines, _ = _tmux("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}:#{{session_name}}")
+    return [(id_, owner, name) for id_, owner, name in (line.split(":", 2) for line in lines)]
+
+
+def free_session_name(wanted: str, may_differ: bool) -> str:
+    taken = {name for _, _, name in _sessions()}
+    if wanted in taken and not may_differ:
+        raise InputError(f"--session: tmux already has a session named {wanted}")
+    candidates = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if name not in taken)
+
+
+class TmuxBackend:
+    """Never kills a session: a window closes with its process, and the session with its last window."""
+
+    def __init__(self, run: Run) -> None:
+        self._session = run.settings.session
+        self._directory = run.settings.directory
+        self._launch_id = run.launch_id
+
+    def start(self, spec: ProcessSpec) -> int:
+        return self._open(spec.name, _window_script(spec, self._directory))
+
+    def show_log(self, name: str, log: Path) -> int:
+        """A window for a process that runs elsewhere. It closes when the caller ends."""
+        path = shlex.quote(str(log))
+        # Following by name reopens the file, and so gets past the size that NFS has cached.
+        follow = f"exec tail -F --max-unchanged-stats=1 --pid={os.getpid()} {path}"
+        return self._open(name, "\n".join([*_WINDOW_SET_UP, f": >>{path}", follow, ""]))
+
+    def _open(self, name: str, text: str) -> int:
+        # A private script carries the command and the caller's environment. As tmux arguments they
+        # would meet its length limit and its own quoting, and mix with the server's stale environment.
+        # It is kept in memory, so that a full disk does not prevent a restart.
+        with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
+            script.write(os.fsencode(text))
+        window = ["-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
+        own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
+        if own:
+            # tmux attach lands on the current window, so a restarted monitor takes that place again.
+            in_background = [] if name == "monitor" else ["-d"]
+            command = ["new-window", *in_background, "-t", f"{own[0]}:", *window]
+        else:
+            tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
+            stay = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
+            command = ["new-session", "-d", "-s", self._session, *window, ";", *tag, ";", *stay]
+        lines, errors = _tmux(*command)
+        if not lines:
+            Path(script.name).unlink(missing_ok=True)
+            message = f"tmux: {' '.join(errors)}"
+            raise SessionTaken(message) if "duplicate session" in message else OSError(message)
+        return int(lines[0])
+
+
+def _window_script(spec: ProcessSpec, directory: str) -> str:
+    """The process writes straight to its log, which the window follows. The monitor draws there itself."""
+    log = shlex.quote(str(spec.log))
+    inherited = [
+        f"{name}={value}" for name, value in (os.environ | spec.environment).items() if name not in _SET_BY_TMUX
+    ]
+    from_tmux = " ".join(f'{name}="${name}"' for name in _SET_BY_TMUX)
+    command = f"exec env -i {from_tmux} {shlex.join([*inherited, *spec.argv])}"
+    lines = [*_WINDOW_SET_UP, f"cd {shlex.quote(directory)}"]
+    if spec.name == "monitor":
+        lines += [f"{command} 2>>{log}"]
+    else:
+        lines += [f": >>{log}", f"tail -f -s 5 --pid=$$ {log} &", f"{command} </dev/null >>{log} 2>&1"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,54 @@
+"""The arguments that several commands share, and the checks of what was typed for them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from launch.sweeps.folder import SweepFolder
+from worker.common.errors import InputError
+from worker.config.settings import Settings, parse_values
+from worker.run.folder import RunFolder
+
+RunArgument = Annotated[
+    str | None, Argument(metavar="[RUN]", help=f"The folder of a run or a sweep. Default: {Settings.log}.")
+]
+Source = Annotated[
+    str | None, Argument(metavar="[RUN|CHECKPOINT]", help="Of a run or a sweep, the best checkpoint is taken.")
+]
+Log = Annotated[str | None, Option("--log", "-l", metavar="FOLDER", help="Another way to give RUN.")]
+Preset = Annotated[str | None, Option(metavar="NAME|FILE", help="Flag values to start from. Typed flags win.")]
+DryRun = Annotated[bool, Option("--dry-run", "-d", help="Print the commands and change nothing.")]
+Wait = Annotated[bool, Option("--wait", help="Stay in the foreground until it ends. Ctrl-C saves and stops.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what has ended in the folder.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Branch = Annotated[str | None, Option(metavar="N,N", help="Plan with this tree instead.")]
+Config = Annotated[str | None, Option(metavar="FILE", help="Play this Collect config instead.")]
+Seed = Annotated[str | None, Option(metavar="N", help="Picks the episodes. The run's own seed gives the tester's.")]
+
+
+def typed_settings(**flags: Any) -> dict[str, Any]:
+    return parse_values({name: value for name, value in flags.items() if value is not None})
+
+
+def named_path(argument: str | None, log: str | None) -> str:
+    if "" in (argument, log):
+        raise InputError("the run's name is empty")
+    if argument and log:
+        raise InputError(f"name the run once: either {argument} or -l {log}")
+    return argument or log or Settings.log
+
+
+def named_folder(argument: str | None, log: str | None = None) -> RunFolder | SweepFolder:
+    path = named_path(argument, log)
+    return sweep if (sweep := SweepFolder(path)).exists() else RunFolder(path)
+
+
+def output_file(name: str, *suffixes: str) -> Path:
+    path = Path(name)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: it needs to be a file in an existing, writable folder")
+    return path

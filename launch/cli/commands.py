@@ -1,0 +1,263 @@
+"""The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from launch.cli.arguments import (
+    Branch,
+    Config,
+    DryRun,
+    Json,
+    Log,
+    Overwrite,
+    Preset,
+    RunArgument,
+    Seed,
+    Source,
+    Wait,
+    named_folder,
+    named_path,
+    output_file,
+    typed_settings,
+)
+from launch.cli.options import DEFAULT_COMMAND, command, run_command
+from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
+from launch.sweeps.folder import SweepFolder
+from launch.views.terminal import err
+from worker.common.errors import InputError, RunFailure
+from worker.config.presets import with_preset
+from worker.config.settings import Settings, parse_value
+
+
+@command(DEFAULT_COMMAND, Settings)
+def train(
+    preset: Preset = None,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    overwrite: Overwrite = False,
+    version: Annotated[bool, Option("--version", help="Print the versions that a run would record.")] = False,
+    **flags: Any,
+) -> None:
+    """Start a run. The word train may be left out.
+
+    Distributed reinforcement learning in one command. The flags below start a run, and every other command has its
+    own --help.
+
+        launch --preset cartpole -l runs/cartpole --wait
+    """
+    if version:
+        from launch.backends.profile import versions
+
+        return print(", ".join(f"{package} {number}" for package, number in versions().items()))
+    from launch.runs import start
+
+    raise Exit(start.launch(with_preset(preset, typed_settings(**flags)), dry_run, overwrite, wait))
+
+
+@command("sweep", Search, Limits, Settings, hidden=MANY_MACHINES)
+def sweep(
+    preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
+) -> None:
+    """Train with many values of some flags, and rank them.
+
+        launch sweep --preset cartpole --grid lr=1e-3,4e-3 --grid seed=1,2,3
+        launch sweep --preset cartpole --range lr=1e-4:1e-2:log --samples 20
+
+    The flags of a run apply to every trial, except that -l, -m and --session place the sweep itself, each trial gets
+    the freest GPU of --gpu, and TensorBoard is off unless asked for.
+    """
+    search, limits = take_flags(Search, flags), take_flags(Limits, flags)
+    from launch.sweeps import start as sweep
+
+    raise Exit(sweep.start(preset, typed_settings(**flags), search, limits, dry_run, overwrite, wait))
+
+
+@command("status")
+def status(run: RunArgument = None, log: Log = None, as_json: Json = False) -> None:
+    """Report on a run or a sweep, live or not."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        from launch.cli import sweep_control
+
+        return sweep_control.status(folder, as_json)
+    from launch.cli import control
+
+    control.status(folder, as_json)
+
+
+@command("logs")
+def logs(
+    run: RunArgument = None,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="A process, such as w-0, or a sweep's trial. Default: all.")
+    ] = None,
+    log: Log = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+) -> None:
+    """Print the end of the logs."""
+    from launch.cli import logs
+
+    if run and name is None and logs.is_process_name(run) and not SweepFolder(run).exists():
+        run, name = None, run
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        from launch.cli import sweep_control
+
+        return sweep_control.logs(folder, name, follow)
+    logs.run(folder, name, follow)
+
+
+@command("stop")
+def stop(
+    run: RunArgument = None, log: Log = None, launch_id: Annotated[str | None, Option(hidden=True)] = None
+) -> None:
+    """Save a checkpoint and end every process."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        if launch_id:
+            raise InputError(f"{folder.path} now holds a sweep, which was left alone")
+        from launch.cli import sweep_control
+
+        raise Exit(sweep_control.stop(folder))
+    from launch.cli import control
+
+    raise Exit(control.stop(folder, launch_id))
+
+
+@command("resume", Settings, keeps_values=True)
+def resume(run: RunArgument = None, dry_run: DryRun = False, wait: Wait = False, **flags: Any) -> None:
+    """Continue a run or a sweep after a stop or a crash.
+
+    Flags not typed keep their values. On a live run, this brings back a dead monitor.
+    """
+    if isinstance(folder := named_folder(run, flags.pop("log")), SweepFolder):
+        from launch.sweeps import start as sweep
+
+        raise Exit(sweep.resume(folder, typed_settings(**flags), dry_run, wait))
+    from launch.runs import start
+
+    raise Exit(start.resume(folder, typed_settings(**flags), dry_run, wait))
+
+
+@command("join")
+def join(
+    run: Annotated[str | None, Argument(metavar="[RUN]", help=f"A run folder. Default: {Settings.log}.")] = None,
+    log: Log = None,
+    num_workers: Annotated[str, Option("--num-workers", "-w", metavar="N", help="Workers to add, or auto.")] = "auto",
+    gpu: Annotated[str | None, Option("--gpu", "-gpu", metavar="N,N", help="This host's GPU ids for them.")] = None,
+    remotes: Annotated[str | None, Option("--remotes", "-r", metavar="A,B", help="An address for each.")] = None,
+    interface: Annotated[str | None, Option(metavar="NAME", help="This host's interface, if not the run's.")] = None,
+    dry_run: DryRun = False,
+    wait: Annotated[bool, Option("--wait", help="Stay in the foreground. Ctrl-C takes these workers away.")] = False,
+) -> None:
+    """Add workers on this host to a live run."""
+    if isinstance(folder := named_folder(run, log), SweepFolder):
+        raise InputError(f"{folder.path} holds a sweep, and only a run can be joined")
+    from launch.runs import join
+
+    typed = typed_settings(num_workers=num_workers, gpu=gpu, remotes=remotes, interface=interface)
+    raise Exit(join.run(folder, typed, dry_run, wait))
+
+
+@command("eval")
+def evaluate(
+    source: Source = None,
+    log: Log = None,
+    episodes: Annotated[str | None, Option(metavar="N", help="Default: the run's --eval-num.")] = None,
+    seed: Seed = None,
+    branch: Branch = None,
+    config: Config = None,
+    baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Score a trained policy.
+
+    By default, the episodes are other than those on which it was chosen.
+    """
+    typed = typed_settings(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
+    path = _policy_source(source, log)
+    from launch.runs import evaluate
+
+    agent = evaluate.open_agent(path, typed.get("branch"), typed.get("config"))
+    evaluate.run(agent, count, typed.get("seed"), baselines, as_json)
+
+
+@command("play")
+def play(
+    source: Source = None,
+    log: Log = None,
+    gif: Annotated[str | None, Option(metavar="FILE", help="Write a GIF instead. It needs no display.")] = None,
+    episodes: Annotated[str, Option(metavar="N", help="How many to play.")] = "1",
+    seed: Annotated[str, Option(metavar="N", help="Picks the episodes.")] = "0",
+    branch: Branch = None,
+    config: Config = None,
+) -> None:
+    """Watch a trained policy, in the terminal or as a GIF."""
+    typed = typed_settings(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes")
+    file, path = None if gif is None else output_file(gif, ".gif"), _policy_source(source, log)
+    from launch.cli import play
+    from launch.runs import evaluate
+
+    play.run(evaluate.open_agent(path, typed.get("branch"), typed.get("config")), count, typed["seed"], file)
+
+
+@command("plot")
+def plot(
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps.")] = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: scores.png.")
+    ] = "scores.png",
+    x: Annotated[str, Option("--x", "-x", metavar="steps|time", help="The horizontal axis.")] = "steps",
+) -> None:
+    """Draw evaluation scores.
+
+    Runs that differ only in their seed share a line, with a band over their range.
+    """
+    if x not in ("steps", "time"):
+        raise InputError(f"--x: expected steps or time, but got {x!r}")
+    file = output_file(output, ".png", ".svg", ".pdf")
+    from launch.cli import plot
+
+    plot.run([named_folder(run) for run in runs or [Settings.log]], file, against_time=x == "time")
+
+
+@command("export")
+def export(
+    source: Source = None,
+    log: Log = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .pt2 file. Default: policy.pt2.")
+    ] = "policy.pt2",
+    branch: Branch = None,
+) -> None:
+    """Write a policy that needs only torch to run."""
+    typed, file, path = typed_settings(branch=branch), output_file(output, ".pt2"), _policy_source(source, log)
+    from launch.runs import evaluate
+    from worker.evaluation import export
+
+    export.run(evaluate.open_agent(path, typed.get("branch")), file)
+
+
+@command("presets")
+def presets() -> None:
+    """List the shipped presets."""
+    from launch.cli import control
+
+    control.presets()
+
+
+def _policy_source(argument: str | None, log: str | None) -> str:
+    if isinstance(folder := named_folder(argument, log), SweepFolder):
+        from launch.cli import sweep_control
+
+        return str(sweep_control.best_run(folder).path)
+    return named_path(argument, log)
+
+
+def main() -> None:
+    try:
+        run_command(sys.argv[1:])
+    except (InputError, RunFailure) as error:
+        err.print(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, InputError) else 1)

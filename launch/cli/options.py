@@ -1,0 +1,157 @@
+"""The bridge from the settings to typer, and the strictness that typer lacks."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from worker.common.errors import InputError, suggestion
+from worker.config.flags import Flag, long_flag
+from worker.config.settings import PLACEMENT, show_value
+
+DEFAULT_COMMAND = "train"
+
+Function = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Command:
+    function: Function
+    flags: tuple[type, ...]
+    """Dataclasses whose flags become options, and reach the function's `**flags`. Each is None unless typed."""
+    keeps_values: bool
+    """Flags that are not typed keep a run's values, so help shows neither defaults nor fixed flags."""
+    hidden: tuple[str, ...]
+    """Flags that it takes only to say why it refuses them."""
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(
+    name: str, *flags: type, keeps_values: bool = False, hidden: tuple[str, ...] = ()
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        COMMANDS[name] = Command(function, flags, keeps_values, hidden)
+        return function
+
+    return register
+
+
+def run_command(words: list[str]) -> None:
+    """Builds only the chosen command. Without a command's name first, the words belong to the default one."""
+    name, *arguments = words if words and not words[0].startswith("-") else [DEFAULT_COMMAND, *words]
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}.{suggestion(name, COMMANDS)}")
+    _app(name)(arguments, prog_name=f"launch {name}")
+
+
+def parameters_of(name: str) -> list[Any]:
+    """A command's arguments and options as typer has them, without the hidden ones."""
+    return [each for each in typer.main.get_command(_app(name)).params if not getattr(each, "hidden", False)]
+
+
+def summary_of(name: str) -> str:
+    return (inspect.getdoc(COMMANDS[name].function) or "").splitlines()[0]
+
+
+def _app(name: str) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    settings = {"help_option_names": ["--help", "-h"]}
+    app.command(name, cls=ExactCommand, context_settings=settings)(_with_flags(COMMANDS[name]))
+    return app
+
+
+def _with_flags(command: Command) -> Function:
+    def function(**values: Any) -> None:
+        command.function(**values)
+
+    own = [each for each in inspect.signature(command.function).parameters.values() if each.kind != each.VAR_KEYWORD]
+    parameters = [*own, *_flag_parameters(command)]
+    function.__doc__ = command.function.__doc__
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function
+
+
+def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
+    for holder in command.flags:
+        for field in sorted(fields(holder), key=lambda field: field.name in PLACEMENT):
+            if field.metadata:
+                yield _parameter(field.name, field.metadata["flag"], field.default, command)
+
+
+def _parameter(name: str, flag: Flag, default: Any, command: Command) -> inspect.Parameter:
+    is_switch, show_defaults = isinstance(default, bool), not command.keeps_values
+    spelling = f"{long_flag(name)}/{long_flag(f'no_{name}')}" if is_switch else long_flag(name)
+    shown = ("on" if default else "off") if is_switch else show_value(default)
+    option = typer.Option(
+        spelling,
+        *filter(None, [flag.short]),
+        help=f"{flag.help} Default: {shown}." if show_defaults and default not in (None, ()) else flag.help,
+        metavar=None if is_switch else flag.metavar,
+        rich_help_panel=flag.group,
+        hidden=name in command.hidden or (flag.fixed and command.keeps_values),
+    )
+    kind: Any = bool | None if is_switch else list[str] | None if flag.repeated else str | None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
+
+
+class ExactCommand(TyperCommand):
+    """Takes only exact option names, and hands on their values as text.
+
+    Left alone, typer reads -lr0.1 as -l r0.1, and loads pydantic to convert what our own parsers convert anyway.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = {
+            name: option
+            for option in self.get_params(ctx)
+            for name in (*option.opts, *option.secondary_opts)
+            if name.startswith("-")
+        }
+        self._check_words(args, options)
+        # -w=2 would otherwise keep its equals sign.
+        split = [word.split("=", 1) if word[:2] in options and word[2:3] == "=" else [word] for word in args]
+        values, extra, _ = self.make_parser(ctx).parse_args([part for parts in split for part in parts])
+        if values.get("help"):
+            self._show_help(ctx)
+        if extra:
+            raise InputError(f"{extra[0]!r} is one argument too many")
+        ctx.params = {each.name: value for each in self.params if (value := values.get(each.name or "")) is not None}
+        return []
+
+    def _check_words(self, args: list[str], options: dict[str, Any]) -> None:
+        takes_arguments = any(parameter.param_type_name == "argument" for parameter in self.params)
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                break
+            if not word.startswith("-"):
+                if not takes_arguments:
+                    raise InputError(
+                        f"{word!r} belongs to no flag. "
+                        "A command comes first, a new folder follows -l, and a list has no spaces."
+                    )
+                continue
+            name, equals, value = word.partition("=")
+            if name not in options:
+                raise InputError(f"there is no flag {name}.{suggestion(name, options)}")
+            if not options[name].is_flag:
+                value = value if equals else next(words, name)
+                if value in options:
+                    raise InputError(f"{name} needs a value")
+            elif equals:
+                raise InputError(f"{name} takes no value")
+
+    def _show_help(self, ctx: Any) -> None:
+        from launch.cli.help import print_help
+
+        summaries = {name: summary_of(name) for name in COMMANDS}
+        is_default = self.name == DEFAULT_COMMAND
+        title = "launch [COMMAND]" if is_default else f"launch {self.name}"
+        print_help(title, self.help or "", self.get_params(ctx), summaries if is_default else {})
+        raise typer.Exit

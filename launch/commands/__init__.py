@@ -1,1 +1,0 @@
-"""What each command does. `launch.cli` declares their arguments."""

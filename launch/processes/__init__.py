@@ -1,1 +1,0 @@
-"""Planning, starting, supervising and stopping the processes of a run."""

@@ -1,0 +1,74 @@
+"""Taking a run folder for one launch, without losing anything in it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from launch.backends import slurm
+from launch.state.presence import is_live
+from worker.common.errors import InputError
+from worker.run.folder import RunFolder
+
+
+@contextmanager
+def exclusively(folder: RunFolder) -> Iterator[None]:
+    """Keeps other launches out, until the run's own processes hold their locks."""
+    try:
+        folder.state.mkdir(parents=True, exist_ok=True)
+        is_ours = folder.launch_lock.acquire()
+    except OSError as error:
+        raise InputError(f"--log: cannot write to {folder.path}: {error.strerror}") from None
+    if not is_ours:
+        raise InputError(f"another launch is starting in {folder.path}")
+    try:
+        yield
+    finally:
+        folder.launch_lock.release()
+
+
+def check_usable(folder: RunFolder) -> None:
+    """Changes nothing."""
+    existing = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"--log: {existing} is not a folder")
+    if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        raise InputError(f"--log: cannot write to {existing}")
+    if slurm.live_job(folder) or is_live(folder):
+        where = "" if folder.is_home() else f" on {folder.home.read().get('host', 'Slurm')}"
+        path = shlex.quote(str(folder.path))
+        raise InputError(
+            f"{folder.path} holds a live run{where}. Choose another folder with -l, or: launch stop {path}"
+        )
+    own, foreign = folder.contents()
+    if not folder.run_json.exists():
+        # Without a run, files with familiar names are somebody else's too.
+        foreign += [
+            path for path in own if path not in (folder.state, folder.launch_lock.path) and path.suffix != ".probe"
+        ]
+    if foreign:
+        raise InputError(
+            f"{folder.path} holds {foreign[0].relative_to(folder.path)}, which no run made, "
+            "so it is never overwritten. Choose a new or empty folder with -l."
+        )
+
+
+def ask_to_overwrite(path: Path, contents: str) -> None:
+    advice = f"Continue it with `launch resume {shlex.quote(str(path))}`, choose another folder with -l"
+    if not sys.stdin.isatty():
+        raise InputError(f"{path} already holds {contents}. {advice}, or pass --overwrite.")
+    if not typer.confirm(f"{path} already holds {contents}. Delete it?", default=False):
+        raise InputError(f"nothing was deleted. {advice}, or pass --overwrite.")
+
+
+def erase_run(folder: RunFolder) -> None:
+    folder.remove_shared_memory()
+    own, _ = folder.contents()
+    # run.json goes last, so that an interrupted erasure can be finished.
+    for path in sorted(own, key=lambda path: path == folder.run_json):
+        if path not in (folder.state, folder.launch_lock.path):
+            path.rmdir() if path.is_dir() else path.unlink()

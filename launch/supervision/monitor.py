@@ -1,0 +1,100 @@
+"""monitor: start and supervise the other processes, show the dashboard, and clean up at the end."""
+
+import contextlib
+import itertools
+import logging
+import sys
+import threading
+import time
+
+from launch.backends.placement import home_overrides
+from launch.backends.plan import plan
+from launch.backends.spawn import backend_for
+from launch.state.status import read_status
+from launch.supervision.remote_hosts import Fleet
+from launch.supervision.shutdown import shut_down
+from launch.supervision.supervisor import Supervisor
+from launch.supervision.watchdog import Silence, Ticker
+from launch.supervision.windows import LogWindows
+from launch.views.dashboard import dashboard
+from launch.views.screen import Screen
+from worker.common.errors import InputError, RunFailure
+from worker.common.files import last_lines
+from worker.common.signals import StopSignal
+from worker.run.folder import Ending, RunFolder
+from worker.run.heartbeat import INTERVAL, Heartbeat
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_DRAWINGS = 2.0
+_SHORTEST_STALL_WHILE_STARTING = 300.0
+
+
+def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+    stop = StopSignal()
+    threading.Thread(target=_keep_pulse, args=(folder,), daemon=True).start()
+    monitor = Monitor(folder)
+    screen = Screen(whole_window=True) if sys.stdout.isatty() else None
+    drawn_at = 0.0
+    for elapsed in Ticker(INTERVAL):
+        heartbeat.beat()
+        if stop.received_at:
+            folder.end(Ending("stopped", f"the monitor received {stop.name}"))
+        if stop.received_at or folder.is_over():
+            break
+        try:
+            monitor.tick(elapsed)
+        except RunFailure as failure:
+            folder.end(Ending("failed", str(failure)))
+            break
+        heartbeat.publish(ready=True, beacon=monitor.fleet.beacon)
+        if screen and time.monotonic() - drawn_at >= _SECONDS_BETWEEN_DRAWINGS:
+            drawn_at = time.monotonic()
+            with contextlib.suppress(OSError, InputError):  # The window may just have been closed.
+                screen.show(dashboard(read_status(folder), *screen.size))
+    if ending := folder.ending():
+        monitor.windows.show([])
+        shut_down(folder, ending, monitor.supervisor.processes())
+        monitor.fleet.hang_up()
+        log.info("The run has %s: %s", ending.state, ending.reason)
+
+
+def _keep_pulse(folder: RunFolder) -> None:
+    """From a thread, since other machines must see life also through a long start or a long save."""
+    for count in itertools.count():
+        with contextlib.suppress(OSError):
+            folder.pulse.write({"count": count})
+        time.sleep(INTERVAL)
+
+
+class Monitor:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._run = run = folder.read_run()
+        self._stall = Silence()
+        self.supervisor = Supervisor(folder, "monitor", backend_for(run), folder.supervision)
+        self.fleet = Fleet(folder, run)
+        self.windows = LogWindows(folder, run)
+
+    def tick(self, elapsed: float) -> None:
+        """Raises `RunFailure` when the run cannot be saved."""
+        self.fleet.tick(elapsed, self.supervisor.has_trained)
+        self.supervisor.take_on(plan(self._run.settings, self._folder, self.fleet.at_home, home_overrides(self._run)))
+        self.supervisor.tick(elapsed, agents=self.fleet.states())
+        self.windows.show(self.fleet.elsewhere())
+        self._check_progress(elapsed)
+
+    def _check_progress(self, elapsed: float) -> None:
+        settings = self._run.settings
+        progress = self._folder.progress.read()
+        stalled = self._stall.update((progress.get("step"), progress.get("updates")), elapsed)
+        limit = max(settings.stall_timeout, 0 if self.supervisor.has_trained else _SHORTEST_STALL_WHILE_STARTING)
+        if stalled > limit and not self._folder.ending():
+            self.supervisor.dump_stacks()
+            self.fleet.dump_stacks()
+            time.sleep(0.5)
+            raise RunFailure(
+                f"No update arrived for {limit:g} s (--stall-timeout). {self.fleet.troubles()}"
+                "Each log now ends with its process's stack. "
+                f"That of w-0:\n{last_lines(self._folder.log(settings.session, 'w-0'), 20)}"
+            )

@@ -1,0 +1,96 @@
+"""Ending a run: save, then TERM, then KILL."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+
+import psutil
+
+from launch.backends import slurm
+from launch.backends.signalling import bury, descendants, find, is_alive, send, wait_until
+from launch.state.presence import is_live
+from launch.supervision.watchdog import Silence, Ticker
+from worker.common.errors import RunFailure
+from worker.run.folder import Ending, RunFolder
+
+_SECONDS_TO_BEGIN_SAVING = 7
+_SECONDS_TO_SAVE = 300
+_SECONDS_TO_EXIT = 2
+_SECONDS_FOR_A_JOB_TO_END = 20
+_SILENCE_OF_A_LOST_AGENT = 6
+
+
+def stop_run(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:
+    """As `shut_down`, and the run's Slurm job does not come back."""
+    job = slurm.submitted_job(folder)
+    if job and job.may_return and (job.is_waiting or not is_live(folder)):
+        folder.end(ending)
+        slurm.cancel(job)
+    shut_down(folder, ending, starting)
+    if job and not wait_until(lambda: not slurm.live_job(folder), _SECONDS_FOR_A_JOB_TO_END):
+        slurm.cancel(job)
+
+
+def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:
+    """Returns when no other process of the run is left. `starting` may not hold their locks yet."""
+    folder.end(ending)
+    if not folder.is_home():
+        # The processes there see the ending, and its monitor does what follows.
+        if not wait_until(lambda: not is_live(folder), 2 * _SECONDS_TO_SAVE):
+            raise RunFailure(f"The run does not end. Stop it on {folder.home.read().get('host')}.")
+        return
+    _end_processes(folder, {**(starting or {}), **_others(folder)})
+    while processes := _others(folder):
+        _end_processes(folder, processes)
+    folder.remove_shared_memory()
+    with contextlib.suppress(OSError):
+        folder.home.write(folder.home.read() | {"vacated": True})
+
+
+def _others(folder: RunFolder) -> dict[str, psutil.Process]:
+    found = {name: find(pid) for name, pid in folder.live_processes().items() if pid != os.getpid()}
+    return {name: process for name, process in found.items() if process}
+
+
+def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> None:
+    monitor = processes.pop("monitor", None)
+    helpers = [helper for process in processes.values() for helper in descendants(process)]
+    for name, process in processes.items():
+        # The chief and the servers see the ending, and leave by themselves once all is saved.
+        if name != "chief" and not name.startswith("ps-"):
+            send(process, signal.SIGTERM)
+        send(process, signal.SIGCONT)
+    if chief := processes.get("chief"):
+        wait_until(lambda: not is_alive(chief), _SECONDS_TO_BEGIN_SAVING)
+        wait_until(lambda: not (is_alive(chief) and folder.record("chief").read().get("saving")), _SECONDS_TO_SAVE)
+    _kill_after_grace([*processes.values(), *helpers])
+    folder.mark_gone("chief")
+    for process in processes.values():
+        bury(process)
+    _wait_for_agents(folder)
+    if monitor:
+        send(monitor, signal.SIGCONT)
+        _kill_after_grace([monitor, *descendants(monitor)])
+
+
+def _wait_for_agents(folder: RunFolder) -> None:
+    """Each ends its own processes, also one that cannot be heard from here."""
+    states = folder.supervision.read().get("agents", {})
+    silences = {agent: Silence() for agent in folder.agents() if states.get(agent) != "lost"}
+    for elapsed in Ticker(0.1, limit=_SECONDS_TO_SAVE):
+        silences = {
+            agent: silence
+            for agent, silence in silences.items()
+            if folder.is_running(agent)
+            and silence.update(folder.record(agent).read(), elapsed) < _SILENCE_OF_A_LOST_AGENT
+        }
+        if not silences:
+            return
+
+
+def _kill_after_grace(processes: list[psutil.Process]) -> None:
+    if not wait_until(lambda: not any(map(is_alive, processes)), _SECONDS_TO_EXIT):
+        for process in processes:
+            send(process, signal.SIGKILL)
+        wait_until(lambda: not any(map(is_alive, processes)), _SECONDS_TO_EXIT)

@@ -1,0 +1,162 @@
+"""REINFORCE with a greedy rollout baseline (Kool, van Hoof and Welling, 2019)."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Categorical
+
+from ps.messages import Metrics, Vectors
+from worker.algorithms.parts.direct import StochasticPolicy, sample_logits
+from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
+from worker.algorithms.reinforce.router import Router
+from worker.algorithms.rounds import Bench, Crew, Job, Rounds, shares
+from worker.common.seeds import derive_seed
+from worker.config.settings import Settings
+from worker.envs.task import Task
+from worker.rollouts import Observation
+from worker.run.checkpoints import State
+from worker.training.descent import flat_gradient
+from worker.training.vectors import WEIGHTS, flatten
+
+SIGNIFICANCE = 0.05
+
+Player = StochasticPolicy | Router
+
+
+@dataclass(frozen=True)
+class Practice(Job):
+    """Sample episodes, and differentiate their advantage over the baseline's."""
+
+    episodes: int
+    baseline: Vectors
+
+
+@dataclass(frozen=True)
+class Contest(Job):
+    """Play greedily with these vectors."""
+
+    episodes: int
+    vectors: Vectors
+
+
+class Lesson(NamedTuple):
+    vectors: Vectors
+    """The gradient of the summed loss, and the changes of the statistics."""
+    steps: int
+    score: float
+    baseline_score: float
+
+
+def p_value(scores: np.ndarray, baseline_scores: np.ndarray) -> float:
+    """Of a one-sided paired t-test that the first are higher. It is 1 where the two are the same."""
+    from scipy.stats import ttest_rel  # It takes a second, which the workers and the tester are spared.
+
+    with warnings.catch_warnings(action="ignore"):  # Of differences that hardly vary.
+        return float(np.nan_to_num(ttest_rel(scores, baseline_scores, alternative="greater").pvalue, nan=1.0))
+
+
+class REINFORCE(Rounds[Player]):
+    @staticmethod
+    def make_policy(task: Task, settings: Settings) -> Player:
+        return Router(task, settings) if settings.model == "ATTENTION" else StochasticPolicy(task, settings)
+
+    def __init__(self, policy: Player, vectors: Vectors) -> None:
+        super().__init__(policy, vectors)
+        self._rival = copy.deepcopy(policy)
+        self._rival_vectors = flatten(self._rival)
+        self._statistics = Statistics(copy.deepcopy(policy))
+        self.baseline = self._frozen()
+        self.updates = self.last_contest = self.replacements = 0
+        self._baseline_scores: np.ndarray | None = None
+
+    def round(self, crew: Crew) -> None:
+        """One update from --batch-size episodes, after a contest with the baseline if one is due."""
+        settings = self.settings
+        contest = self._hold_contest(crew) if self.updates - self.last_contest >= settings.baseline_freq else {}
+        parts = self._parts(settings.batch_size, "practice", self.updates)
+        lessons: list[Lesson] = crew.map([Practice(*part, self.baseline) for part in parts])
+        changes = merged([lesson.vectors for lesson in lessons])
+        metrics: Metrics = {
+            "train/return": (sum(lesson.score for lesson in lessons), settings.batch_size),
+            "train/baseline_return": (sum(lesson.baseline_score for lesson in lessons), settings.batch_size),
+        }
+        gradient = changes.pop(WEIGHTS) / settings.batch_size
+        crew.descend(gradient, changes, sum(lesson.steps for lesson in lessons), metrics | contest)
+        self.updates += 1
+
+    def work(self, job: Practice | Contest, bench: Bench) -> Lesson | np.ndarray:
+        return self._practise(job, bench) if isinstance(job, Practice) else self._play_greedily(job.vectors, job, bench)
+
+    @staticmethod
+    def loss(log_likelihoods: Tensor, advantages: np.ndarray) -> Tensor:
+        """−log π(episode) · (score − the baseline's score), summed over the episodes."""
+        return -log_likelihoods @ torch.from_numpy(advantages).to(log_likelihoods)
+
+    def save(self) -> State:
+        return {name: getattr(self, name) for name in ("baseline", "updates", "last_contest", "replacements")}
+
+    def load(self, state: State) -> None:
+        vars(self).update(state)
+
+    def _hold_contest(self, crew: Crew) -> Metrics:
+        """The instances follow from the number of replacements, so each new baseline gets new ones."""
+
+        def scores_of(vectors: Vectors) -> np.ndarray:
+            parts = self._parts(self.settings.baseline_episodes, "contest", self.replacements)
+            return np.concatenate(crew.map([Contest(*part, vectors) for part in parts]))
+
+        if self._baseline_scores is None:
+            self._baseline_scores = scores_of(self.baseline)
+        challenger = self._frozen()
+        p = p_value(scores_of(challenger), self._baseline_scores)
+        if p < SIGNIFICANCE:
+            self.baseline, self._baseline_scores = challenger, None
+            self.replacements += 1
+        self.last_contest = self.updates
+        return {"train/baseline_p": (p, 1), "train/baseline_replacements": (self.replacements, 1)}
+
+    def _practise(self, job: Practice, bench: Bench) -> Lesson:
+        log_probabilities: list[Tensor] = []
+        self._statistics.begin(self.vectors)
+        scores, steps = play(bench, job.seed, job.episodes, partial(self._sample, log_probabilities))
+        baseline_scores = self._play_greedily(job.baseline, job, bench)
+        likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
+        self.loss(likelihoods, scores - baseline_scores).backward()
+        vectors = {WEIGHTS: flat_gradient(self.policy).cpu()} | self._statistics.changes(self.vectors)
+        return Lesson(vectors, steps, float(scores.sum()), float(baseline_scores.sum()))
+
+    def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
+        decide = self.policy.episode(first)
+
+        def choose(observation: Observation, playing: Tensor) -> Tensor:
+            self._statistics.see(observation, playing)
+            choices = decide(observation)
+            actions = sample_logits(choices.logits.detach()) if isinstance(choices, Categorical) else choices.sample()
+            log_probabilities.append(choices.log_prob(actions) * playing)
+            return actions
+
+        return choose
+
+    @torch.no_grad()
+    def _play_greedily(self, vectors: Vectors, job: Practice | Contest, bench: Bench) -> np.ndarray:
+        def start(first: Observation) -> Choose:
+            decide = self._rival.episode(first)
+            return lambda observation, _: decide(observation).mode
+
+        for name, vector in vectors.items():
+            self._rival_vectors[name].copy_(vector)
+        return play(bench, job.seed, job.episodes, start).scores
+
+    def _parts(self, episodes: int, purpose: str, number: int) -> list[tuple[int, int]]:
+        """A seed and a count of episodes for each job."""
+        counts = shares(episodes, self.settings.num_envs)
+        return [(derive_seed(self.settings.seed, purpose, number, index), count) for index, count in enumerate(counts)]
+
+    def _frozen(self) -> Vectors:
+        return {name: vector.clone() for name, vector in self.vectors.items()}

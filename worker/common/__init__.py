@@ -1,0 +1,1 @@
+"""Errors, files, imports, seeds, and facts about this machine."""

@@ -1,0 +1,56 @@
+"""Reading users' files, and writing ours so that no crash leaves half of one."""
+
+import os
+from pathlib import Path
+
+from worker.common.errors import InputError
+
+PARTIAL_SUFFIX = ".partial"
+_MOST_USER_CHARACTERS = 1_000_000
+_BYTES_PER_LINE = 250
+
+
+def user_path(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, this leaves an unknown ~name as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def read_user_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_USER_CHARACTERS + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"cannot read {path}: save it as UTF-8 text") from None
+    if len(text) > _MOST_USER_CHARACTERS:
+        raise InputError(f"{path} is longer than the limit of {_MOST_USER_CHARACTERS:,} characters")
+    return text
+
+
+def last_lines(path: Path, count: int) -> str:
+    """The end of a log, however large it is. Nothing, if there is no log yet."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - count * _BYTES_PER_LINE))
+            return "\n".join(file.read().decode(errors="replace").splitlines()[-count:])
+    except FileNotFoundError:
+        return ""
+
+
+def write_atomically(path: Path, data: bytes | memoryview) -> None:
+    """After any failure or power cut, `path` holds either all its old bytes or all the new ones."""
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)

@@ -1,0 +1,1 @@
+"""Settings, flags, parsers, presets and the catalogue. Free of torch."""

@@ -1,0 +1,81 @@
+"""The hosts that a user lists, after --hosts or in a file."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from worker.common.errors import InputError
+from worker.common.files import read_user_text, user_path
+
+MOST_HOSTS = 256
+_MOST_SLOTS = 1024
+# Open MPI writes "a slots=4 max_slots=8", MPICH "a:4", and a spreadsheet "a,4".
+_ENTRY = re.compile(
+    r"(?P<name>(\w[\w.-]*@)?\w[\w.-]{0,252})"
+    r"((\s*[:,;]\s*|\s+)(slots\s*=\s*)?(?P<slots>\d{1,9}))?"
+    r"(\s+max[_-]slots\s*=\s*\d+)?[\s,;]*",
+    re.ASCII | re.IGNORECASE,
+)
+_COMMENT = re.compile(r"(^|\s)#.*")
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    slots: int | None = None
+    """The most workers that it takes."""
+
+    def __str__(self) -> str:
+        return self.name if self.slots is None else f"{self.name}:{self.slots}"
+
+
+def read_host(entry: str) -> Host:
+    match = _ENTRY.fullmatch(" ".join(entry.split()))
+    if not match or match["name"].isdigit():
+        raise InputError(f"expected HOST, HOST:SLOTS or HOST slots=N, but got {entry.strip()!r}")
+    slots = int(match["slots"]) if match["slots"] else None
+    if slots and slots > _MOST_SLOTS:
+        raise InputError(f"{match['name']} can have {_MOST_SLOTS} slots, not {slots}. A port belongs in ~/.ssh/config.")
+    return Host(match["name"], slots)
+
+
+def host_list(value: Any) -> tuple[str, ...]:
+    """The parser of --hosts. A file is read now, so that the run does not depend on it."""
+    if isinstance(value, list | tuple):
+        hosts = [read_host(str(entry)) for entry in value]
+    elif _names_a_file(str(value)):
+        hosts = _read_file(str(value))
+    else:
+        hosts = [read_host(entry) for entry in str(value).split(",") if entry.strip()]
+    merged = _merged(hosts)
+    if len(merged) > MOST_HOSTS:
+        raise InputError(f"the limit is {MOST_HOSTS} hosts, not {len(merged):,}")
+    return tuple(map(str, merged))
+
+
+def _names_a_file(word: str) -> bool:
+    return "/" in word or word.endswith((".txt", ".csv")) or (len(word) < 256 and user_path(word).is_file())
+
+
+def _read_file(path: str) -> list[Host]:
+    hosts = []
+    for number, line in enumerate(read_user_text(user_path(path)).splitlines(), 1):
+        if entry := _COMMENT.sub("", line).replace('"', "").strip().rstrip(",;"):
+            try:
+                hosts.append(read_host(entry))
+            except InputError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+    if not hosts:
+        raise InputError(f"{path} lists no host")
+    return hosts
+
+
+def _merged(hosts: Iterable[Host]) -> list[Host]:
+    """Schedulers list a host once for each of its slots."""
+    merged: dict[str, Host] = {}
+    for host in hosts:
+        if earlier := merged.get(host.name):
+            host = Host(host.name, sum(1 if each.slots is None else each.slots for each in (earlier, host)))
+        merged[host.name] = host
+    return list(merged.values())

@@ -1,0 +1,123 @@
+"""Parsers for values that users write, on the command line or in a file. Each names what it expected."""
+
+import ast
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from worker.common.errors import InputError
+
+Parser = Callable[[Any], Any]
+
+_NAMED_CONSTANTS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
+
+
+def _describe(low: float, high: float) -> str:
+    return f"from {low:,.16g} to {high:,.16g}" if math.isfinite(low) else ""
+
+
+def _finite(value: Any) -> float:
+    """NaN, which is in no range, for anything but a finite number."""
+    try:
+        parsed = float(str(value))
+    except ValueError:
+        return math.nan
+    return parsed if math.isfinite(parsed) else math.nan
+
+
+def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False, below: bool = False) -> Parser:
+    """`above` and `below` exclude the ends."""
+    excluded = [end for end, is_open in ((low, above), (high, below)) if is_open]
+    expected = f"a number {_describe(low, high)}".strip() + "".join(f", other than {end:g}" for end in excluded)
+
+    def parse(value: Any) -> float:
+        parsed = _finite(value)
+        if not low <= parsed <= high or parsed in excluded:
+            raise InputError(f"expected {expected}, but got {value!r}")
+        return parsed
+
+    return parse
+
+
+def count(low: int, high: int = 10**15) -> Parser:
+    """A whole number, also written as 1e6."""
+
+    def parse(value: Any) -> int:
+        parsed = _finite(value)
+        if not (low <= parsed <= high and parsed.is_integer()):
+            raise InputError(f"expected a whole number {_describe(low, high)}, but got {value!r}")
+        return int(parsed)
+
+    return parse
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "0", "false", "no"):
+        raise InputError(f"expected 1, true, yes, 0, false or no, but got {value!r}")
+    return word in ("1", "true", "yes")
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"expected some text, but got {value!r}")
+    return value
+
+
+class _NamedConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        name = node.id.lower()
+        return ast.Constant(_NAMED_CONSTANTS[name]) if name in _NAMED_CONSTANTS else node
+
+
+def literal(value: str) -> Any:
+    """A Python literal, which may hold true, false, inf and nan in any letter case, or else the text itself."""
+    try:
+        return ast.literal_eval(_NamedConstants().visit(ast.parse(value.strip(), mode="eval")))
+    except (ValueError, TypeError, SyntaxError):
+        if re.search(r",\s*\w+=", value):
+            raise InputError(
+                f"{value!r} seems to hold another KEY=VALUE. Repeat the flag for each, or put text in quotes."
+            ) from None
+        return value
+
+
+def choice(*names: str, importable: bool = False) -> Parser:
+    """One of `names` in any letter case or, if `importable`, a user's `module:Name`."""
+    expected = ", ".join([*names, "module:Name"] if importable else names)
+
+    def parse(value: Any) -> str:
+        word = str(value).strip()
+        if importable and ":" in word:
+            return word
+        for name in names:
+            if name.lower() == word.lower():
+                return name
+        raise InputError(f"expected one of {expected}, but got {value!r}")
+
+    return parse
+
+
+def listed(item: Parser, shortest: int = 0, longest: int = 1024) -> Parser:
+    """Items parted by commas, or a file's own list."""
+
+    def parse(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, list | tuple):
+            items = list(value)
+        else:
+            items = [part.strip() for part in str(value).split(",")] if str(value).strip() else []
+        if not shortest <= len(items) <= longest:
+            length = shortest if shortest == longest else f"{shortest} to {longest}"
+            raise InputError(f"expected {length} values parted by commas, but got {value!r}")
+        try:
+            return tuple(map(item, items))
+        except InputError as error:
+            raise InputError(f"in the list {value!r}, {error}" if len(items) > 1 else str(error)) from None
+
+    return parse
+
+
+def repeated(item: Parser) -> Parser:
+    """The values of a flag that may be given several times. Commas stay text."""
+    return lambda value: tuple(map(item, value if isinstance(value, list | tuple) else [value]))

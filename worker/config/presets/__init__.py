@@ -1,0 +1,71 @@
+"""Presets: TOML files of flag values, shipped or a user's own."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from worker.common.errors import InputError, suggestion
+from worker.common.files import read_user_text, user_path
+from worker.config import parsers
+from worker.config.settings import FLAGS, parse_value, parse_values, setting_spelled
+
+_SHIPPED = Path(__file__).parent
+_NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.parse is parsers.boolean}
+_TOML_EXAMPLES = 'alg = "A3C", lr = 0.001, max-step = 1e6, normalize = true and h-dim = [64, 64]'
+
+
+def shipped_presets() -> dict[str, str]:
+    """Descriptions by name. A preset's first line is a comment that describes it."""
+    files = sorted(_SHIPPED.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: read_user_text(path).splitlines()[0].removeprefix("# ") for path in files}
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    """Checked values by setting name. A relative `config` is first looked for beside the file."""
+    shipped = shipped_presets()
+    path = _SHIPPED / f"{name}.toml" if name in shipped else user_path(name)
+    if not path.suffix and not path.exists():
+        raise InputError(f"--preset: there is no preset {name!r}.{suggestion(name, shipped)} See: launch presets")
+    text = read_user_text(path)
+    try:
+        values = parse_values(_by_setting(tomllib.loads(text)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: {error}. A preset is TOML, with lines such as {_TOML_EXAMPLES}.") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if "config" in values and (path.parent / values["config"]).is_file():
+        values["config"] = str(path.parent / values["config"])
+    return values
+
+
+def with_preset(name: str | None, typed: dict[str, Any]) -> dict[str, Any]:
+    """Typed values win. Each key of --env-arg counts as a value of its own."""
+    preset = {} if name is None else read_preset(name)
+    assignments = {text.partition("=")[0]: text for text in (*preset.get("env_arg", ()), *typed.get("env_arg", ()))}
+    return preset | typed | ({"env_arg": tuple(assignments.values())} if assignments else {})
+
+
+def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
+    if not table:
+        raise InputError("it sets no flag")
+    values = {}
+    for key, value in table.items():
+        name = key.strip().lstrip("-").lower().replace("-", "_")
+        if name == "env_arg" and isinstance(value, dict):
+            value = [_assignment(*pair) for pair in value.items()]
+        if isinstance(value, dict):
+            raise InputError(f"[{key}] is a table. Write each flag at the top level, such as lr = 1e-3.")
+        if name in _NEGATIONS:
+            name, value = _NEGATIONS[name], not parse_value(_NEGATIONS[name], value, key)
+        if not (setting := setting_spelled(name)):
+            hint = suggestion(name.replace("_", "-"), (known.replace("_", "-") for known in FLAGS))
+            raise InputError(f"{key!r} is not a flag that a preset can set.{hint}")
+        if setting in values:
+            raise InputError(f"{key!r} is set twice")
+        values[setting] = value
+    return values
+
+
+def _assignment(key: str, value: Any) -> str:
+    """Text keeps its quotes, so that "3" stays text. A date becomes the text that it was written as."""
+    return f"{key}={value!r}" if isinstance(value, str) else f"{key}={value}"

@@ -1,0 +1,1 @@
+"""Using a trained policy: scoring it, acting with it, and exporting it."""

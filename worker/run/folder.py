@@ -1,0 +1,236 @@
+"""The run folder. This class owns every path in it."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from worker.common.errors import InputError
+from worker.common.files import PARTIAL_SUFFIX, user_path, write_atomically
+from worker.common.machine import this_machine, this_network
+from worker.config.settings import Settings
+from worker.run.records import Lock, Record
+
+FORMAT = 1
+LOOPBACK = "lo"
+OVERRIDES = "LAUNCH_OVERRIDES"
+"""An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
+PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
+_OWN_FILES = re.compile(
+    rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
+    r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
+    r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
+    r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
+)
+
+
+def check_format(number: Any, source: Path) -> None:
+    if number != FORMAT:
+        raise InputError(
+            f"{source} has format {number}, and this version of launch reads up to format {FORMAT}. Upgrade launch."
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """The contents of run.json."""
+
+    settings: Settings
+    launch_id: str
+    """New with each launch and resume. It marks their tmux session, servers and kill.sh."""
+    versions: dict[str, str]
+    hosts: tuple[str, ...] = ()
+    """Those of --hosts or of Slurm's allocation, with the monitor's own as localhost."""
+    interface: str = LOOPBACK
+    """The one on which this process answers calls."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: Literal["finished", "stopped", "failed"]
+    reason: str
+
+
+KILLED = Ending("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = user_path(path).resolve()
+        self.run_json = self.path / "run.json"
+        self.cmd_script = self.path / "cmd.sh"
+        self.kill_script = self.path / "kill.sh"
+        self.job_script = self.path / "job.sh"
+        self.scores = self.path / "eval.csv"
+        self.events = self.path / "events"
+        self.train_events = self.events / "train"
+        self.eval_events = self.events / "eval"
+        self.checkpoints = self.path / "checkpoints"
+        self.best_checkpoint = self.checkpoints / "best.pt"
+        self.state = self.path / "state"
+        self.launch_lock = Lock(self.state / "launch.lock")
+        self.progress = Record(self.state / "progress.json")
+        """The global step, updates, skipped gradients and training seconds, as the chief last saw them."""
+        self.supervision = Record(self.state / "supervision.json")
+        """Each process's restarts, CPU and memory, as the monitor last saw them."""
+        self.home = Record(self.state / "home.json")
+        """Where the monitor and the chief run, and whether they have left."""
+        self.pulse = Record(self.state / "pulse.json")
+        """A count that rises while the monitor lives, for those who cannot see its lock."""
+        self.silence = Record(self.state / "silence.json")
+        """Counts that somebody has watched standing still, which spares the next reader the wait."""
+        self.job = Record(self.state / "job.json")
+        """The run's Slurm job."""
+        self._ending = Record(self.state / "ending.json")
+
+    def log(self, session: str, name: str) -> Path:
+        return self.path / f"{session}.{name}.out"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"step-{step}.pt"
+
+    def unscored_mark(self, step: int) -> Path:
+        """While this file exists, the checkpoint at `step` is kept for the tester."""
+        return self.state / f"{step}.unscored"
+
+    def record(self, name: str) -> Record:
+        return Record(self.state / f"{name}.json")
+
+    def lock(self, name: str) -> Lock:
+        """Each machine has its own: a shared file system may keep a dead machine's lock, or show it to nobody."""
+        return Lock(self.state / f"{name}@{this_machine()}.lock")
+
+    def orders(self, agent: str) -> Record:
+        """Which processes the agent of a host is to run."""
+        return Record(self.state / f"{agent}-orders.json")
+
+    def report(self, agent: str) -> Record:
+        """As `supervision`, for an agent's processes."""
+        return Record(self.state / f"{agent}-report.json")
+
+    def joined_mark(self, name: str) -> Path:
+        """Whoever creates this file owns the worker's name."""
+        return self.state / f"{name}.joined"
+
+    def new_probe(self) -> Path:
+        """A name that no host can have seen, or cached as missing."""
+        return self.state / f"{uuid.uuid4().hex}.probe"
+
+    def agents(self) -> list[str]:
+        names = (path.name.removesuffix("-orders.json") for path in self.state.glob("*-orders.json"))
+        return sorted(names, key=lambda name: (name[0], len(name), name))
+
+    def forget_agents(self) -> None:
+        for pattern in ("host-*.json", "join-*.json", "*.joined"):
+            for path in self.state.glob(pattern):
+                path.unlink(missing_ok=True)
+
+    def settle_here(self) -> None:
+        """Makes this machine the run's home. Processes of an earlier stay leave when they see that."""
+        place = {"machine": this_machine(), "network": this_network(), "host": socket.gethostname()}
+        self.home.write(place | {"stay": uuid.uuid4().hex})
+
+    def is_home(self) -> bool:
+        return self.home.read().get("machine", this_machine()) == this_machine()
+
+    def is_running(self, name: str) -> bool:
+        """Exact on the process's own machine. Elsewhere, true until it or its supervisor says otherwise."""
+        facts = self.record(name).read()
+        if facts.get("machine", this_machine()) == this_machine():
+            return self.lock(name).holder() is not None
+        return not facts.get("gone")
+
+    def mark_gone(self, name: str) -> None:
+        record = self.record(name)
+        with contextlib.suppress(OSError):
+            if facts := record.read():
+                record.write(facts | {"gone": True})
+
+    def refresh(self) -> None:
+        """Opening a folder makes NFS drop what it has cached about the names in it."""
+        for folder in (self.path, self.state):
+            with contextlib.suppress(OSError):
+                next(folder.iterdir(), None)
+
+    def shared_memory(self, launch_id: str) -> Path:
+        """The inode tells a run from a copy of its folder."""
+        return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}")
+
+    def remove_shared_memory(self) -> None:
+        with contextlib.suppress(InputError, FileNotFoundError):
+            self.shared_memory(self.read_run().launch_id).unlink(missing_ok=True)
+
+    def count_start(self, name: str) -> int:
+        """How often this process has started before, over all resumes. It keeps their random streams apart."""
+        record = Record(self.state / f"{name}-starts.json")
+        earlier = record.read().get("starts", 0)
+        record.write({"starts": earlier + 1})
+        return earlier
+
+    def checkpoint_steps(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d+)\.pt", path.name) for path in self.checkpoints.glob("*.pt"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def unscored_steps(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.state.glob("*.unscored"))
+
+    def live_processes(self) -> dict[str, int]:
+        """Process ids by name, of those on this machine."""
+        names = (path.name.partition("@")[0] for path in self.state.glob(self.lock("*").path.name))
+        return {name: pid for name in names if (pid := self.lock(name).holder()) is not None}
+
+    def contents(self) -> tuple[list[Path], list[Path]]:
+        """What a run made here, children before their folders, and what else is here."""
+        own: list[Path] = []
+        foreign: list[Path] = []
+        folders = [self.path] if self.path.is_dir() else []
+        for folder in folders:
+            for path in sorted(folder.iterdir()):
+                is_own = _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()) and not path.is_symlink()
+                (own if is_own else foreign).append(path)
+                if is_own and path.is_dir():
+                    folders.append(path)
+        return own[::-1], foreign
+
+    def read_run(self) -> Run:
+        try:
+            values = json.loads(self.run_json.read_bytes())
+            check_format(values["format"], self.run_json)
+            own = json.loads(os.environ.get(OVERRIDES, "{}"))
+            interface = own.pop("interface", values["interface"])
+            settings = Settings.from_json(values["settings"] | own)
+            return Run(settings, values["launch_id"], values["versions"], tuple(values["hosts"]), interface)
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path} holds no run") from None
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"cannot read {self.run_json}: {error!r}") from None
+
+    def write_run(self, run: Run) -> None:
+        text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2)
+        write_atomically(self.run_json, os.fsencode(text + "\n"))
+
+    def ending(self) -> Ending | None:
+        """How the run ends, once that is decided. Every process watches this."""
+        values = self._ending.read()
+        return Ending(**values) if values else None
+
+    def end(self, ending: Ending) -> None:
+        """The first ending stands, except that a run is not finished until its last checkpoint is scored."""
+        earlier = self.ending()
+        if earlier is None or (earlier.state == "finished" and self.unscored_steps()):
+            self._ending.write(vars(ending))
+
+    def clear_ending(self) -> None:
+        self._ending.write({})
+
+    def is_over(self) -> bool:
+        """Whether nothing is left to do, not even for the tester."""
+        ending = self.ending()
+        return ending is not None and not (ending.state == "finished" and self.unscored_steps())

@@ -1,0 +1,51 @@
+"""How a process shows that it is alive, and learns that the run has ended."""
+
+import contextlib
+import os
+import time
+from typing import Any
+
+from worker.common.machine import this_machine
+from worker.run.folder import Ending, RunFolder
+
+INTERVAL = 0.5
+_SECONDS_BETWEEN_LOOKS_AT_HOME = 2.0
+
+
+class Heartbeat:
+    def __init__(self, folder: RunFolder, name: str, interval: float = INTERVAL) -> None:
+        self._folder = folder
+        self._record = folder.record(name)
+        self._facts: dict[str, Any] = {"pid": os.getpid(), "machine": this_machine(), "beats": 0}
+        self._interval = interval
+        self._stay = folder.home.read().get("stay")
+        self._looked_at_home = time.monotonic()
+        self._due = 0.0
+        self.ending: Ending | None = None
+
+    def publish(self, **facts: Any) -> None:
+        """Beat at once, with facts for other processes to read."""
+        if not self._folder.state.is_dir():
+            raise SystemExit  # The folder was deleted or moved, and nobody could stop this process.
+        self._leave_if_replaced()
+        self._facts |= facts | {"beats": self._facts["beats"] + 1}
+        self._due = time.monotonic() + self._interval
+        with contextlib.suppress(OSError):
+            self._record.write(self._facts)
+        self.ending = self._folder.ending()
+
+    def beat(self) -> None:
+        """Cheap enough for an inner loop. Call it only where a return proves that the process is not stuck."""
+        if time.monotonic() >= self._due:
+            self.publish()
+
+    def rest(self) -> None:
+        time.sleep(INTERVAL / 2)
+        self.beat()
+
+    def _leave_if_replaced(self) -> None:
+        """A host that was cut off or suspended may come back to a run that was resumed without it."""
+        if time.monotonic() - self._looked_at_home > _SECONDS_BETWEEN_LOOKS_AT_HOME:
+            if self._folder.home.read().get("stay", self._stay) != self._stay:
+                raise SystemExit
+            self._looked_at_home = time.monotonic()

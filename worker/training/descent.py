@@ -1,0 +1,53 @@
+"""From a gradient to what the servers are sent."""
+
+import logging
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ps.messages import Metrics, Progress, Push, Vectors
+from worker.common.errors import RunFailure
+from worker.config.settings import Settings
+from worker.training.optimisers import LocalOptimiser, runs_on_servers, update_rule
+from worker.training.schedules import learning_rate
+from worker.training.vectors import WEIGHTS
+
+log = logging.getLogger(__name__)
+
+_MOST_SKIPS_IN_A_ROW = 25
+
+
+def flat_gradient(network: nn.Module) -> Tensor:
+    """Takes what backward passes have left in the network."""
+    pieces = [torch.zeros_like(p) if p.grad is None else p.grad for p in network.parameters()]
+    network.zero_grad()
+    return torch.cat([piece.reshape(-1) for piece in pieces])
+
+
+class Descent:
+    def __init__(self, settings: Settings, network: nn.Module, vectors: Vectors) -> None:
+        self._settings = settings
+        self._skips_in_a_row = 0
+        rule = update_rule(settings, [weight.shape for weight in network.parameters()])
+        self._optimiser = None if runs_on_servers(settings) else LocalOptimiser(rule, vectors[WEIGHTS])
+
+    def push(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics, progress: Progress) -> Push:
+        """Clips the gradient, or drops it if it is not finite. `changes` are for the other vectors."""
+        if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            raise RunFailure(
+                f"{_MOST_SKIPS_IN_A_ROW} gradients in a row were not finite. "
+                "Check the environment's observations and rewards, or lower --lr."
+            )
+        norm, most = float(gradient.norm()), self._settings.max_grad_norm
+        if not math.isfinite(norm):
+            self._skips_in_a_row += 1
+            log.warning("Dropped a gradient that is not finite.")
+            return Push(None)
+        self._skips_in_a_row = 0
+        if norm > most:
+            gradient *= most / norm
+        lr = learning_rate(self._settings, progress.step, progress.seconds)
+        weights = self._optimiser.change(gradient, lr) if self._optimiser else gradient
+        own: Metrics = {"train/lr": (lr, 1), "train/gradient_norm": (norm, 1)}
+        return Push({WEIGHTS: weights} | changes, lr, steps, metrics | own)

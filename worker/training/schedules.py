@@ -1,0 +1,28 @@
+"""Quantities that follow the run's progress, and so continue where they were after a resume."""
+
+import math
+
+from worker.config.settings import Settings
+
+
+def fraction_done(settings: Settings, step: int, seconds: float) -> float:
+    """Of --max-step or --max-time, whichever is nearer. It is 0 in a run with neither."""
+    limits = ((step, settings.max_step), (seconds, settings.max_time))
+    return min(1.0, max((done / limit for done, limit in limits if limit), default=0.0))
+
+
+def learning_rate(settings: Settings, step: int, seconds: float) -> float:
+    done = fraction_done(settings, step, seconds)
+    factors = {
+        "exponential": settings.decay ** (step / settings.decay_step),
+        "step": settings.decay ** (step // settings.decay_step),
+        "linear": 1 - done,
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "constant": 1.0,
+    }
+    return settings.lr * factors[settings.lr_schedule]
+
+
+def epsilon(settings: Settings, step: int) -> float:
+    left = max(0.0, 1 - step / settings.eps_step) if settings.eps_step else 0.0
+    return settings.eps + (1 - settings.eps) * left

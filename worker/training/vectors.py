@@ -1,0 +1,63 @@
+"""A policy's tensors as the flat vectors that the servers hold."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+
+from ps.messages import Vectors
+from worker.common.errors import InputError
+from worker.run.checkpoints import Checkpoint, Shapes
+
+WEIGHTS = "weights"
+STATISTICS = "statistics"
+"""Buffers, such as running means. Workers change them and send the difference."""
+TARGET = "target"
+
+
+def tensors_of(module: nn.Module) -> dict[str, dict[str, Tensor]]:
+    saved = module.state_dict().keys()
+    buffers = {name: b for name, b in module.named_buffers() if name in saved and b.is_floating_point()}
+    groups: dict[str, dict[str, Tensor]] = {WEIGHTS: dict(module.named_parameters()), STATISTICS: buffers}
+    return {name: tensors for name, tensors in groups.items() if tensors}
+
+
+def shapes_of(module: nn.Module) -> Shapes:
+    return {
+        vector: {name: list(tensor.shape) for name, tensor in tensors.items()}
+        for vector, tensors in tensors_of(module).items()
+    }
+
+
+def flatten(module: nn.Module) -> Vectors:
+    """Turn the module's tensors into views of flat vectors, so that writing a vector sets them all."""
+    vectors = {}
+    for name, group in tensors_of(module).items():
+        tensors = list(group.values())
+        vectors[name] = torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
+        for tensor, piece in zip(tensors, vectors[name].split([t.numel() for t in tensors]), strict=True):
+            tensor.data = piece.view(tensor.shape)
+    return vectors
+
+
+def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:
+    ours, theirs = (
+        [f"{name} {shape}" for tensors in shapes.values() for name, shape in tensors.items()]
+        for shapes in (shapes_of(module), checkpoint.shapes)
+    )
+    for own, saved in itertools.zip_longest(ours, theirs, fillvalue="nothing"):
+        if own != saved:
+            raise InputError(f"the checkpoint is of another network: it has {saved} where this one has {own}")
+
+
+def load_weights(module: nn.Module, checkpoint: Checkpoint) -> None:
+    check_shapes(module, checkpoint)
+    for name, group in tensors_of(module).items():
+        pieces = checkpoint.snapshot.vectors[name].split([tensor.numel() for tensor in group.values()])
+        for tensor, piece in zip(group.values(), pieces, strict=True):
+            tensor.data.copy_(piece.view(tensor.shape))
+
+
+def share_buffers(source: nn.Module, copy: nn.Module) -> None:
+    for original, buffer in zip(source.buffers(), copy.buffers(), strict=True):
+        buffer.data = original.data
