@@ -1,9 +1,9 @@
 """An encoder: launch -e CartPole-v1 -a A3C -mo encoder:Tanh -w 2"""
 
 from torch import Tensor, nn
-from worker.settings import Settings
 
 from worker.envs.task import Task
+from worker.settings import Settings
 
 
 class Tanh(nn.Module):

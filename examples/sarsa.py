@@ -2,12 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from worker.settings import Settings
 
 from ps.messages import Progress
 from worker.algorithms.base import Learner, Policy, Update
 from worker.envs.task import Task
 from worker.returns import rollout_returns
+from worker.settings import Settings
 
 
 class Values(Policy):

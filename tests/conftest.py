@@ -1,11 +1,14 @@
 import shutil
 import subprocess
+import sys
 import tempfile
 
 import pytest
 import torch
-from harness import Launcher
+from harness import USER_CODE, Launcher
 from hypothesis import settings
+
+from launch import cli
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -34,3 +37,19 @@ def launcher(tmp_path, private_tmux):
     launcher = Launcher(tmp_path)
     yield launcher
     launcher.clean_up()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(USER_CODE)
+
+    def command(*arguments, expect=0):
+        monkeypatch.setattr(sys, "argv", ["launch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            cli.main()
+        output = capsys.readouterr()
+        assert exit_info.value.code == expect, output
+        return output.err if expect else output.out
+
+    return command

@@ -13,7 +13,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from test_cli import command as command
 
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.results import write_results

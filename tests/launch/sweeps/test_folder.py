@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 from sweep_parts import new_sweep, stored, trial
 from sweep_parts import sleeping_launchers as sleeping_launchers
-from test_cli import command as command
 
 from launch.cli import plot, sweep_control
 from launch.sweeps import checks

@@ -53,6 +53,6 @@ def test_ignored_flags_get_a_warning(capsys, alg, ignored):
 
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_no_flag_that_an_algorithms_own_file_reads_is_called_ignored(alg):
-    file = Path(__file__).parent.parent / (ALGORITHMS[alg].path.partition(":")[0].replace(".", "/") + ".py")
+    file = Path(__file__).parents[3] / (ALGORITHMS[alg].path.partition(":")[0].replace(".", "/") + ".py")
     read = set(re.findall(r"settings\.(\w+)", file.read_text())) & PARTICULAR_FLAGS
     assert read <= ALGORITHMS[alg].flags <= FLAGS.keys()

@@ -5,7 +5,6 @@ import os
 import pytest
 from sweep_parts import new_sweep, stored
 from sweep_parts import sleeping_launchers as sleeping_launchers
-from test_cli import command as command
 
 from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits

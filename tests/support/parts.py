@@ -3,7 +3,9 @@
 import copy
 import io
 
+import numpy as np
 import torch
+from gymnasium import spaces
 from harness import USER_CODE
 
 from launch.runs.configure import new_settings
@@ -20,6 +22,10 @@ from worker.training.devices import seed_globals
 from worker.training.vectors import flatten
 
 tasks = import_module("tasks", str(USER_CODE))
+MIXED = spaces.Dict(
+    camera=spaces.Box(0, 255, (12, 11, 3), np.uint8),
+    rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
+)
 
 
 def make_learner(**flags):

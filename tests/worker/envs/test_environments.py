@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
-from parts import make_learner
+from parts import MIXED, make_learner
 
 from launch.runs.configure import new_settings
 from ps.messages import Progress
@@ -19,10 +19,6 @@ from worker.envs.task import Observer
 from worker.evaluation.scoring import evaluate
 
 GO_ON, STOP = 0, 1
-MIXED = spaces.Dict(
-    camera=spaces.Box(0, 255, (12, 11, 3), np.uint8),
-    rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
-)
 OBSERVATIONS = [spaces.Discrete(5), spaces.Box(0, 1, (2, 9, 9)), spaces.Box(0, 255, (8, 8), np.uint8), MIXED]
 
 

@@ -7,9 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from harness import USER_CODE
 
-from launch.cli import commands as cli
 from launch.cli.options import COMMANDS
 from launch.runs.configure import new_settings
 from launch.runs.scripts import as_arguments
@@ -23,23 +21,7 @@ from worker.evaluation.scoring import evaluate
 from worker.training import schedules
 from worker.training.devices import seed_globals
 
-ROOT = Path(__file__).parent.parent
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(USER_CODE)
-
-    def command(*arguments, expect=0):
-        monkeypatch.setattr(sys, "argv", ["launch", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_info:
-            cli.main()
-        output = capsys.readouterr()
-        assert exit_info.value.code == expect, output
-        return output.err if expect else output.out
-
-    return command
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture

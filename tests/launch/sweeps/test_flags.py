@@ -8,7 +8,6 @@ from dataclasses import fields
 import pytest
 from harness import USER_CODE
 from sweep_parts import new_sweep
-from test_cli import command as command
 
 from launch.sweeps.flags import Limits, Search
 from worker.common.errors import InputError

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from parts import MIXED
 from PIL import Image
-from test_environments import MIXED
 
 import launch
 from launch.cli import play, plot
