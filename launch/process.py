@@ -14,7 +14,7 @@ from types import ModuleType
 
 from launch.backends.plan import AGENT_PID
 from launch.backends.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.run.folder import Ending, RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
 
@@ -55,7 +55,7 @@ def run(name: str, folder: RunFolder) -> int:
         with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
             os.chdir(settings.directory)
         _import_role(name).run(folder, name, heartbeat)
-    except RunFailure as failure:
+    except RunFailed as failure:
         log.error("%s", failure)
         folder.end(Ending("failed", f"{name}: {failure}"))
         return 1

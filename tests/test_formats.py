@@ -64,8 +64,8 @@ def test_all_that_a_stored_checkpoint_holds_is_taken_up(name):
     if issubclass(algorithm_class(settings), Learner):
         assert not checkpoint.state
         return
-    crew = OneProcess(**{name: getattr(settings, name) for name in FLAGS if name not in ("config", "shared")})
-    crew.chief.vectors["weights"].copy_(vectors["weights"])
-    crew.chief.load(checkpoint.state)
-    torch.testing.assert_close(crew.chief.save(), checkpoint.state)
-    assert not torch.equal(crew.play(), vectors["weights"])
+    workers = OneProcess(**{name: getattr(settings, name) for name in FLAGS if name not in ("config", "shared")})
+    workers.chief.vectors["weights"].copy_(vectors["weights"])
+    workers.chief.load(checkpoint.state)
+    torch.testing.assert_close(workers.chief.save(), checkpoint.state)
+    assert not torch.equal(workers.play(), vectors["weights"])

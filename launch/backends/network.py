@@ -1,4 +1,4 @@
-"""Interfaces, and beacons, by which one host knows that the network leads to another."""
+"""Interfaces, and probes, by which one host knows that the network leads to another."""
 
 import contextlib
 import socket
@@ -34,15 +34,15 @@ def interface_with(address: str) -> str | None:
 
 def interface_towards(address: Address) -> str:
     # Connecting a datagram socket picks a route, and sends nothing.
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.connect(tuple(address))
-        own = probe.getsockname()[0]
+    with socket.socket(type=socket.SOCK_DGRAM) as datagram:
+        datagram.connect(tuple(address))
+        own = datagram.getsockname()[0]
     if name := interface_with(own):
         return name
     raise InputError(f"cannot tell which interface leads to {address[0]}. Name it with --interface.")
 
 
-def light_beacon(interface: str, word: str) -> Address:
+def serve_probe(interface: str, word: str) -> Address:
     """Says `word` to whoever connects, for as long as this process lives. It reads nothing."""
     listener = socket.create_server((interfaces()[interface], 0), backlog=1024)
 
@@ -55,8 +55,8 @@ def light_beacon(interface: str, word: str) -> Address:
     return listener.getsockname()
 
 
-def trouble_reaching(beacon: Address, word: str, seconds: float, whom: str = "the monitor") -> str | None:
-    ip, port = beacon
+def trouble_reaching(probe: Address, word: str, seconds: float, whom: str = "the monitor") -> str | None:
+    ip, port = probe
     try:
         with socket.create_connection((ip, port), seconds) as connection:
             if connection.recv(len(word), socket.MSG_WAITALL) == word.encode():

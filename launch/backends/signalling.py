@@ -62,7 +62,7 @@ def exit_when(condition: Callable[[], bool]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def bury(process: psutil.Process) -> None:
+def reap(process: psutil.Process) -> None:
     """Collect a dead process, and kill what it left in its process group."""
     # A group's id is not reused while the group has members, unless the id names a new process.
     if process.is_running() or not psutil.pid_exists(process.pid):

@@ -114,7 +114,7 @@ def batch_script(run: Run, folder: RunFolder) -> str:
     return "\n".join(["#!/bin/sh", *directives, f"cd {shlex.quote(settings.directory)}", f"exec {command}", ""])
 
 
-def rehearse(run: Run, folder: RunFolder) -> None:
+def test_submission(run: Run, folder: RunFolder) -> None:
     """Has Slurm judge the request, while an old run in the folder is still whole."""
     if os.environ.get("SBATCH_CLUSTERS"):
         raise InputError("launch cannot follow a job on another cluster. Log in there, and unset SBATCH_CLUSTERS.")

@@ -73,8 +73,8 @@ class TmuxBackend:
             command = ["new-window", *in_background, "-t", f"{own[0]}:", *window]
         else:
             tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
-            stay = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
-            command = ["new-session", "-d", "-s", self._session, *window, ";", *tag, ";", *stay]
+            keep = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
+            command = ["new-session", "-d", "-s", self._session, *window, ";", *tag, ";", *keep]
         lines, errors = _tmux(*command)
         if not lines:
             Path(script.name).unlink(missing_ok=True)

@@ -26,7 +26,7 @@ from launch.cli.options import DEFAULT_COMMAND, command, run_command
 from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.config.presets import with_preset
 from worker.config.settings import Settings, parse_value
 
@@ -258,6 +258,6 @@ def _policy_source(argument: str | None, log: str | None) -> str:
 def main() -> None:
     try:
         run_command(sys.argv[1:])
-    except (InputError, RunFailure) as error:
+    except (InputError, RunFailed) as error:
         err.print(f"Error: {error}", style="red")
         sys.exit(2 if isinstance(error, InputError) else 1)

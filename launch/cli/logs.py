@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launch.backends import slurm
 from launch.backends.plan import process_names
-from launch.state.assignments import all_orders
+from launch.state.assignments import all_assignments
 from launch.state.presence import is_live
 from worker.common.errors import InputError
 from worker.common.files import last_lines
@@ -22,8 +22,8 @@ def is_process_name(word: str) -> bool:
 
 def run(folder: RunFolder, name: str | None, follow: bool) -> None:
     settings = folder.read_run().settings
-    orders = all_orders(folder)
-    hosted = [each for agent in orders for each in (agent, *orders[agent].names)]
+    assignments = all_assignments(folder)
+    hosted = [each for agent in assignments for each in (agent, *assignments[agent].names)]
     names = list(dict.fromkeys([*process_names(settings), *hosted, *(["job"] if settings.mode == "slurm" else [])]))
     if name and name not in names:
         raise InputError(f"the run has no process {name!r}, only {', '.join(names)}")

@@ -13,7 +13,7 @@ from typing import Any
 
 from launch.backends import network
 from launch.backends import profile
-from launch.backends import ssh as remote
+from launch.backends import ssh
 from launch.backends.placement import HOME, shares
 from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
@@ -26,12 +26,12 @@ _SECONDS_TO_ANSWER = 120
 _NO_FOLDER, _NO_PYTHON = 71, 72
 
 
-def survey(settings: Settings, folder: RunFolder, hosts: Sequence[str]) -> str:
+def check_hosts(settings: Settings, folder: RunFolder, hosts: Sequence[str]) -> str:
     """Returns this machine's interface. The error names every host that is unfit."""
     if settings.interface:
         network.check_interface(settings.interface, network.interfaces(), "this machine")
     others = [host for host in shares(settings, hosts) if host != HOME]
-    if others and not shutil.which(client := remote.shell_on("", settings)[0]):
+    if others and not shutil.which(client := ssh.shell_on("", settings)[0]):
         raise InputError(f"{client} is not installed, and the other hosts are reached through it")
     profiles = _profiles(others, settings, folder) if others else {}
     callers = {host: facts["caller"] for host, facts in profiles.items() if facts["network"] != this_network()}
@@ -51,36 +51,36 @@ def _interface_facing(callers: dict[str, str]) -> str:
 
 
 def _profiles(hosts: list[str], settings: Settings, folder: RunFolder) -> dict[str, Any]:
-    probe, versions = folder.new_probe(), profile.versions()
+    marker, versions = folder.new_marker(), profile.versions()
 
     def examine(host: str) -> dict[str, Any]:
-        facts = _ask(host, settings, folder, probe)
+        facts = _ask(host, settings, folder, marker)
         profile.check_versions(host, facts["versions"], versions)
         if settings.interface:
             network.check_interface(settings.interface, facts["interfaces"], host)
         return facts
 
-    probe.touch()
+    marker.touch()
     try:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             answers = {host: pool.submit(examine, host) for host in hosts}
     finally:
-        probe.unlink()
+        marker.unlink()
     if errors := [error for answer in answers.values() if (error := answer.exception())]:
         raise InputError("\n".join(map(str, errors)))
     return {host: answer.result() for host, answer in answers.items()}
 
 
-def _ask(host: str, settings: Settings, folder: RunFolder, probe: Path) -> dict[str, Any]:
+def _ask(host: str, settings: Settings, folder: RunFolder, marker: Path) -> dict[str, Any]:
     # Opening each folder on the way makes NFS drop a cached "no such file".
     checks = (
-        f'for folder in {shlex.join(map(str, reversed(probe.parents)))}; do true <"$folder"; done 2>/dev/null\n'
-        f"test -e {shlex.quote(str(probe))} || exit {_NO_FOLDER}\n"
+        f'for folder in {shlex.join(map(str, reversed(marker.parents)))}; do true <"$folder"; done 2>/dev/null\n'
+        f"test -e {shlex.quote(str(marker))} || exit {_NO_FOLDER}\n"
         f"test -x {shlex.quote(sys.executable)} || exit {_NO_PYTHON}\n"
     )
-    script = checks + remote.script_for([*PYTHON, "-m", profile.__name__], settings, {})
+    script = checks + ssh.script_for([*PYTHON, "-m", profile.__name__], settings, {})
     with tempfile.TemporaryFile() as output:
-        client = remote.start_on(host, settings, script, output)
+        client = ssh.start_on(host, settings, script, output)
         try:
             status = client.wait(_SECONDS_TO_ANSWER)
         except subprocess.TimeoutExpired:

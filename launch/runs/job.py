@@ -6,7 +6,7 @@ from launch.runs import start
 from launch.state.presence import is_live
 from launch.backends.signalling import wait_until
 from launch.views.terminal import err
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.run.folder import Ending, RunFolder
 
 
@@ -18,7 +18,7 @@ def run(folder: RunFolder, launch_id: str) -> int:
         raise InputError(f"{folder.path} now holds another launch, which was left alone")
     try:
         return start.resume(folder, {}, dry_run=False, wait=True, launch_id=launch_id)
-    except (InputError, RunFailure) as error:
+    except (InputError, RunFailed) as error:
         # Nobody may be watching this job's output, so `launch status` must tell.
         ending = folder.ending()
         if not (ending and ending.state == "finished") and not is_live(folder):
@@ -30,6 +30,6 @@ def run(folder: RunFolder, launch_id: str) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(run(RunFolder(sys.argv[1]), sys.argv[2]))
-    except (InputError, RunFailure) as failure:
+    except (InputError, RunFailed) as failure:
         err.print(f"Error: {failure}")
         sys.exit(1)

@@ -15,14 +15,14 @@ import psutil
 
 from launch.backends import network
 from launch.backends import profile
-from launch.state.assignments import Orders
+from launch.state.assignments import Assignment
 from launch.state.presence import is_live
 from launch.backends.spawn import SpawnBackend
 from launch.backends.plan import plan
 from launch.backends.signalling import is_alive, send, wait_until
 from launch.state.status import read_status
 from launch.views.terminal import err, out
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.machine import this_network
 from worker.run.folder import LOOPBACK, Run, RunFolder
@@ -48,15 +48,15 @@ def run(folder: RunFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> 
     profile.check_versions("this host", profile.versions(), joined.versions)
     interface = _interface(folder, joined, typed.get("interface"))
     if typed.get("gpu"):
-        from launch.runs import network_checks as rehearsal  # Imports torch, which takes seconds.
+        from launch.runs import network_checks  # Imports torch, which takes seconds.
 
-        rehearsal.check_gpus(typed["gpu"])
+        network_checks.check_gpus(typed["gpu"])
 
     stop = StopSignal(on_hangup=False)
     try:
         names = _next_names(joined, count, lambda name: _claim(folder, name))
         agent = names[0].replace("w-", "join-")
-        Orders(socket.gethostname(), names, overrides=_overrides(typed, names, interface)).write(folder, agent)
+        Assignment(socket.gethostname(), names, overrides=_overrides(typed, names, interface)).write(folder, agent)
         (spec,) = plan(settings, folder, [agent])
         process = psutil.Process(SpawnBackend(new_session=True).start(spec))
     except OSError as error:
@@ -88,12 +88,12 @@ def _interface(folder: RunFolder, joined: Run, typed: str | None) -> str:
         network.check_interface(typed, network.interfaces(), "this host")
     if not is_elsewhere:
         return typed or joined.interface
-    wait_until(lambda: folder.record("monitor").read().get("beacon"), _SECONDS_TO_REACH_THE_MONITOR)
-    if not (beacon := folder.record("monitor").read().get("beacon")):
+    wait_until(lambda: folder.record("monitor").read().get("probe"), _SECONDS_TO_REACH_THE_MONITOR)
+    if not (probe := folder.record("monitor").read().get("probe")):
         raise InputError("the run's monitor is not up yet")
-    if trouble := network.trouble_reaching(beacon, joined.launch_id, _SECONDS_TO_REACH_THE_MONITOR):
+    if trouble := network.trouble_reaching(probe, joined.launch_id, _SECONDS_TO_REACH_THE_MONITOR):
         raise InputError(f"this host {trouble}")
-    return typed or network.interface_towards(beacon)
+    return typed or network.interface_towards(probe)
 
 
 def _next_names(joined: Run, count: int, is_ours: Callable[[str], bool]) -> list[str]:
@@ -141,10 +141,10 @@ def _follow(
     wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE)
     ending = folder.ending()
     if error := folder.record(agent).read().get("error"):
-        raise RunFailure(f"The workers left the run: {error}")
+        raise RunFailed(f"The workers left the run: {error}")
     if not (stop.received_at or ending or _has_exited_cleanly(process)):
         said = last_lines(folder.log(folder.read_run().settings.session, agent), 3)
-        raise RunFailure(f"The workers' agent was killed. Its log ends:\n{said}")
+        raise RunFailed(f"The workers' agent was killed. Its log ends:\n{said}")
     out.print(f"{label} left" + (f". The run has {ending.state}: {ending.reason}" if ending else "."))
     return int(ending is not None and ending.state == "failed")
 

@@ -110,11 +110,11 @@ def _ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any]
     # On other hosts, a worker that lacks its GPU says so as it starts.
     uses_own_gpus = settings.gpu and not settings.hosts and settings.mode != "slurm"
     if uses_own_gpus or ":" in settings.model + settings.alg or (is_new and settings.init_from):
-        from launch.runs import network_checks as rehearsal  # Imports torch, which takes seconds.
+        from launch.runs import network_checks  # Imports torch, which takes seconds.
 
         if uses_own_gpus:
-            rehearsal.check_gpus(settings.gpu)
-        rehearsal.check_network(settings, is_new)
+            network_checks.check_gpus(settings.gpu)
+        network_checks.check_network(settings, is_new)
     return settings
 
 

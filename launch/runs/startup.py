@@ -14,12 +14,12 @@ from launch.runs import scripts
 from launch.backends import slurm
 from launch.backends.profile import versions
 from launch.backends.placement import with_home_named
-from launch.runs.host_checks import survey
+from launch.runs.host_checks import check_hosts
 from launch.backends.spawn import backend_for
 from launch.backends.plan import plan, process_names
 from launch.backends.signalling import find, is_alive, is_frozen, send, wait_until
 from launch.backends.tmux import SessionTaken, free_session_name
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.run.folder import Run, RunFolder
 from worker.config.settings import Settings
 
@@ -40,11 +40,11 @@ def checked_run(folder: RunFolder, settings: Settings) -> Run:
     """Asks the hosts, or Slurm, and changes nothing."""
     run = Run(settings, uuid.uuid4().hex, versions())
     if is_submitted(settings):
-        slurm.rehearse(run, folder)
+        slurm.test_submission(run, folder)
         return run
     hosts = slurm.allocated_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
     configure.check_spread(settings, hosts)
-    return replace(run, hosts=hosts, interface=survey(settings, folder, hosts))
+    return replace(run, hosts=hosts, interface=check_hosts(settings, folder, hosts))
 
 
 def begin(folder: RunFolder, run: Run, given: dict[str, Any]) -> psutil.Process | None:
@@ -90,7 +90,7 @@ def start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
     except SessionTaken:
         raise
     except (OSError, psutil.NoSuchProcess) as error:
-        raise RunFailure(f"The monitor could not be started: {error}") from None
+        raise RunFailed(f"The monitor could not be started: {error}") from None
     wait_until(lambda: folder.lock("monitor").holder() or not is_alive(monitor), 60)
     return monitor
 

@@ -7,27 +7,27 @@ from worker.run.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Orders:
+class Assignment:
     host: str
     names: list[str]
     attempt: int = 0
     """An agent leaves when this changes: the monitor has given it up, and starts another."""
-    beacon: tuple[str, int] | None = None
+    probe: tuple[str, int] | None = None
     """The monitor's address. A joined agent has none, since nobody could start it again if it left."""
     overrides: dict[str, Any] = field(default_factory=dict)
     dump_stacks: bool = False
 
     def write(self, folder: RunFolder, agent: str) -> None:
-        folder.orders(agent).write(vars(self))
+        folder.assignment(agent).write(vars(self))
 
 
-def read_orders(folder: RunFolder, agent: str) -> Orders | None:
-    values = folder.orders(agent).read()
-    return Orders(**values) if values else None
+def read_assignment(folder: RunFolder, agent: str) -> Assignment | None:
+    values = folder.assignment(agent).read()
+    return Assignment(**values) if values else None
 
 
-def all_orders(folder: RunFolder) -> dict[str, Orders]:
-    return {agent: orders for agent in folder.agents() if (orders := read_orders(folder, agent))}
+def all_assignments(folder: RunFolder) -> dict[str, Assignment]:
+    return {agent: assignment for agent in folder.agents() if (assignment := read_assignment(folder, agent))}
 
 
 def is_joined(agent: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from launch.backends.plan import process_names
 from launch.backends.signalling import find, is_frozen
-from launch.state.assignments import all_orders, is_joined
+from launch.state.assignments import all_assignments, is_joined
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 
@@ -28,7 +28,7 @@ def read_processes(
 ) -> list[ProcessStatus]:
     """`absent` is the state of a process that does not run."""
     found: dict[str, ProcessStatus | None] = dict.fromkeys(process_names(settings))
-    for agent, orders in all_orders(folder).items():
+    for agent, assignment in all_assignments(folder).items():
         state = supervision.get("agents", {}).get(agent, "starting")
         # Until the monitor has heard from an agent, the report may be that of an earlier one.
         is_heard = state == "running" or (is_joined(agent) and state != "lost")
@@ -36,8 +36,8 @@ def read_processes(
         if is_present or not is_joined(agent):
             report = folder.report(agent).read().get("processes", {})
             otherwise = state if is_live and absent != "exited" and state != "running" else absent
-            for name in orders.names:
-                found[name] = _as_reported(name, report.get(name, {}), orders.host, is_present, otherwise)
+            for name in assignment.names:
+                found[name] = _as_reported(name, report.get(name, {}), assignment.host, is_present, otherwise)
 
     host, report = folder.home.read().get("host"), supervision.get("processes", {})
     locks = folder.live_processes() if folder.is_home() else None

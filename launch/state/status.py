@@ -130,7 +130,7 @@ def _activity(folder: RunFolder, ending: Ending | None) -> str | None:
 
 
 def _why_the_job_never_began(folder: RunFolder, settings: Settings) -> str | None:
-    if settings.mode != "slurm" or "stay" in folder.home.read():
+    if settings.mode != "slurm" or "lease" in folder.home.read():
         return None
     job = slurm.submitted_job(folder)
     summary = f"{job or 'The Slurm job is over'}, and the run never began"

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from launch.backends import network
 from launch.backends.plan import AGENT_PID, is_worker, plan
-from launch.backends.signalling import bury, descendants, exit_when, is_alive, send, wait_until
+from launch.backends.signalling import descendants, exit_when, is_alive, reap, send, wait_until
 from launch.backends.spawn import SpawnBackend
-from launch.state.assignments import Orders, is_joined, read_orders
+from launch.state.assignments import Assignment, is_joined, read_assignment
 from launch.state.presence import signs_of_life
 from launch.supervision.supervisor import Supervisor
-from launch.supervision.watchdog import Silence, Ticker
-from worker.common.errors import InputError, RunFailure
+from launch.supervision.watchdog import Ticker, Watchdog
+from worker.common.errors import InputError, RunFailed
 from worker.common.signals import StopSignal
 from worker.run.folder import LOOPBACK, RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
@@ -28,58 +28,58 @@ _SECONDS_FOR_THE_LAST_SAVE = 300.0
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    if not (orders := read_orders(folder, name)):
-        raise InputError(f"{name} has no orders")
-    agent = Agent(folder, name, heartbeat, orders)
+    if not (assignment := read_assignment(folder, name)):
+        raise InputError(f"{name} has no assignment")
+    agent = Agent(folder, name, heartbeat, assignment)
     try:
         log.info("Leaving: %s.", agent.serve(stop))
-    except RunFailure as failure:
+    except RunFailed as failure:
         # The run did without joined workers before, and can again.
-        kind = InputError if is_joined(name) else RunFailure
-        raise kind(f"on {orders.host}, {failure}") from None
+        kind = InputError if is_joined(name) else RunFailed
+        raise kind(f"on {assignment.host}, {failure}") from None
     finally:
         agent.end_processes()
 
 
 class Agent:
-    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat, orders: Orders) -> None:
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat, assignment: Assignment) -> None:
         self._folder = folder
         self._name = name
         self._heartbeat = heartbeat
-        self._orders = orders
+        self._assignment = assignment
         self._run = folder.read_run()
         self._timeout = self._run.settings.host_timeout
         self._supervisor = Supervisor(folder, name, SpawnBackend(new_session=False), folder.report(name))
-        self._home, self._monitor = Silence(), Silence()
-        self._overrides = orders.overrides
+        self._home, self._monitor = Watchdog(), Watchdog()
+        self._overrides = assignment.overrides
         self._is_replaced = False
         self._in_touch_at = time.monotonic()
-        if orders.beacon:
-            if trouble := network.trouble_reaching(orders.beacon, self._run.launch_id, self._timeout):
-                raise InputError(f"{orders.host} {trouble}")
-            interface = self._interface(orders.beacon)
+        if assignment.probe:
+            if trouble := network.trouble_reaching(assignment.probe, self._run.launch_id, self._timeout):
+                raise InputError(f"{assignment.host} {trouble}")
+            interface = self._interface(assignment.probe)
             self._overrides = {"interface": interface}
-            heartbeat.publish(beacon=network.light_beacon(interface, self._run.launch_id))
+            heartbeat.publish(probe=network.serve_probe(interface, self._run.launch_id))
             # The monitor moves this host's servers a little after the same time. By then they must be gone.
             exit_when(lambda: time.monotonic() - self._in_touch_at > self._timeout)
 
     def serve(self, stop: StopSignal) -> str:
         """Returns why it is time to leave."""
         for elapsed in Ticker(INTERVAL):
-            orders = read_orders(self._folder, self._name) or self._orders
-            if orders.attempt != self._orders.attempt or set(self._orders.names) - set(orders.names):
+            assignment = read_assignment(self._folder, self._name) or self._assignment
+            if assignment.attempt != self._assignment.attempt or set(self._assignment.names) - set(assignment.names):
                 self._is_replaced = True
                 return "the monitor has given this connection up"
-            if orders.dump_stacks and not self._orders.dump_stacks:
+            if assignment.dump_stacks and not self._assignment.dump_stacks:
                 self._supervisor.dump_stacks()
-            self._orders = orders
+            self._assignment = assignment
             if stop.received_at:
                 return f"received {stop.name}"
             if self._folder.ending():
                 return "the run is ending"
             if not self._keep_in_touch(elapsed):
                 break
-            specs = plan(self._run.settings, self._folder, orders.names, self._overrides)
+            specs = plan(self._run.settings, self._folder, assignment.names, self._overrides)
             tie = {AGENT_PID: str(os.getpid())}
             self._supervisor.take_on(replace(spec, environment=spec.environment | tie) for spec in specs)
             self._supervisor.tick(elapsed)
@@ -102,20 +102,20 @@ class Agent:
             send(process, signal.SIGKILL)
         wait_until(lambda: not any(map(is_alive, everything)), _SECONDS_TO_EXIT)
         for process in processes.values():
-            bury(process)
+            reap(process)
 
     def _keep_in_touch(self, elapsed: float) -> bool:
         """Beats only while the network works, so a partition is noticed even if the folder stays in reach."""
         signs = signs_of_life(self._folder)
-        # A dead monitor has no beacon, but moves no server either. Training goes on without it.
+        # A dead monitor has no probe, but moves no server either. Training goes on without it.
         is_monitor_dead = self._monitor.update(signs[0], elapsed) > _SILENCE_OF_A_DEAD_MONITOR
-        beacon = self._orders.beacon
-        if not beacon or is_monitor_dead or not network.trouble_reaching(beacon, self._run.launch_id, 1.5):
+        probe = self._assignment.probe
+        if not probe or is_monitor_dead or not network.trouble_reaching(probe, self._run.launch_id, 1.5):
             self._in_touch_at = time.monotonic()
-            self._heartbeat.publish(ready=True, attempt=self._orders.attempt)
+            self._heartbeat.publish(ready=True, attempt=self._assignment.attempt)
         return self._home.update(signs, elapsed) < self._timeout
 
-    def _interface(self, beacon: network.Address) -> str:
+    def _interface(self, probe: network.Address) -> str:
         if self._run.interface == LOOPBACK:
             return LOOPBACK
-        return self._run.settings.interface or network.interface_towards(beacon)
+        return self._run.settings.interface or network.interface_towards(probe)

@@ -10,7 +10,7 @@ _SHORTEST_LIMIT_WHILE_STARTING = 120.0
 
 
 @dataclass
-class Vitals:
+class Health:
     """Of one process, since it started."""
 
     age: float = 0.0

@@ -11,14 +11,14 @@ from launch.backends.placement import home_overrides
 from launch.backends.plan import plan
 from launch.backends.spawn import backend_for
 from launch.state.status import read_status
-from launch.supervision.remote_hosts import Fleet
+from launch.supervision.remote_hosts import RemoteHosts
 from launch.supervision.shutdown import shut_down
 from launch.supervision.supervisor import Supervisor
-from launch.supervision.watchdog import Silence, Ticker
+from launch.supervision.watchdog import Ticker, Watchdog
 from launch.supervision.windows import LogWindows
 from launch.views.dashboard import dashboard
 from launch.views.screen import Screen
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.signals import StopSignal
 from worker.run.folder import Ending, RunFolder
@@ -44,10 +44,10 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
             break
         try:
             monitor.tick(elapsed)
-        except RunFailure as failure:
+        except RunFailed as failure:
             folder.end(Ending("failed", str(failure)))
             break
-        heartbeat.publish(ready=True, beacon=monitor.fleet.beacon)
+        heartbeat.publish(ready=True, probe=monitor.remote_hosts.probe)
         if screen and time.monotonic() - drawn_at >= _SECONDS_BETWEEN_DRAWINGS:
             drawn_at = time.monotonic()
             with contextlib.suppress(OSError, InputError):  # The window may just have been closed.
@@ -55,7 +55,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     if ending := folder.ending():
         monitor.windows.show([])
         shut_down(folder, ending, monitor.supervisor.processes())
-        monitor.fleet.hang_up()
+        monitor.remote_hosts.hang_up()
         log.info("The run has %s: %s", ending.state, ending.reason)
 
 
@@ -71,17 +71,19 @@ class Monitor:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._run = run = folder.read_run()
-        self._stall = Silence()
+        self._stall = Watchdog()
         self.supervisor = Supervisor(folder, "monitor", backend_for(run), folder.supervision)
-        self.fleet = Fleet(folder, run)
+        self.remote_hosts = RemoteHosts(folder, run)
         self.windows = LogWindows(folder, run)
 
     def tick(self, elapsed: float) -> None:
-        """Raises `RunFailure` when the run cannot be saved."""
-        self.fleet.tick(elapsed, self.supervisor.has_trained)
-        self.supervisor.take_on(plan(self._run.settings, self._folder, self.fleet.at_home, home_overrides(self._run)))
-        self.supervisor.tick(elapsed, agents=self.fleet.states())
-        self.windows.show(self.fleet.elsewhere())
+        """Raises `RunFailed` when the run cannot be saved."""
+        self.remote_hosts.tick(elapsed, self.supervisor.has_trained)
+        self.supervisor.take_on(
+            plan(self._run.settings, self._folder, self.remote_hosts.at_home, home_overrides(self._run))
+        )
+        self.supervisor.tick(elapsed, agents=self.remote_hosts.states())
+        self.windows.show(self.remote_hosts.elsewhere())
         self._check_progress(elapsed)
 
     def _check_progress(self, elapsed: float) -> None:
@@ -91,10 +93,10 @@ class Monitor:
         limit = max(settings.stall_timeout, 0 if self.supervisor.has_trained else _SHORTEST_STALL_WHILE_STARTING)
         if stalled > limit and not self._folder.ending():
             self.supervisor.dump_stacks()
-            self.fleet.dump_stacks()
+            self.remote_hosts.dump_stacks()
             time.sleep(0.5)
-            raise RunFailure(
-                f"No update arrived for {limit:g} s (--stall-timeout). {self.fleet.troubles()}"
+            raise RunFailed(
+                f"No update arrived for {limit:g} s (--stall-timeout). {self.remote_hosts.troubles()}"
                 "Each log now ends with its process's stack. "
                 f"That of w-0:\n{last_lines(self._folder.log(settings.session, 'w-0'), 20)}"
             )

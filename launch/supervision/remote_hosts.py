@@ -7,14 +7,13 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from launch.backends import network
-from launch.backends import ssh as remote
+from launch.backends import network, ssh
 from launch.backends.placement import HOME, shares
 from launch.backends.plan import is_server, plan, process_names
 from launch.backends.signalling import wait_until
-from launch.state.assignments import Orders, all_orders, is_joined, read_orders
-from launch.supervision.watchdog import Silence
-from worker.common.errors import RunFailure
+from launch.state.assignments import Assignment, all_assignments, is_joined, read_assignment
+from launch.supervision.watchdog import Watchdog
+from worker.common.errors import RunFailed
 from worker.common.files import last_lines
 from worker.run.folder import LOOPBACK, Run, RunFolder
 
@@ -29,12 +28,12 @@ State = Literal["starting", "running", "lost", "left"]
 
 
 @dataclass
-class Outpost:
+class RemoteHost:
     agent: str
-    orders: Orders
+    assignment: Assignment
     state: State = "starting"
     """Only a joined agent can have left."""
-    silence: Silence = field(default_factory=Silence)
+    watchdog: Watchdog = field(default_factory=Watchdog)
     client: subprocess.Popen[bytes] | None = None
     """Its ssh or srun."""
     seconds: float = 0.0
@@ -43,139 +42,141 @@ class Outpost:
     """Between the end of one client and the start of the next."""
 
 
-def first_orders(run: Run) -> dict[str, Orders]:
+def first_assignments(run: Run) -> dict[str, Assignment]:
     others = [(host, names) for host, names in shares(run.settings, run.hosts).items() if host != HOME]
-    return {f"host-{index}": Orders(host, names) for index, (host, names) in enumerate(others)}
+    return {f"host-{index}": Assignment(host, names) for index, (host, names) in enumerate(others)}
 
 
-class Fleet:
+class RemoteHosts:
     def __init__(self, folder: RunFolder, run: Run) -> None:
         self._folder = folder
         self._run = run
         # An earlier monitor may have moved servers.
-        orders = first_orders(run) | all_orders(folder)
-        self._outposts = {agent: Outpost(agent, each) for agent, each in orders.items()}
-        away = {name for each in orders.values() for name in each.names}
+        assignments = first_assignments(run) | all_assignments(folder)
+        self._remotes = {agent: RemoteHost(agent, each) for agent, each in assignments.items()}
+        away = {name for each in assignments.values() for name in each.names}
         self.at_home = [name for name in process_names(run.settings)[1:] if name not in away]
-        is_open = run.interface != LOOPBACK or any(not is_joined(agent) for agent in orders)
-        self.beacon = network.light_beacon(run.interface, run.launch_id) if is_open else None
+        is_open = run.interface != LOOPBACK or any(not is_joined(agent) for agent in assignments)
+        self.probe = network.serve_probe(run.interface, run.launch_id) if is_open else None
 
     def states(self) -> dict[str, str]:
-        return {agent: outpost.state for agent, outpost in self._outposts.items()}
+        return {agent: remote.state for agent, remote in self._remotes.items()}
 
     def elsewhere(self) -> list[str]:
         """The processes that agents run, or will run again."""
-        present = [each for each in self._outposts.values() if each.state == "running" or not is_joined(each.agent)]
-        return [name for outpost in present for name in outpost.orders.names]
+        present = [each for each in self._remotes.values() if each.state == "running" or not is_joined(each.agent)]
+        return [name for remote in present for name in remote.assignment.names]
 
     def tick(self, elapsed: float, has_trained: bool) -> None:
-        """Raises `RunFailure` if a host is lost before training has begun."""
+        """Raises `RunFailed` if a host is lost before training has begun."""
         if self._folder.ending():
             return
         for agent in self._folder.agents():
-            if agent not in self._outposts and (orders := read_orders(self._folder, agent)):
-                log.info("%s joins with %s.", orders.host, ", ".join(orders.names))
-                self._outposts[agent] = Outpost(agent, orders)
-        for outpost in self._outposts.values():
-            if outpost.state != "left":
-                self._listen(outpost, elapsed, has_trained)
-            if not is_joined(outpost.agent):
-                self._tend(outpost, elapsed, has_trained)
+            if agent not in self._remotes and (assignment := read_assignment(self._folder, agent)):
+                log.info("%s joins with %s.", assignment.host, ", ".join(assignment.names))
+                self._remotes[agent] = RemoteHost(agent, assignment)
+        for remote in self._remotes.values():
+            if remote.state != "left":
+                self._listen(remote, elapsed, has_trained)
+            if not is_joined(remote.agent):
+                self._supervise(remote, elapsed, has_trained)
 
     def dump_stacks(self) -> None:
-        for outpost in self._outposts.values():
-            self._order(outpost, dump_stacks=True)
-        time.sleep(1.5 if self._outposts else 0)
+        for remote in self._remotes.values():
+            self._assign(remote, dump_stacks=True)
+        time.sleep(1.5 if self._remotes else 0)
 
     def troubles(self) -> str:
-        lost = [outpost.orders.host for outpost in self._outposts.values() if outpost.state == "lost"]
+        lost = [remote.assignment.host for remote in self._remotes.values() if remote.state == "lost"]
         return f"Lost hosts: {', '.join(lost)}. " if lost else ""
 
     def hang_up(self) -> None:
-        clients = [outpost.client for outpost in self._outposts.values() if outpost.client]
+        clients = [remote.client for remote in self._remotes.values() if remote.client]
         wait_until(lambda: all(client.poll() is not None for client in clients), 1)
         for client in clients:
             _end(client)
 
-    def _listen(self, outpost: Outpost, elapsed: float, has_trained: bool) -> None:
-        facts = self._folder.record(outpost.agent).read()
-        is_current = facts.get("ready") and facts.get("attempt") == outpost.orders.attempt and not facts.get("gone")
-        silence = outpost.silence.update(facts if is_current else None, elapsed)
-        if is_joined(outpost.agent) and facts and not self._folder.is_running(outpost.agent):
-            self._declare(outpost, "left")
-        elif not silence and (outpost.client or is_joined(outpost.agent)):
-            if outpost.state == "starting" and not has_trained and "beacon" in facts:
-                self._check_way_there(outpost, facts["beacon"])
-            self._declare(outpost, "running")
-            outpost.pause = 0.0
-        elif silence > (_SECONDS_TO_CONNECT if outpost.state == "starting" else self._patience()):
-            self._declare(outpost, "lost")
+    def _listen(self, remote: RemoteHost, elapsed: float, has_trained: bool) -> None:
+        facts = self._folder.record(remote.agent).read()
+        is_current = facts.get("ready") and facts.get("attempt") == remote.assignment.attempt and not facts.get("gone")
+        silence = remote.watchdog.update(facts if is_current else None, elapsed)
+        if is_joined(remote.agent) and facts and not self._folder.is_running(remote.agent):
+            self._declare(remote, "left")
+        elif not silence and (remote.client or is_joined(remote.agent)):
+            if remote.state == "starting" and not has_trained and "probe" in facts:
+                self._check_way_there(remote, facts["probe"])
+            self._declare(remote, "running")
+            remote.pause = 0.0
+        elif silence > (_SECONDS_TO_CONNECT if remote.state == "starting" else self._patience()):
+            self._declare(remote, "lost")
 
-    def _check_way_there(self, outpost: Outpost, beacon: network.Address) -> None:
+    def _check_way_there(self, remote: RemoteHost, probe: network.Address) -> None:
         """A firewall that lets only ssh in would otherwise look like a run that never starts."""
-        seconds, host = self._run.settings.host_timeout, outpost.orders.host
-        if trouble := network.trouble_reaching(beacon, self._run.launch_id, seconds, host):
-            raise RunFailure(f"The monitor {trouble}")
+        seconds, host = self._run.settings.host_timeout, remote.assignment.host
+        if trouble := network.trouble_reaching(probe, self._run.launch_id, seconds, host):
+            raise RunFailed(f"The monitor {trouble}")
 
-    def _tend(self, outpost: Outpost, elapsed: float, has_trained: bool) -> None:
-        outpost.seconds += elapsed
-        if client := outpost.client:
+    def _supervise(self, remote: RemoteHost, elapsed: float, has_trained: bool) -> None:
+        remote.seconds += elapsed
+        if client := remote.client:
             # A client that has never got through has its own time to do so.
-            is_silent = outpost.state == "lost" and (not outpost.pause or outpost.seconds > _SECONDS_TO_CONNECT)
+            is_silent = remote.state == "lost" and (not remote.pause or remote.seconds > _SECONDS_TO_CONNECT)
             if is_silent or client.poll() is not None:
-                self._disconnect(outpost, has_trained)
-        elif outpost.seconds >= outpost.pause:
-            self._connect(outpost, has_trained)
-        if outpost.state == "lost" and outpost.silence.seconds > self._patience():
-            self._move_servers(outpost)
+                self._disconnect(remote, has_trained)
+        elif remote.seconds >= remote.pause:
+            self._connect(remote, has_trained)
+        if remote.state == "lost" and remote.watchdog.seconds > self._patience():
+            self._move_servers(remote)
 
-    def _connect(self, outpost: Outpost, has_trained: bool) -> None:
+    def _connect(self, remote: RemoteHost, has_trained: bool) -> None:
         settings = self._run.settings
-        self._order(outpost, attempt=outpost.orders.attempt + 1, beacon=self.beacon)
-        (spec,) = plan(settings, self._folder, [outpost.agent])
-        script = remote.script_for(spec.argv, settings, spec.environment)
-        outpost.seconds = 0.0
+        self._assign(remote, attempt=remote.assignment.attempt + 1, probe=self.probe)
+        (spec,) = plan(settings, self._folder, [remote.agent])
+        script = ssh.script_for(spec.argv, settings, spec.environment)
+        remote.seconds = 0.0
         try:
             with spec.log.open("ab") as output:
-                outpost.client = remote.start_on(outpost.orders.host, settings, script, output)
+                remote.client = ssh.start_on(remote.assignment.host, settings, script, output)
         except OSError as error:
-            log.warning("Cannot connect to %s: %s", outpost.orders.host, error)
-            self._disconnect(outpost, has_trained)
+            log.warning("Cannot connect to %s: %s", remote.assignment.host, error)
+            self._disconnect(remote, has_trained)
 
-    def _disconnect(self, outpost: Outpost, has_trained: bool) -> None:
-        if outpost.client:
-            _end(outpost.client)
-        outpost.client, outpost.seconds = None, 0.0
-        outpost.pause = min(max(2 * outpost.pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        self._order(outpost, attempt=outpost.orders.attempt + 1)
-        self._declare(outpost, "lost")
+    def _disconnect(self, remote: RemoteHost, has_trained: bool) -> None:
+        if remote.client:
+            _end(remote.client)
+        remote.client, remote.seconds = None, 0.0
+        remote.pause = min(max(2 * remote.pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._assign(remote, attempt=remote.assignment.attempt + 1)
+        self._declare(remote, "lost")
         if not has_trained:
-            said = last_lines(self._folder.log(self._run.settings.session, outpost.agent), 5)
-            error = self._folder.record(outpost.agent).read().get("error")
-            raise RunFailure(f"{outpost.orders.host} was lost during start-up:\n{error or said}")
+            said = last_lines(self._folder.log(self._run.settings.session, remote.agent), 5)
+            error = self._folder.record(remote.agent).read().get("error")
+            raise RunFailed(f"{remote.assignment.host} was lost during start-up:\n{error or said}")
 
-    def _move_servers(self, lost: Outpost) -> None:
+    def _move_servers(self, lost: RemoteHost) -> None:
         """Each goes to the host with the fewest, or to the monitor's if there is no other."""
-        hosts = [each for each in self._outposts.values() if each.state == "running" and not is_joined(each.agent)]
-        for name in filter(is_server, lost.orders.names):
-            self._order(lost, names=[other for other in lost.orders.names if other != name])
+        hosts = [each for each in self._remotes.values() if each.state == "running" and not is_joined(each.agent)]
+        for name in filter(is_server, lost.assignment.names):
+            self._assign(lost, names=[other for other in lost.assignment.names if other != name])
             self._folder.mark_gone(name)
-            target = min(hosts, key=lambda host: sum(map(is_server, host.orders.names)), default=None)
+            target = min(hosts, key=lambda host: sum(map(is_server, host.assignment.names)), default=None)
             if target:
-                self._order(target, names=[*target.orders.names, name])
+                self._assign(target, names=[*target.assignment.names, name])
             else:
                 self.at_home.append(name)
-            log.warning("%s moves from %s to %s.", name, lost.orders.host, target.orders.host if target else HOME)
+            log.warning(
+                "%s moves from %s to %s.", name, lost.assignment.host, target.assignment.host if target else HOME
+            )
 
-    def _order(self, outpost: Outpost, **changes: Any) -> None:
-        outpost.orders = replace(outpost.orders, **changes)
+    def _assign(self, remote: RemoteHost, **changes: Any) -> None:
+        remote.assignment = replace(remote.assignment, **changes)
         with contextlib.suppress(OSError):
-            outpost.orders.write(self._folder, outpost.agent)
+            remote.assignment.write(self._folder, remote.agent)
 
-    def _declare(self, outpost: Outpost, state: State) -> None:
-        if outpost.state != state:
-            log.info("%s (%s): %s.", outpost.orders.host, outpost.agent, state)
-        outpost.state = state
+    def _declare(self, remote: RemoteHost, state: State) -> None:
+        if remote.state != state:
+            log.info("%s (%s): %s.", remote.assignment.host, remote.agent, state)
+        remote.state = state
 
     def _patience(self) -> float:
         return self._run.settings.host_timeout + _GRACE

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import psutil
 
 from launch.backends import slurm
-from launch.backends.signalling import bury, descendants, find, is_alive, send, wait_until
+from launch.backends.signalling import descendants, find, is_alive, reap, send, wait_until
 from launch.state.presence import is_live
-from launch.supervision.watchdog import Silence, Ticker
-from worker.common.errors import RunFailure
+from launch.supervision.watchdog import Ticker, Watchdog
+from worker.common.errors import RunFailed
 from worker.run.folder import Ending, RunFolder
 
 _SECONDS_TO_BEGIN_SAVING = 7
@@ -38,7 +38,7 @@ def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.P
     if not folder.is_home():
         # The processes there see the ending, and its monitor does what follows.
         if not wait_until(lambda: not is_live(folder), 2 * _SECONDS_TO_SAVE):
-            raise RunFailure(f"The run does not end. Stop it on {folder.home.read().get('host')}.")
+            raise RunFailed(f"The run does not end. Stop it on {folder.home.read().get('host')}.")
         return
     _end_processes(folder, {**(starting or {}), **_others(folder)})
     while processes := _others(folder):
@@ -67,7 +67,7 @@ def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> N
     _kill_after_grace([*processes.values(), *helpers])
     folder.mark_gone("chief")
     for process in processes.values():
-        bury(process)
+        reap(process)
     _wait_for_agents(folder)
     if monitor:
         send(monitor, signal.SIGCONT)
@@ -77,7 +77,7 @@ def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> N
 def _wait_for_agents(folder: RunFolder) -> None:
     """Each ends its own processes, also one that cannot be heard from here."""
     states = folder.supervision.read().get("agents", {})
-    silences = {agent: Silence() for agent in folder.agents() if states.get(agent) != "lost"}
+    silences = {agent: Watchdog() for agent in folder.agents() if states.get(agent) != "lost"}
     for elapsed in Ticker(0.1, limit=_SECONDS_TO_SAVE):
         silences = {
             agent: silence

@@ -25,7 +25,7 @@ class Ticker:
             total += elapsed
 
 
-class Silence:
+class Watchdog:
     def __init__(self) -> None:
         self.seconds = 0.0
         self._sign: object = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launch.sweeps.flags import Limits
-from launch.sweeps.machine import GB, Spare
+from launch.sweeps.machine import GB, FreeResources
 from worker.config.settings import Settings
 
 _MEMORY_OF_A_PROCESS = 0.25 * GB
@@ -21,7 +21,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Tenant:
+class Reservation:
     """A trial that has its place."""
 
     needs: Needs
@@ -42,33 +42,37 @@ def needs_of(settings: Settings, limits: Limits, replay_bytes: int, peak_memory:
     )
 
 
-def shortage(needs: Needs, tenants: Sequence[Tenant], spare: Spare, limits: Limits) -> str | None:
+def shortage(needs: Needs, reservations: Sequence[Reservation], resources: FreeResources, limits: Limits) -> str | None:
     """What the trial must wait for, if anything."""
-    if not tenants:
+    if not reservations:
         return None
-    if limits.max_parallel and len(tenants) >= limits.max_parallel:
+    if limits.max_parallel and len(reservations) >= limits.max_parallel:
         return "--max-parallel"
-    unclaimed = spare.cores - sum(tenant.needs.cpus for tenant in tenants)
-    idle = spare.idle_cores - sum(tenant.needs.cpus for tenant in tenants if tenant.is_starting)
+    unclaimed = resources.cores - sum(reservation.needs.cpus for reservation in reservations)
+    idle = resources.idle_cores - sum(reservation.needs.cpus for reservation in reservations if reservation.is_starting)
     cpus = min(unclaimed, idle + _CPU_LEEWAY * min(needs.cpus, 1))
     if needs.cpus and cpus - limits.reserve_cpus < needs.cpus - 1e-9:
         return "CPU"
-    yet_to_grow = sum(max(0, tenant.needs.memory - tenant.memory) for tenant in tenants)
-    if spare.memory - yet_to_grow - limits.reserve_memory * GB < needs.memory:
+    yet_to_grow = sum(max(0, reservation.needs.memory - reservation.memory) for reservation in reservations)
+    if resources.memory - yet_to_grow - limits.reserve_memory * GB < needs.memory:
         return "memory"
-    gpu = freest_gpu(tenants, spare)
-    if gpu is not None and _room_on(gpu, tenants, spare) - limits.reserve_gpu_memory * GB < needs.gpu_memory:
+    gpu = freest_gpu(reservations, resources)
+    if gpu is not None and _free_on(gpu, reservations, resources) - limits.reserve_gpu_memory * GB < needs.gpu_memory:
         return "GPU memory"
     return None
 
 
-def freest_gpu(tenants: Sequence[Tenant], spare: Spare) -> int | None:
+def freest_gpu(reservations: Sequence[Reservation], resources: FreeResources) -> int | None:
     def freedom(gpu: int) -> tuple[float, int]:
-        return _room_on(gpu, tenants, spare), -sum(tenant.gpu == gpu for tenant in tenants)
+        return _free_on(gpu, reservations, resources), -sum(reservation.gpu == gpu for reservation in reservations)
 
-    return max(spare.gpu_memory, key=freedom, default=None)
+    return max(resources.gpu_memory, key=freedom, default=None)
 
 
-def _room_on(gpu: int, tenants: Sequence[Tenant], spare: Spare) -> float:
-    promised = sum(tenant.needs.gpu_memory for tenant in tenants if tenant.gpu == gpu and tenant.is_starting)
-    return spare.gpu_memory[gpu] - promised
+def _free_on(gpu: int, reservations: Sequence[Reservation], resources: FreeResources) -> float:
+    promised = sum(
+        reservation.needs.gpu_memory
+        for reservation in reservations
+        if reservation.gpu == gpu and reservation.is_starting
+    )
+    return resources.gpu_memory[gpu] - promised

@@ -78,9 +78,9 @@ def check_networks(sweep: Sweep, folder: Path) -> None:
         if source and user_path(source).resolve().is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
         if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
-            from launch.runs import network_checks as rehearsal  # Imports torch, which takes seconds.
+            from launch.runs import network_checks  # Imports torch, which takes seconds.
 
-            rehearsal.check_network(new_settings(given), is_new=True)
+            network_checks.check_network(new_settings(given), is_new=True)
             rehearsed.add((alg, model, source))
 
 

@@ -14,7 +14,7 @@ PLACE = ("mode", "session", "gpu")
 MANY_MACHINES = tuple(name for name in PLACEMENT if name not in (*PLACE, "tensorboard", "tb_port"))
 """The settings that a sweep refuses."""
 
-_search, _pruning, _room = Group("Search"), Group("Pruning"), Group("Room for trials")
+_search, _pruning, _resources = Group("Search"), Group("Pruning"), Group("Resources")
 _AMOUNT = number(0, 1e6)
 
 
@@ -46,16 +46,16 @@ class Limits:
     prune_margin: float = _pruning(
         0.5, number(0, 1), "Share of the others' median gain by which a trial may trail. 0 prunes at the median.")
 
-    max_parallel: int | None = _room(
+    max_parallel: int | None = _resources(
         None, count(1, 1024), "The most trials at once. Default: all that fit.", metavar="N")
-    reserve_cpus: float = _room(0.0, _AMOUNT, "Cores to leave idle.")
-    reserve_memory: float = _room(1.0, _AMOUNT, "Memory to leave free.", metavar="GB")
-    reserve_gpu_memory: float = _room(0.5, _AMOUNT, "Memory to leave free on each GPU.", metavar="GB")
-    trial_cpus: float | None = _room(
+    reserve_cpus: float = _resources(0.0, _AMOUNT, "Cores to leave idle.")
+    reserve_memory: float = _resources(1.0, _AMOUNT, "Memory to leave free.", metavar="GB")
+    reserve_gpu_memory: float = _resources(0.5, _AMOUNT, "Memory to leave free on each GPU.", metavar="GB")
+    trial_cpus: float | None = _resources(
         None, _AMOUNT, "Cores that a trial needs. 0 ignores the load. Default: one per worker.", metavar="X")
-    trial_memory: float | None = _room(
+    trial_memory: float | None = _resources(
         None, _AMOUNT, "Memory that a trial needs. Default: estimated, then measured.", metavar="GB")
-    trial_gpu_memory: float | None = _room(
+    trial_gpu_memory: float | None = _resources(
         None, _AMOUNT, "GPU memory that a trial needs. Default: 1 for each worker, and 1 more.", metavar="GB")
     # fmt: on
 

@@ -14,7 +14,7 @@ _SMOOTHING = 0.3
 
 
 @dataclass(frozen=True)
-class Spare:
+class FreeResources:
     cores: int
     """All that this process may use."""
     idle_cores: float
@@ -22,19 +22,19 @@ class Spare:
     gpu_memory: dict[int, float] = field(default_factory=dict)
 
 
-class Gauge:
+class ResourceMonitor:
     def __init__(self) -> None:
         self._idle: float | None = None
         psutil.cpu_percent(percpu=True)
 
-    def read(self) -> Spare:
+    def read(self) -> FreeResources:
         """Without the GPUs, which are slow to ask. The load is smoothed over the last few readings."""
         own, busy = os.sched_getaffinity(0), psutil.cpu_percent(percpu=True)
         # A container may number its cores otherwise than the kernel's statistics do.
         shares = [busy[core] for core in own] if max(own) < len(busy) else busy
         idle = len(own) * (1 - sum(shares) / len(shares) / 100)
         self._idle = idle if self._idle is None else self._idle + _SMOOTHING * (idle - self._idle)
-        return Spare(len(own), self._idle, psutil.virtual_memory().available)
+        return FreeResources(len(own), self._idle, psutil.virtual_memory().available)
 
 
 def free_gpu_memory() -> dict[int, float]:

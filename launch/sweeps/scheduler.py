@@ -10,11 +10,11 @@ import psutil
 
 from launch.backends.signalling import is_alive
 from launch.supervision.shutdown import shut_down
-from launch.sweeps import trial_runs as runs
-from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
+from launch.sweeps import trial_runs
+from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
 from launch.sweeps.definition import describe
 from launch.sweeps.folder import SweepFolder, trial_name
-from launch.sweeps.machine import Gauge, Spare, free_gpu_memory
+from launch.sweeps.machine import FreeResources, ResourceMonitor, free_gpu_memory
 from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.sampling import next_values
 from launch.sweeps.status import PRUNED, Observer
@@ -31,7 +31,7 @@ _SECONDS_WITHOUT_MONITOR = 10.0
 
 
 @dataclass
-class Place:
+class Slot:
     """Held by a trial from its launch until its last process is gone."""
 
     launcher: psutil.Process | None
@@ -48,8 +48,8 @@ class Scheduler:
     def __init__(self, folder: SweepFolder) -> None:
         self.observer = Observer(folder)
         self._folder, self._sweep, self._study = folder, self.observer.sweep, self.observer.study
-        self._gauge = Gauge()
-        self._places: dict[int, Place] = {}
+        self._resources = ResourceMonitor()
+        self._slots: dict[int, Slot] = {}
         self._had_turn: set[int] = set()
         self._peak_memory = 0
         self._curves_judged: list[tuple[int, str]] = []
@@ -58,50 +58,50 @@ class Scheduler:
     def tick(self) -> Ending | None:
         """Returns how the sweep ends, once nothing is left to do."""
         # Before the look, so that a launcher cannot come and go unseen.
-        launching = {number for number, place in self._places.items() if _is_launching(place)}
+        launching = {number for number, slot in self._slots.items() if _is_launching(slot)}
         trials = [
             replace(trial, state="starting") if trial.number in launching else trial for trial in self.observer.trials()
         ]
         for trial in trials:
             if trial.is_live:
-                self._tend(trial, trial.number in launching)
+                self._supervise(trial, trial.number in launching)
             elif not trial.is_settled:
                 trials[trial.number] = self._wind_up(trial)
         self._prune(trials)
         self._admit(trials)
-        return None if self._places else _ending(self.observer.trials())
+        return None if self._slots else _ending(self.observer.trials())
 
     def leave(self) -> None:
         """After a finish, the only live runs are those that their user has resumed."""
         if (ending := self._folder.ending()) is None or ending.state != "finished":
-            runs.stop_trials(self._folder)
-        for place in self._places.values():
-            if place.launcher:
-                runs.kill_after_grace(place.launcher)
+            trial_runs.stop_trials(self._folder)
+        for slot in self._slots.values():
+            if slot.launcher:
+                trial_runs.kill_after_grace(slot.launcher)
 
-    def _tend(self, trial: Trial, is_launching: bool) -> None:
+    def _supervise(self, trial: Trial, is_launching: bool) -> None:
         now, run = time.monotonic(), self._folder.run(trial.number)
-        place = self._places.setdefault(trial.number, Place(None, trial.gpu, now, now))
+        slot = self._slots.setdefault(trial.number, Slot(None, trial.gpu, now, now))
         self._had_turn.add(trial.number)
         self._peak_memory = max(self._peak_memory, trial.memory)
         if trial.state == "starting":
-            place.starting_at = now
+            slot.starting_at = now
         if is_launching or self._folder.launcher_lock(trial.number).holder() or run.lock("monitor").holder():
-            place.supervised_at = now
-        elif now - place.supervised_at > _SECONDS_WITHOUT_MONITOR and run.live_processes():
+            slot.supervised_at = now
+        elif now - slot.supervised_at > _SECONDS_WITHOUT_MONITOR and run.live_processes():
             # Nothing else would restart its workers, or notice that it hangs.
             log.warning("%s lost its monitor.", trial_name(trial.number))
             if run.is_over():
                 shut_down(run, KILLED)
             else:
-                place.launcher = runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
+                slot.launcher = trial_runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
 
     def _wind_up(self, trial: Trial) -> Trial:
-        place = self._places.pop(trial.number, None)
-        output = last_lines(self._folder.launcher_log(trial.number), 20) if place else ""
-        if place and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
+        slot = self._slots.pop(trial.number, None)
+        output = last_lines(self._folder.launcher_log(trial.number), 20) if slot else ""
+        if slot and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
             reason = output.removeprefix("Error: ") or KILLED.reason
-            trial = replace(trial, state="failed", reason=reason, gpu=place.gpu)
+            trial = replace(trial, state="failed", reason=reason, gpu=slot.gpu)
         # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
@@ -109,7 +109,7 @@ class Scheduler:
             self._had_turn.add(trial.number)
         elif refusal := output.partition("Error: ")[2]:
             log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
-        if is_final or place:
+        if is_final or slot:
             score = "" if trial.score is None else f" with the score {trial.score:.2f}"
             log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))
             self._folder.run(trial.number).remove_shared_memory()
@@ -127,21 +127,21 @@ class Scheduler:
                         run.end(Ending("stopped", PRUNED + reason))
 
     def _admit(self, trials: list[Trial]) -> None:
-        spare, waiting_for = self._gauge.read(), None
+        resources, waiting_for = self._resources.read(), None
         queue = [trial for trial in trials if not trial.is_settled and trial.number not in self._had_turn]
         while not self._folder.ending() and (queue or len(trials) < self._sweep.total):
             trial = queue.pop(0) if queue else self._next_trial(trials)
-            needs, tenants = self._needs(trial), [self._tenant(trials[number]) for number in self._places]
-            waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
-            if self._sweep.gpus and not waiting_for and not spare.gpu_memory:
-                spare = self._with_gpus(spare)
-                waiting_for = shortage(needs, tenants, spare, self._sweep.limits)
+            needs, reservations = self._needs(trial), [self._reservation(trials[number]) for number in self._slots]
+            waiting_for = shortage(needs, reservations, resources, self._sweep.limits)
+            if self._sweep.gpus and not waiting_for and not resources.gpu_memory:
+                resources = self._with_gpus(resources)
+                waiting_for = shortage(needs, reservations, resources, self._sweep.limits)
             if waiting_for:
                 break
             if trial.number == len(trials):
                 self._study.add(trial.values)
                 trials.append(trial)
-            self._start(trial, freest_gpu(tenants, spare))
+            self._start(trial, freest_gpu(reservations, resources))
             trials[trial.number] = replace(trial, state="starting")
         self._folder.queue.write({"waiting_for": waiting_for})
 
@@ -153,8 +153,10 @@ class Scheduler:
         return self._drawn[occasion]
 
     def _start(self, trial: Trial, gpu: int | None) -> None:
-        arguments, now = runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()
-        self._places[trial.number] = Place(runs.start_launcher(self._folder, trial.number, arguments), gpu, now, now)
+        arguments, now = trial_runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()
+        self._slots[trial.number] = Slot(
+            trial_runs.start_launcher(self._folder, trial.number, arguments), gpu, now, now
+        )
         self._had_turn.add(trial.number)
         verb, where = "resumes" if arguments[0] == "resume" else "starts", "" if gpu is None else f" on GPU {gpu}"
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
@@ -163,25 +165,25 @@ class Scheduler:
         settings = Settings(**self._sweep.given_for(trial.values))
         return needs_of(settings, self._sweep.limits, self._sweep.replay_bytes, self._peak_memory)
 
-    def _tenant(self, trial: Trial) -> Tenant:
-        place = self._places[trial.number]
-        is_starting = time.monotonic() - place.starting_at < _SECONDS_TO_SHOW_LOAD or trial.state == "starting"
-        return Tenant(self._needs(trial), is_starting, trial.memory, place.gpu)
+    def _reservation(self, trial: Trial) -> Reservation:
+        slot = self._slots[trial.number]
+        is_starting = time.monotonic() - slot.starting_at < _SECONDS_TO_SHOW_LOAD or trial.state == "starting"
+        return Reservation(self._needs(trial), is_starting, trial.memory, slot.gpu)
 
-    def _with_gpus(self, spare: Spare) -> Spare:
+    def _with_gpus(self, resources: FreeResources) -> FreeResources:
         try:
             free = free_gpu_memory()
         except InputError as error:
             log.warning("%s", error)
             free = {}
-        return replace(spare, gpu_memory={gpu: free.get(gpu, 0) for gpu in self._sweep.gpus})
+        return replace(resources, gpu_memory={gpu: free.get(gpu, 0) for gpu in self._sweep.gpus})
 
 
-def _is_launching(place: Place) -> bool:
-    if place.launcher and not is_alive(place.launcher):
-        os.waitpid(place.launcher.pid, 0)
-        place.launcher = None
-    return place.launcher is not None
+def _is_launching(slot: Slot) -> bool:
+    if slot.launcher and not is_alive(slot.launcher):
+        os.waitpid(slot.launcher.pid, 0)
+        slot.launcher = None
+    return slot.launcher is not None
 
 
 def _ending(trials: list[Trial]) -> Ending:

@@ -26,7 +26,7 @@ from launch.sweeps.study import Study
 from launch.sweeps.trial_runs import arguments_for
 from launch.sweeps.trials import Trial
 from launch.views.terminal import err, out
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.signals import StopSignal
 from worker.config.flags import long_flag
@@ -149,7 +149,7 @@ def _begin(folder: SweepFolder, sweep: Sweep, host: Settings) -> tuple[psutil.Pr
     except SessionTaken:  # Another launch was quicker.
         return _begin(folder, sweep, _host(sweep))
     except (OSError, psutil.NoSuchProcess) as error:
-        raise RunFailure(f"The scheduler could not be started: {error}") from None
+        raise RunFailed(f"The scheduler could not be started: {error}") from None
     if not wait_until(lambda: folder.scheduler_lock.holder() or not is_alive(scheduler), 120):
         scheduler.kill()
     if not folder.scheduler_lock.holder():

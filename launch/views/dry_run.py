@@ -3,12 +3,11 @@
 import shlex
 from typing import Any
 
-from launch.backends import slurm
-from launch.backends import ssh as remote
+from launch.backends import slurm, ssh
 from launch.backends.placement import HOME, home_overrides, shares
 from launch.backends.plan import plan
 from launch.runs.scripts import as_arguments
-from launch.supervision.remote_hosts import first_orders
+from launch.supervision.remote_hosts import first_assignments
 from launch.views.terminal import out
 from worker.config.settings import FLAGS, Settings
 from worker.run.folder import Run, RunFolder
@@ -32,15 +31,15 @@ def print_plan(run: Run, folder: RunFolder, is_submitted: bool) -> None:
         f"{where.get(settings.mode, 'in the background')}."
     )
     out.print(f"# They read from {folder.run_json}: {shlex.join(as_arguments(changed)) or 'the defaults'}")
-    others = first_orders(run)
+    others = first_assignments(run)
     if others:
         out.print(f"# On {'NODE1' if is_submitted else 'this machine'}:")
     print_commands(shares(settings, run.hosts)[HOME], home_overrides(run))
-    for agent, orders in others.items():
+    for agent, assignment in others.items():
         (spec,) = plan(settings, folder, [agent])
-        out.print(f"# On {orders.host}, an agent:")
+        out.print(f"# On {assignment.host}, an agent:")
         out.print(
-            f"{prefix}echo {shlex.quote(shlex.join(spec.argv))} | {shlex.join(remote.shell_on(orders.host, settings))}"
+            f"{prefix}echo {shlex.quote(shlex.join(spec.argv))} | {shlex.join(ssh.shell_on(assignment.host, settings))}"
         )
         out.print("# which starts there:")
-        print_commands(orders.names, {})
+        print_commands(assignment.names, {})

@@ -12,7 +12,7 @@ from launch.runs.configure import new_settings
 from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import algorithm_class, build_policy
-from worker.algorithms.rounds import Crew
+from worker.algorithms.rounds import WorkerPool
 from worker.common.imports import import_module
 from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch, task_of
@@ -73,7 +73,7 @@ class Function(torch.nn.Module):
         self.forward = function
 
 
-class OneProcess(Crew):
+class OneProcess(WorkerPool):
     """A chief, its servers and a worker in one. Jobs are done in reverse, and the worker's weights are its own."""
 
     def __init__(self, **flags):

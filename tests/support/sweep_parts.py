@@ -7,11 +7,10 @@ import pytest
 from harness import wait_for
 
 from launch.backends.signalling import is_alive
-from launch.sweeps import checks
-from launch.sweeps import trial_runs as runs
+from launch.sweeps import checks, trial_runs
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.folder import SweepFolder
-from launch.sweeps.machine import GB, Gauge, Spare
+from launch.sweeps.machine import GB, FreeResources, ResourceMonitor
 from launch.sweeps.study import Study
 from launch.sweeps.trials import Trial
 from worker.run.scores import Score
@@ -59,8 +58,8 @@ class SleepingLaunchers:
 @pytest.fixture
 def sleeping_launchers(monkeypatch):
     launchers = SleepingLaunchers()
-    monkeypatch.setattr(runs, "start_launcher", launchers.start)
-    monkeypatch.setattr(Gauge, "read", lambda _: Spare(64, 64, 1000 * GB))
+    monkeypatch.setattr(trial_runs, "start_launcher", launchers.start)
+    monkeypatch.setattr(ResourceMonitor, "read", lambda _: FreeResources(64, 64, 1000 * GB))
     yield launchers
     for process in filter(is_alive, launchers.processes):
         process.kill()

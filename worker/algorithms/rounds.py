@@ -20,7 +20,7 @@ class Job:
     """The worker seeds torch and NumPy with it, so that the result does not depend on who does the job."""
 
 
-class Crew(ABC):
+class WorkerPool(ABC):
     """The workers and the servers, as a round sees them."""
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Crew(ABC):
         """Tell the user, in the log and the status."""
 
 
-class Bench(Protocol):
+class JobContext(Protocol):
     """What a worker lends to a job."""
 
     envs: EnvBatch
@@ -69,11 +69,11 @@ class Rounds(Algorithm, Generic[P]):
         self.settings = policy.settings
 
     @abstractmethod
-    def round(self, crew: Crew) -> None:
+    def round(self, workers: WorkerPool) -> None:
         """On the chief. A checkpoint may be taken whenever it waits for a job, and a resume calls it anew."""
 
     @abstractmethod
-    def work(self, job: Any, bench: Bench) -> Any:
+    def work(self, job: Any, context: JobContext) -> Any:
         """On a worker. Tensors in the result must be on the CPU."""
 
     @abstractmethod

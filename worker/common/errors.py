@@ -8,7 +8,7 @@ class InputError(ValueError):
     """Something that the user typed or supplied cannot work."""
 
 
-class RunFailure(Exception):
+class RunFailed(Exception):
     """The run cannot go on, and restarting a process would not help."""
 
 

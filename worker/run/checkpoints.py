@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ps.messages import Progress, Snapshot
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
 from worker.config.settings import Settings
 from worker.run.folder import FORMAT, RunFolder, check_format
@@ -93,7 +93,7 @@ def load_newest(folder: RunFolder) -> tuple[Checkpoint | None, str | None]:
         else:
             return checkpoint, warning and f"{warning}Continued from {path.name}."
     if any(folder.checkpoints.glob("*.damaged")):
-        raise RunFailure(f"Every checkpoint in {folder.checkpoints} is damaged.")
+        raise RunFailed(f"Every checkpoint in {folder.checkpoints} is damaged.")
     return None, None
 
 

@@ -105,7 +105,7 @@ class RunFolder:
         """Each machine has its own: a shared file system may keep a dead machine's lock, or show it to nobody."""
         return Lock(self.state / f"{name}@{this_machine()}.lock")
 
-    def orders(self, agent: str) -> Record:
+    def assignment(self, agent: str) -> Record:
         """Which processes the agent of a host is to run."""
         return Record(self.state / f"{agent}-orders.json")
 
@@ -117,7 +117,7 @@ class RunFolder:
         """Whoever creates this file owns the worker's name."""
         return self.state / f"{name}.joined"
 
-    def new_probe(self) -> Path:
+    def new_marker(self) -> Path:
         """A name that no host can have seen, or cached as missing."""
         return self.state / f"{uuid.uuid4().hex}.probe"
 
@@ -131,9 +131,9 @@ class RunFolder:
                 path.unlink(missing_ok=True)
 
     def settle_here(self) -> None:
-        """Makes this machine the run's home. Processes of an earlier stay leave when they see that."""
+        """Makes this machine the run's home. Processes of an earlier lease leave when they see that."""
         place = {"machine": this_machine(), "network": this_network(), "host": socket.gethostname()}
-        self.home.write(place | {"stay": uuid.uuid4().hex})
+        self.home.write(place | {"lease": uuid.uuid4().hex})
 
     def is_home(self) -> bool:
         return self.home.read().get("machine", this_machine()) == this_machine()

@@ -18,7 +18,7 @@ class Heartbeat:
         self._record = folder.record(name)
         self._facts: dict[str, Any] = {"pid": os.getpid(), "machine": this_machine(), "beats": 0}
         self._interval = interval
-        self._stay = folder.home.read().get("stay")
+        self._lease = folder.home.read().get("lease")
         self._looked_at_home = time.monotonic()
         self._due = 0.0
         self.ending: Ending | None = None
@@ -46,6 +46,6 @@ class Heartbeat:
     def _leave_if_replaced(self) -> None:
         """A host that was cut off or suspended may come back to a run that was resumed without it."""
         if time.monotonic() - self._looked_at_home > _SECONDS_BETWEEN_LOOKS_AT_HOME:
-            if self._folder.home.read().get("stay", self._stay) != self._stay:
+            if self._folder.home.read().get("lease", self._lease) != self._lease:
                 raise SystemExit
             self._looked_at_home = time.monotonic()

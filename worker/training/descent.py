@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ps.messages import Metrics, Progress, Push, Vectors
-from worker.common.errors import RunFailure
+from worker.common.errors import RunFailed
 from worker.config.settings import Settings
 from worker.training.optimisers import LocalOptimiser, runs_on_servers, update_rule
 from worker.training.schedules import learning_rate
@@ -35,7 +35,7 @@ class Descent:
     def push(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics, progress: Progress) -> Push:
         """Clips the gradient, or drops it if it is not finite. `changes` are for the other vectors."""
         if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
-            raise RunFailure(
+            raise RunFailed(
                 f"{_MOST_SKIPS_IN_A_ROW} gradients in a row were not finite. "
                 "Check the environment's observations and rewards, or lower --lr."
             )

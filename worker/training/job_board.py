@@ -20,7 +20,7 @@ class Ticket(NamedTuple):
     position: int
 
 
-class Loan(NamedTuple):
+class Lease(NamedTuple):
     ticket: Ticket
     since: float
     is_overdue: bool = False
@@ -40,27 +40,27 @@ class JobBoard:
         self._unassigned: deque[int] = deque()
         self._results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         self._idle: dict[str, Future] = {}
-        self._loans: dict[str, Loan] = {}
+        self._leases: dict[str, Lease] = {}
         self._longest: dict[type, float] = {}
 
     def post(self, jobs: Sequence[Any]) -> queue.SimpleQueue[tuple[int, Any]]:
         """Withdraws all earlier jobs. Each result arrives in the queue once, with its job's position."""
         self._batch, self._results = uuid.uuid4().hex, queue.SimpleQueue()
         self._open, self._unassigned = dict(enumerate(jobs)), deque(range(len(jobs)))
-        self._loans.clear()
+        self._leases.clear()
         self._hand_out()
         return self._results
 
     def exchange(self, worker: str, finished: tuple[Ticket, Any] | None) -> Future:
         """Takes the worker's last result. The answer is a ticket and a job, whenever there is one."""
-        loan = self._loans.pop(worker, None)
+        lease = self._leases.pop(worker, None)
         if finished and finished[0].batch == self._batch and finished[0].position in self._open:
             kind = type(self._open.pop(finished[0].position))
             self._results.put((finished[0].position, finished[1]))
-            if loan:
-                self._longest[kind] = max(self._longest.get(kind, 0.0), time.monotonic() - loan.since)
-        elif loan:
-            self._unassigned.appendleft(loan.ticket.position)
+            if lease:
+                self._longest[kind] = max(self._longest.get(kind, 0.0), time.monotonic() - lease.since)
+        elif lease:
+            self._unassigned.appendleft(lease.ticket.position)
         if abandoned := self._idle.pop(worker, None):
             abandoned.set_result(Unavailable("the worker has asked again"))
         answer = self._idle[worker] = Future()
@@ -70,10 +70,10 @@ class JobBoard:
     def reassign_overdue(self) -> None:
         if not self._idle:
             return
-        for worker, (ticket, since, is_overdue) in self._loans.items():
+        for worker, (ticket, since, is_overdue) in self._leases.items():
             job = self._open.get(ticket.position)
             if job is not None and not is_overdue and time.monotonic() - since > self._patience(job):
-                self._loans[worker] = Loan(ticket, since, is_overdue=True)
+                self._leases[worker] = Lease(ticket, since, is_overdue=True)
                 self._unassigned.append(ticket.position)
         self._hand_out()
 
@@ -86,5 +86,5 @@ class JobBoard:
             position = self._unassigned.popleft()
             if position in self._open:
                 worker, ticket = next(iter(self._idle)), Ticket(self._batch, position)
-                self._loans[worker] = Loan(ticket, time.monotonic())
+                self._leases[worker] = Lease(ticket, time.monotonic())
                 self._idle.pop(worker).set_result((ticket, self._open[position]))

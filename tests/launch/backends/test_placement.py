@@ -18,7 +18,7 @@ from launch.backends.profile import check_versions
 from launch.backends.ssh import script_for, start_on
 from launch.cli.follow import _notes
 from launch.runs import configure
-from launch.runs.host_checks import survey
+from launch.runs.host_checks import check_hosts
 from launch.state import presence
 from worker.common.errors import InputError
 from worker.config.host_list import host_list
@@ -161,7 +161,7 @@ def far_away(tmp_path):
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
     folder.write_run(Run(Settings(host_timeout=2), uuid.uuid4().hex, {}))
-    folder.home.write({"machine": "other", "host": "far", "stay": "first"})
+    folder.home.write({"machine": "other", "host": "far", "lease": "first"})
     return folder
 
 
@@ -238,7 +238,7 @@ def test_a_refused_job_step_is_reported_as_that(tmp_path, stand_in):
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
     with pytest.raises(InputError, match=r"Slurm starts nothing on b: .*Unable to create step"):
-        survey(Settings(mode="slurm"), folder, ["b"])
+        check_hosts(Settings(mode="slurm"), folder, ["b"])
 
 
 def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in, monkeypatch):
@@ -264,7 +264,7 @@ def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, 
     assert folder.job.read()["id"] == "ACCOUNT"
     monkeypatch.setenv("SBATCH_CLUSTERS", "far")
     with pytest.raises(InputError, match="unset SBATCH_CLUSTERS"):
-        slurm.rehearse(Run(Settings(mode="slurm"), "id", {}), folder)
+        slurm.test_submission(Run(Settings(mode="slurm"), "id", {}), folder)
 
 
 def test_a_new_job_is_not_taken_for_an_ended_one_with_its_id(tmp_path, monkeypatch):

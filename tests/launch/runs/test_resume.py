@@ -6,7 +6,7 @@ from harness import wait_for
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from ps.messages import Progress, Snapshot
-from worker.common.errors import InputError, RunFailure
+from worker.common.errors import InputError, RunFailed
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.run import checkpoints
@@ -87,7 +87,7 @@ def test_a_run_with_only_damaged_checkpoints_never_starts_over(folder):
     for step in range(8):
         folder.checkpoint(step).write_bytes(b"")
     for _ in range(2):
-        with pytest.raises(RunFailure, match="Every checkpoint"):
+        with pytest.raises(RunFailed, match="Every checkpoint"):
             checkpoints.load_newest(folder)
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from harness import MODES, processes_naming, wait_for
 
-from launch.supervision.health import Vitals
+from launch.supervision.health import Health
 from worker.run.checkpoints import Checkpoint
 
 
@@ -106,11 +106,11 @@ def test_waiting_for_a_cpu_is_not_silence():
     spin = ["taskset", "-c", core, "sh", "-c", "while :; do :; done"]
     children = [subprocess.Popen(command) for command in (spin, ["nice", "-n", "19", *spin], ["sleep", "600"])]
     try:
-        _, starved, asleep = [(psutil.Process(child.pid), Vitals()) for child in children]
+        _, starved, asleep = [(psutil.Process(child.pid), Health()) for child in children]
         while not asleep[1].is_hung(2, is_ready=True):
             time.sleep(0.1)
-            for process, vitals in (starved, asleep):
-                vitals.update(process, beats=1, elapsed=0.1)
+            for process, health in (starved, asleep):
+                health.update(process, beats=1, elapsed=0.1)
         assert starved[1].silence < 1
     finally:
         for child in children:

@@ -6,36 +6,36 @@ import pytest
 from sweep_parts import new_sweep, stored
 from sweep_parts import sleeping_launchers as sleeping_launchers
 
-from launch.sweeps.admission import Needs, Tenant, freest_gpu, needs_of, shortage
+from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits
-from launch.sweeps.machine import GB, Spare
+from launch.sweeps.machine import GB, FreeResources
 from launch.sweeps.scheduler import Scheduler
 from worker.config.settings import Settings
 from worker.run.folder import Ending
 
 NEEDS = Needs(cpus=1, memory=2 * GB, gpu_memory=3 * GB)
-STARTING, TRAINING = Tenant(NEEDS, True, gpu=0), Tenant(NEEDS, False, 2 * GB, gpu=0)
+STARTING, TRAINING = Reservation(NEEDS, True, gpu=0), Reservation(NEEDS, False, 2 * GB, gpu=0)
 
 
 @pytest.mark.parametrize(
-    ("tenants", "spare", "limits", "waits_for"),
+    ("reservations", "resources", "limits", "waits_for"),
     [
-        ([], Spare(1, 0, 0, {0: 0}), {}, None),
-        ([TRAINING], Spare(2, 0.8, 3 * GB), {}, None),
-        ([TRAINING], Spare(2, 0.8, 3 * GB), {"max_parallel": 1}, "--max-parallel"),
-        ([TRAINING], Spare(2, 0.2, 3 * GB), {}, "CPU"),
-        ([STARTING], Spare(2, 0.8, 9 * GB), {}, "CPU"),
-        ([TRAINING] * 2, Spare(2, 2, 9 * GB), {}, "CPU"),
-        ([TRAINING], Spare(4, 3, 3 * GB), {"reserve_cpus": 3}, "CPU"),
-        ([TRAINING], Spare(4, 3, 3 * GB), {"reserve_memory": 1.5}, "memory"),
-        ([STARTING], Spare(4, 3, 4.9 * GB), {}, "memory"),
-        ([TRAINING], Spare(4, 3, 9 * GB, {0: 4 * GB}), {}, None),
-        ([TRAINING], Spare(4, 3, 9 * GB, {0: 4 * GB}), {"reserve_gpu_memory": 2}, "GPU memory"),
-        ([STARTING], Spare(4, 3, 9 * GB, {0: 6 * GB}), {}, "GPU memory"),
+        ([], FreeResources(1, 0, 0, {0: 0}), {}, None),
+        ([TRAINING], FreeResources(2, 0.8, 3 * GB), {}, None),
+        ([TRAINING], FreeResources(2, 0.8, 3 * GB), {"max_parallel": 1}, "--max-parallel"),
+        ([TRAINING], FreeResources(2, 0.2, 3 * GB), {}, "CPU"),
+        ([STARTING], FreeResources(2, 0.8, 9 * GB), {}, "CPU"),
+        ([TRAINING] * 2, FreeResources(2, 2, 9 * GB), {}, "CPU"),
+        ([TRAINING], FreeResources(4, 3, 3 * GB), {"reserve_cpus": 3}, "CPU"),
+        ([TRAINING], FreeResources(4, 3, 3 * GB), {"reserve_memory": 1.5}, "memory"),
+        ([STARTING], FreeResources(4, 3, 4.9 * GB), {}, "memory"),
+        ([TRAINING], FreeResources(4, 3, 9 * GB, {0: 4 * GB}), {}, None),
+        ([TRAINING], FreeResources(4, 3, 9 * GB, {0: 4 * GB}), {"reserve_gpu_memory": 2}, "GPU memory"),
+        ([STARTING], FreeResources(4, 3, 9 * GB, {0: 6 * GB}), {}, "GPU memory"),
     ],
 )
-def test_a_trial_waits_for_room(tenants, spare, limits, waits_for):
-    assert shortage(NEEDS, tenants, spare, Limits(**limits)) == waits_for
+def test_a_trial_waits_for_room(reservations, resources, limits, waits_for):
+    assert shortage(NEEDS, reservations, resources, Limits(**limits)) == waits_for
 
 
 def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
@@ -46,7 +46,7 @@ def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
     assert needs_of(settings, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 0, 7 * GB) == Needs(
         0, GB, 2 * GB
     )
-    assert freest_gpu([TRAINING], Spare(1, 1, 0, {0: GB, 1: GB})) == 1
+    assert freest_gpu([TRAINING], FreeResources(1, 1, 0, {0: GB, 1: GB})) == 1
 
 
 def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning(capsys):

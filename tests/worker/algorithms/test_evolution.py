@@ -7,16 +7,16 @@ from parts import OneProcess
 
 from worker.algorithms.evolution.nes import centred_ranks
 from worker.algorithms.evolution.population import Trial
-from worker.common.errors import RunFailure
+from worker.common.errors import RunFailed
 from worker.envs.batch import EnvBatch
 from worker.rollouts import Observation
 
 TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 8, "pop_episodes": 2, "pop_size": 6}
 
 
-def with_fitness(crew, function):
-    crew.worker.score = lambda group, seed, bench: Trial(np.array([function(own).item() for own in group]), 1, {})
-    return crew
+def with_fitness(workers, function):
+    workers.worker.score = lambda group, seed, context: Trial(np.array([function(own).item() for own in group]), 1, {})
+    return workers
 
 
 def test_equal_scores_share_a_rank():
@@ -24,26 +24,26 @@ def test_equal_scores_share_a_rank():
 
 
 def test_nes_recovers_the_gradient_of_a_linear_fitness():
-    crew = OneProcess(alg="NES", fitness="raw", **TINY | {"pop_size": 600})
-    slope = torch.linspace(-1, 1, len(crew.chief.vectors["weights"]))
-    with_fitness(crew, lambda weights: weights @ slope + 1000).play()
-    torch.testing.assert_close(crew.gradient, -slope, atol=0.3, rtol=0)
+    workers = OneProcess(alg="NES", fitness="raw", **TINY | {"pop_size": 600})
+    slope = torch.linspace(-1, 1, len(workers.chief.vectors["weights"]))
+    with_fitness(workers, lambda weights: weights @ slope + 1000).play()
+    torch.testing.assert_close(workers.gradient, -slope, atol=0.3, rtol=0)
 
 
 @pytest.mark.parametrize("model", ["MLP", "LSTM"])
 def test_candidates_score_side_by_side_as_each_does_alone(model):
     flags = {"env_id": "Pendulum-v1", "max_episode_length": 9, "normalize": True, "model": model, "lstm_dim": 3}
-    crew, candidates = OneProcess(alg="NES", **TINY | flags), []
+    workers, candidates = OneProcess(alg="NES", **TINY | flags), []
     for _ in range(3):
-        weights, scores = crew.chief.vectors["weights"].normal_().clone(), []
+        weights, scores = workers.chief.vectors["weights"].normal_().clone(), []
         for seed in (5, 6):
-            envs, memory = EnvBatch(crew.settings, 1, seed), crew.chief.policy.encoder.blank_memory(1, "cpu")
+            envs, memory = EnvBatch(workers.settings, 1, seed), workers.chief.policy.encoder.blank_memory(1, "cpu")
             while not envs.ended.all():
-                actions, memory = crew.chief.policy(Observation.from_arrays(envs.observation, "cpu"), memory)
+                actions, memory = workers.chief.policy(Observation.from_arrays(envs.observation, "cpu"), memory)
                 envs.step(actions.detach().numpy())
             scores.append(envs.scores[0])
         candidates.append((weights, np.mean(scores)))
-    trial = crew.worker.score(torch.stack([weights for weights, _ in candidates]), 5, crew)
+    trial = workers.worker.score(torch.stack([weights for weights, _ in candidates]), 5, workers)
     assert trial.fitness.tolist() == pytest.approx([score for _, score in candidates], rel=1e-4)
     assert trial.steps == 3 * 2 * 9
 
@@ -56,32 +56,34 @@ def test_layer_noise_follows_each_layers_size():
 
 @pytest.mark.parametrize("alg", ["NES", "CMAES"])
 def test_every_observation_joins_the_statistics(alg):
-    crew = OneProcess(alg=alg, normalize=True, **TINY)
-    crew.play(2)
-    assert crew.chief.policy.encoder.normalisers[1].count == 2 + crew.steps
+    workers = OneProcess(alg=alg, normalize=True, **TINY)
+    workers.play(2)
+    assert workers.chief.policy.encoder.normalisers[1].count == 2 + workers.steps
 
 
 @pytest.mark.parametrize("alg", ["NES", "CMAES"])
 def test_a_score_that_is_no_number_is_not_ranked(alg):
-    with pytest.raises(RunFailure, match="not finite"):
+    with pytest.raises(RunFailed, match="not finite"):
         with_fitness(OneProcess(alg=alg, **TINY), lambda weights: weights.log().sum()).play()
 
 
 def test_cmaes_finds_an_optimum():
-    crew = with_fitness(OneProcess(alg="CMAES", **TINY | {"pop_size": 16}), lambda w: -(w - 2).square().sum())
-    torch.testing.assert_close(crew.play(80), torch.full((10,), 2.0), atol=0.02, rtol=0)
-    assert not crew.notices
+    workers = with_fitness(OneProcess(alg="CMAES", **TINY | {"pop_size": 16}), lambda w: -(w - 2).square().sum())
+    torch.testing.assert_close(workers.play(80), torch.full((10,), 2.0), atol=0.02, rtol=0)
+    assert not workers.notices
 
 
 @pytest.mark.parametrize("width", [2, 300])
 def test_cmaes_goes_on_from_a_checkpoint_as_if_never_stopped(width):
     def run(reloads):
         torch.manual_seed(0)
-        crew = with_fitness(OneProcess(alg="CMAES", **TINY | {"h_dim": (width,)}), lambda w: -w.cumsum(0).abs().sum())
-        crew.play(5)
+        workers = with_fitness(
+            OneProcess(alg="CMAES", **TINY | {"h_dim": (width,)}), lambda w: -w.cumsum(0).abs().sum()
+        )
+        workers.play(5)
         if reloads:
-            crew.reload()
-        assert any("diagonal" in notice for notice in crew.notices) == (width == 300)
-        return crew.play(5)
+            workers.reload()
+        assert any("diagonal" in notice for notice in workers.notices) == (width == 300)
+        return workers.play(5)
 
     assert torch.equal(run(reloads=True), run(reloads=False))

@@ -67,10 +67,10 @@ def trained(flags):
             learner.update(Progress()).loss.backward()
             vectors["weights"] += descent.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
     else:
-        crew = OneProcess(**flags)
-        policy, vectors = crew.chief.policy, crew.chief.vectors
+        workers = OneProcess(**flags)
+        policy, vectors = workers.chief.policy, workers.chief.vectors
         before = vectors["weights"].clone()
-        crew.play(3)
+        workers.play(3)
     return Checkpoint(settings, shapes_of(policy), Snapshot(vectors, Progress())), before
 
 

@@ -54,28 +54,28 @@ def test_the_batch_agrees_with_plain_arithmetic_across_resets():
 
 
 def test_the_router_keeps_to_the_mask_and_decides_alike_with_and_without_its_cache():
-    crew = OneProcess(env_id="mtsp", dim=50, **SMALL)
-    crew.play(2)
-    crew.envs.reset(0)
-    decide = crew.chief.policy.episode(Observation.from_arrays(crew.envs.observation, "cpu"))
-    while not crew.envs.ended.any():
-        observation = Observation.from_arrays(crew.envs.observation, "cpu")
+    workers = OneProcess(env_id="mtsp", dim=50, **SMALL)
+    workers.play(2)
+    workers.envs.reset(0)
+    decide = workers.chief.policy.episode(Observation.from_arrays(workers.envs.observation, "cpu"))
+    while not workers.envs.ended.any():
+        observation = Observation.from_arrays(workers.envs.observation, "cpu")
         choices = decide(observation)
         assert torch.equal(choices.probs > 0, unpack(observation.vector).allowed > 0)
-        assert torch.equal(choices.mode, crew.chief.policy(observation, torch.zeros(8, 0))[0])
-        crew.envs.step(choices.sample().numpy())
+        assert torch.equal(choices.mode, workers.chief.policy(observation, torch.zeros(8, 0))[0])
+        workers.envs.step(choices.sample().numpy())
 
 
 def test_the_gradient_is_the_advantage_over_the_greedy_baseline():
     """In one step of a bandit that pays 1 for the second arm, with a baseline that always takes the first."""
-    crew = OneProcess(env_id="tasks:Bandit-v0", **SMALL)
-    crew.chief.vectors["weights"].zero_()
-    crew.chief.baseline["weights"].zero_()
-    crew.play()
-    paid = crew.metrics["train/return"]
-    assert (crew.steps, crew.metrics["train/baseline_return"]) == (12, 0)
+    workers = OneProcess(env_id="tasks:Bandit-v0", **SMALL)
+    workers.chief.vectors["weights"].zero_()
+    workers.chief.baseline["weights"].zero_()
+    workers.play()
+    paid = workers.metrics["train/return"]
+    assert (workers.steps, workers.metrics["train/baseline_return"]) == (12, 0)
     assert 0 < paid < 1
-    assert crew.gradient[-2:].tolist() == pytest.approx([paid / 2, -paid / 2])
+    assert workers.gradient[-2:].tolist() == pytest.approx([paid / 2, -paid / 2])
 
 
 def test_the_paired_t_test():
@@ -87,17 +87,19 @@ def test_the_paired_t_test():
 
 
 def test_the_baseline_is_replaced_only_when_beaten_and_the_instances_are_then_new():
-    crew = OneProcess(env_id="tasks:Bandit-v0", baseline_freq=1, lr=1e-9, **SMALL)
+    workers = OneProcess(env_id="tasks:Bandit-v0", baseline_freq=1, lr=1e-9, **SMALL)
 
     def contest_with(bias):
-        crew.chief.vectors["weights"][-1] = bias
-        crew.jobs.clear()
-        crew.play()
-        crew.reload()
-        return {job.seed for job in crew.jobs if isinstance(job, Contest)}, crew.chief.baseline["weights"][-1].round()
+        workers.chief.vectors["weights"][-1] = bias
+        workers.jobs.clear()
+        workers.play()
+        workers.reload()
+        return {job.seed for job in workers.jobs if isinstance(job, Contest)}, workers.chief.baseline["weights"][
+            -1
+        ].round()
 
-    crew.chief.baseline["weights"][-1] = -1
-    crew.play()
+    workers.chief.baseline["weights"][-1] = -1
+    workers.play()
     (tied, kept), (won, replaced), (lost, kept_again) = map(contest_with, (-2, 3, -4))
     assert (kept, replaced, kept_again) == (-1, 3, 3)
     assert tied == won
@@ -106,7 +108,7 @@ def test_the_baseline_is_replaced_only_when_beaten_and_the_instances_are_then_ne
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])
 def test_it_trains_a_recurrent_policy_on_any_task(env_id):
-    crew = OneProcess(env_id=env_id, model="LSTM", lstm_dim=4, max_episode_length=12, normalize=True, **SMALL)
-    crew.play()
-    assert crew.gradient.isfinite().all()
-    assert crew.gradient.count_nonzero() > 0.9 * len(crew.gradient)
+    workers = OneProcess(env_id=env_id, model="LSTM", lstm_dim=4, max_episode_length=12, normalize=True, **SMALL)
+    workers.play()
+    assert workers.gradient.isfinite().all()
+    assert workers.gradient.count_nonzero() > 0.9 * len(workers.gradient)

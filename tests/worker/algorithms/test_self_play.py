@@ -112,27 +112,27 @@ def test_a_game_is_resigned_or_played_out():
 
 
 def test_an_interrupted_iteration_plays_only_its_remaining_games():
-    crew = OneProcess(**SMALL, games=30, num_envs=10, train_steps=2, buffer_size=150)
-    finished = crew.as_finished
+    workers = OneProcess(**SMALL, games=30, num_envs=10, train_steps=2, buffer_size=150)
+    finished = workers.as_finished
 
     def interrupted(jobs):
         yield next(finished(jobs))
         raise KeyboardInterrupt
 
-    crew.as_finished = interrupted
+    workers.as_finished = interrupted
     with pytest.raises(KeyboardInterrupt):
-        crew.play()
-    pool = crew.chief.pool.oldest_first()
-    crew.as_finished = finished
-    crew.reload()
-    assert all(map(torch.equal, pool, crew.chief.pool.oldest_first()))
-    crew.play()
+        workers.play()
+    pool = workers.chief.pool.oldest_first()
+    workers.as_finished = finished
+    workers.reload()
+    assert all(map(torch.equal, pool, workers.chief.pool.oldest_first()))
+    workers.play()
 
-    played = [job for job in crew.jobs if isinstance(job, Play)]
+    played = [job for job in workers.jobs if isinstance(job, Play)]
     assert [(len(job.thresholds), job.thresholds.count(None)) for job in played] == [(10, 1)] * 3
     assert len({job.seed for job in played}) == 3
-    assert (crew.chief.iteration, len(crew.chief.pool), len(crew.chief.resignation.lows)) == (1, 150, 3)
-    assert crew.steps > 150
+    assert (workers.chief.iteration, len(workers.chief.pool), len(workers.chief.resignation.lows)) == (1, 150, 3)
+    assert workers.steps > 150
 
 
 def test_the_evaluator_gives_each_worker_its_own_answer():

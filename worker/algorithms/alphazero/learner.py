@@ -14,7 +14,7 @@ from worker.algorithms.alphazero.puct import Found
 from worker.algorithms.alphazero.self_play import PLAYED_OUT_SHARE, Games, Resignation, self_play
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.replay import Ring
-from worker.algorithms.rounds import Bench, Crew, Job, Rounds, shares
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
 from worker.common.seeds import derive_seed
 from worker.envs.games.rules import Position, load_game
 from worker.run.checkpoints import State
@@ -30,7 +30,7 @@ class Play(Job):
 
 
 @dataclass(frozen=True)
-class Study(Job):
+class Minibatch(Job):
     examples: list[Tensor]
 
 
@@ -43,16 +43,16 @@ class AlphaZero(Rounds[BoardPlayer]):
         self.resignation = Resignation()
         self.iteration = self.games_played = self.updates_made = self.jobs_posted = 0
 
-    def round(self, crew: Crew) -> None:
+    def round(self, workers: WorkerPool) -> None:
         """Play --games into the pool, then make --train-steps updates from it."""
-        self._play_remaining_games(crew)
+        self._play_remaining_games(workers)
         while self.updates_made < self.settings.train_steps:
-            self._update(crew)
+            self._update(workers)
             self.updates_made += 1
         self.iteration, self.games_played, self.updates_made = self.iteration + 1, 0, 0
 
-    def work(self, job: Play | Study, bench: Bench) -> Games | tuple[Tensor, Metrics]:
-        return self._play(job, bench) if isinstance(job, Play) else self._study(job, bench)
+    def work(self, job: Play | Minibatch, context: JobContext) -> Games | tuple[Tensor, Metrics]:
+        return self._play(job, context) if isinstance(job, Play) else self._differentiate(job, context)
 
     def loss(self, boards: Tensor, players: Tensor, legal: Tensor, policies: Tensor, values: Tensor) -> Update:
         """−π · log p + value_coef · (v − target)², summed over the examples."""
@@ -70,7 +70,7 @@ class AlphaZero(Rounds[BoardPlayer]):
         if state["pool"]:
             self.pool.add(state["pool"])
 
-    def _play_remaining_games(self, crew: Crew) -> None:
+    def _play_remaining_games(self, workers: WorkerPool) -> None:
         settings, threshold = self.settings, self.resignation.threshold
         left, first = settings.games - self.games_played, self.iteration * settings.games + self.games_played
         played_out = round(1 / PLAYED_OUT_SHARE)
@@ -78,7 +78,7 @@ class AlphaZero(Rounds[BoardPlayer]):
         counts = shares(left, min(settings.num_envs, math.ceil(settings.games / settings.num_workers)))
         jobs = [Play(self._next_seed(), [next(thresholds) for _ in range(count)]) for count in counts]
         games: Games
-        for position, games in crew.as_finished(jobs):
+        for position, games in workers.as_finished(jobs):
             self.pool.add([torch.from_numpy(column) for column in games.examples])
             self.resignation.lows.extend(games.lows)
             self.games_played += counts[position]
@@ -88,34 +88,34 @@ class AlphaZero(Rounds[BoardPlayer]):
                 "train/resignation_threshold": (threshold, 1),
                 "train/pool": (len(self.pool), 1),
             }
-            crew.add({}, 0, metrics)
+            workers.add({}, 0, metrics)
 
-    def _update(self, crew: Crew) -> None:
+    def _update(self, workers: WorkerPool) -> None:
         size = self.settings.batch_size
         counts = shares(size, max(_SMALLEST_SHARE_OF_A_BATCH, math.ceil(size / self.settings.num_workers)))
         generator = torch.Generator().manual_seed(self._next_seed())
-        results = crew.map([Study(self._next_seed(), self.pool.sample(count, generator)) for count in counts])
+        results = workers.map([Minibatch(self._next_seed(), self.pool.sample(count, generator)) for count in counts])
         metrics: Metrics = {}
         for _, own_metrics in results:
             merge_metrics(metrics, own_metrics)
-        crew.descend(torch.stack([gradient for gradient, _ in results]).sum(0) / size, {}, 0, metrics)
+        workers.descend(torch.stack([gradient for gradient, _ in results]).sum(0) / size, {}, 0, metrics)
 
     def _next_seed(self) -> int:
         self.jobs_posted += 1
         return derive_seed(self.settings.seed, "self-play", self.jobs_posted)
 
-    def _play(self, job: Play, bench: Bench) -> Games:
+    def _play(self, job: Play, context: JobContext) -> Games:
         rng = np.random.default_rng(job.seed)
 
         def search(positions: Sequence[Position]) -> Found:
-            found = self.policy.search(positions, self.settings.simulations, bench.infer, rng)
-            bench.count(len(positions))
+            found = self.policy.search(positions, self.settings.simulations, context.infer, rng)
+            context.count(len(positions))
             return found
 
         return self_play(load_game(self.settings.env_id), search, job.thresholds, self.settings, rng)
 
-    def _study(self, job: Study, bench: Bench) -> tuple[Tensor, Metrics]:
-        update = self.loss(*(column.to(bench.device) for column in job.examples))
+    def _differentiate(self, job: Minibatch, context: JobContext) -> tuple[Tensor, Metrics]:
+        update = self.loss(*(column.to(context.device) for column in job.examples))
         assert update.loss is not None
         update.loss.backward()
         metrics: Metrics = {name: (total, len(job.examples[0])) for name, total in update.scalars().items()}

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from worker.algorithms.evolution.population import Evolution, Trial
-from worker.algorithms.rounds import Bench, Crew, Job
-from worker.common.errors import RunFailure
+from worker.algorithms.rounds import Job, JobContext, WorkerPool
+from worker.common.errors import RunFailed
 from worker.run.checkpoints import State
 from worker.training.vectors import WEIGHTS
 
@@ -33,25 +33,25 @@ class Candidates(Job):
 class CMAES(Evolution):
     takes_gradients = False
 
-    def round(self, crew: Crew) -> None:
+    def round(self, workers: WorkerPool) -> None:
         """Ask for candidates, tell their scores, and move the weights to the distribution's new mean."""
         weights = self.vectors[WEIGHTS]
         if not self._is_full:
-            crew.notify(
+            workers.notify(
                 f"CMAES adapts only a diagonal covariance: the network has {len(weights):,} weights, "
                 f"and a full one is kept for up to {MOST_WEIGHTS_FOR_FULL_COVARIANCE:,}."
             )
         candidates = self._ask()
         groups = (torch.from_numpy(np.stack(group)).float() for group in self.groups(candidates))
         jobs = [Candidates(self.seed("instances"), group) for group in groups]
-        fitness, changes, steps, metrics = self.score_all(crew, jobs)
+        fitness, changes, steps, metrics = self.score_all(workers, jobs)
         self._search.tell(candidates, list(-fitness))
         changes[WEIGHTS] = torch.from_numpy(self._search.mean).float() - weights
-        crew.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})
+        workers.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})
         self.generation += 1
 
-    def work(self, job: Candidates, bench: Bench) -> Trial:
-        return self.score(job.weights, job.seed, bench)
+    def work(self, job: Candidates, context: JobContext) -> Trial:
+        return self.score(job.weights, job.seed, context)
 
     def save(self) -> State:
         state = super().save()
@@ -85,7 +85,7 @@ class CMAES(Evolution):
 
         weights, size = self.vectors[WEIGHTS], self.settings.pop_size
         if len(weights) * size > _MOST_NUMBERS_IN_A_GENERATION:
-            raise RunFailure(
+            raise RunFailed(
                 f"{size:,} candidates of {len(weights):,} weights pass the limit of "
                 f"{_MOST_NUMBERS_IN_A_GENERATION:,} numbers. Use a smaller network, or NES."
             )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from worker.algorithms.evolution.population import Evolution, Trial
-from worker.algorithms.rounds import Bench, Crew, Job
+from worker.algorithms.rounds import Job, JobContext, WorkerPool
 from worker.training.vectors import WEIGHTS
 
 _SMALLEST_LAYER_SCALE = 0.05
@@ -27,23 +27,23 @@ def centred_ranks(fitness: np.ndarray) -> np.ndarray:
 
 
 class NES(Evolution):
-    def round(self, crew: Crew) -> None:
+    def round(self, workers: WorkerPool) -> None:
         """The gradient is −Σ uᵢ εᵢ / (n σ), over mirrored pairs ±ε with utilities u."""
         settings = self.settings
         seeds = [self.seed("noise", pair) for pair in range(settings.pop_size // 2)]
         groups = self.groups([(seed, sign) for seed in seeds for sign in (1, -1)])
         jobs = [Perturbations(self.seed("instances"), group) for group in groups]
-        fitness, changes, steps, metrics = self.score_all(crew, jobs)
+        fitness, changes, steps, metrics = self.score_all(workers, jobs)
         utilities = centred_ranks(fitness) if settings.fitness == "rank" else fitness
         gradient = torch.zeros_like(self.vectors[WEIGHTS])
         for seed, (plus, minus) in zip(seeds, utilities.reshape(-1, 2).tolist(), strict=True):
             gradient -= self.noise(seed) * ((plus - minus) / (len(fitness) * settings.sigma))
-        crew.descend(gradient, changes, steps, metrics)
+        workers.descend(gradient, changes, steps, metrics)
         self.generation += 1
 
-    def work(self, job: Perturbations, bench: Bench) -> Trial:
+    def work(self, job: Perturbations, context: JobContext) -> Trial:
         noises = torch.stack([sign * self.noise(seed) for seed, sign in job.noises])
-        return self.score(self.vectors[WEIGHTS] + self.settings.sigma * noises, job.seed, bench)
+        return self.score(self.vectors[WEIGHTS] + self.settings.sigma * noises, job.seed, context)
 
     def noise(self, seed: int) -> Tensor:
         """Drawn by NumPy, whose stream is the same on every host and device."""

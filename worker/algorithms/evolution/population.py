@@ -13,8 +13,8 @@ from torch import Tensor
 from ps.messages import Metrics, Vectors
 from worker.algorithms.parts.direct import DirectPolicy
 from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
-from worker.algorithms.rounds import Bench, Crew, Job, Rounds
-from worker.common.errors import RunFailure
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
+from worker.common.errors import RunFailed
 from worker.common.seeds import derive_seed
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
@@ -52,23 +52,23 @@ class Evolution(Rounds[DirectPolicy]):
         """One for each job. They do not depend on the number of workers, and so neither does any rounding."""
         return [candidates[first : first + self._group_size] for first in range(0, len(candidates), self._group_size)]
 
-    def score_all(self, crew: Crew, jobs: Sequence[Job]) -> Generation:
-        trials: list[Trial] = crew.map(jobs)
+    def score_all(self, workers: WorkerPool, jobs: Sequence[Job]) -> Generation:
+        trials: list[Trial] = workers.map(jobs)
         fitness = np.concatenate([trial.fitness for trial in trials])
         if not np.isfinite(fitness).all():
-            raise RunFailure("A candidate's score is not finite. Check the environment's rewards.")
+            raise RunFailed("A candidate's score is not finite. Check the environment's rewards.")
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
         changes, steps = merged([trial.changes for trial in trials]), sum(trial.steps for trial in trials)
         return Generation(fitness, changes, steps, metrics | {"train/best_return": (fitness.max().item(), 1)})
 
     @torch.no_grad()
-    def score(self, candidates: Tensor, seed: int, bench: Bench) -> Trial:
+    def score(self, candidates: Tensor, seed: int, context: JobContext) -> Trial:
         """`candidates` is [group, weights]."""
         episodes = self.settings.pop_episodes
         # A short last group is filled up with candidates whose episodes do not count.
-        filled = candidates[torch.arange(self._group_size) % len(candidates)].to(bench.device)
+        filled = candidates[torch.arange(self._group_size) % len(candidates)].to(context.device)
         self._statistics.begin(self.vectors)
-        scores, steps = play(bench, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
+        scores, steps = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
         return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.changes(self.vectors))
 
     def _start(self, candidates: Tensor, first: Observation) -> Choose:

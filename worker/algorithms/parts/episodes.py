@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ps.messages import Vectors
 from worker.algorithms.base import Policy
-from worker.algorithms.rounds import Bench
+from worker.algorithms.rounds import JobContext
 from worker.evaluation.scoring import Tally, play_wave
 from worker.rollouts import Observation
 from worker.training.vectors import STATISTICS, flatten
@@ -25,18 +25,18 @@ class Played(NamedTuple):
     steps: int
 
 
-def play(bench: Bench, seed: int, count: int, start: Callable[[Observation], Choose], period: int = 0) -> Played:
+def play(context: JobContext, seed: int, count: int, start: Callable[[Observation], Choose], period: int = 0) -> Played:
     """One episode in each of the first `count` environments. `start` is given their first observations."""
-    envs, steps = bench.envs, 0
+    envs, steps = context.envs, 0
     envs.reset(seed, period)
-    choose = start(Observation.from_arrays(envs.observation, bench.device))
+    choose = start(Observation.from_arrays(envs.observation, context.device))
 
     def act(playing: np.ndarray) -> np.ndarray:
         nonlocal steps
-        bench.beat()
+        context.beat()
         steps += int(playing.sum())
-        observation = Observation.from_arrays(envs.observation, bench.device)
-        return choose(observation, torch.tensor(playing, device=bench.device)).cpu().numpy()
+        observation = Observation.from_arrays(envs.observation, context.device)
+        return choose(observation, torch.tensor(playing, device=context.device)).cpu().numpy()
 
     return Played(play_wave(envs, np.arange(envs.count) < count, act, Tally()), steps)
 

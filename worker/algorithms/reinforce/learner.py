@@ -15,7 +15,7 @@ from ps.messages import Metrics, Vectors
 from worker.algorithms.parts.direct import StochasticPolicy, sample_logits
 from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
 from worker.algorithms.reinforce.router import Router
-from worker.algorithms.rounds import Bench, Crew, Job, Rounds, shares
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -30,7 +30,7 @@ Player = StochasticPolicy | Router
 
 
 @dataclass(frozen=True)
-class Practice(Job):
+class Sampling(Job):
     """Sample episodes, and differentiate their advantage over the baseline's."""
 
     episodes: int
@@ -45,7 +45,7 @@ class Contest(Job):
     vectors: Vectors
 
 
-class Lesson(NamedTuple):
+class Gradient(NamedTuple):
     vectors: Vectors
     """The gradient of the summed loss, and the changes of the statistics."""
     steps: int
@@ -75,23 +75,27 @@ class REINFORCE(Rounds[Player]):
         self.updates = self.last_contest = self.replacements = 0
         self._baseline_scores: np.ndarray | None = None
 
-    def round(self, crew: Crew) -> None:
+    def round(self, workers: WorkerPool) -> None:
         """One update from --batch-size episodes, after a contest with the baseline if one is due."""
         settings = self.settings
-        contest = self._hold_contest(crew) if self.updates - self.last_contest >= settings.baseline_freq else {}
+        contest = self._hold_contest(workers) if self.updates - self.last_contest >= settings.baseline_freq else {}
         parts = self._parts(settings.batch_size, "practice", self.updates)
-        lessons: list[Lesson] = crew.map([Practice(*part, self.baseline) for part in parts])
-        changes = merged([lesson.vectors for lesson in lessons])
+        results: list[Gradient] = workers.map([Sampling(*part, self.baseline) for part in parts])
+        changes = merged([result.vectors for result in results])
         metrics: Metrics = {
-            "train/return": (sum(lesson.score for lesson in lessons), settings.batch_size),
-            "train/baseline_return": (sum(lesson.baseline_score for lesson in lessons), settings.batch_size),
+            "train/return": (sum(result.score for result in results), settings.batch_size),
+            "train/baseline_return": (sum(result.baseline_score for result in results), settings.batch_size),
         }
         gradient = changes.pop(WEIGHTS) / settings.batch_size
-        crew.descend(gradient, changes, sum(lesson.steps for lesson in lessons), metrics | contest)
+        workers.descend(gradient, changes, sum(result.steps for result in results), metrics | contest)
         self.updates += 1
 
-    def work(self, job: Practice | Contest, bench: Bench) -> Lesson | np.ndarray:
-        return self._practise(job, bench) if isinstance(job, Practice) else self._play_greedily(job.vectors, job, bench)
+    def work(self, job: Sampling | Contest, context: JobContext) -> Gradient | np.ndarray:
+        return (
+            self._differentiate(job, context)
+            if isinstance(job, Sampling)
+            else self._play_greedily(job.vectors, job, context)
+        )
 
     @staticmethod
     def loss(log_likelihoods: Tensor, advantages: np.ndarray) -> Tensor:
@@ -104,12 +108,12 @@ class REINFORCE(Rounds[Player]):
     def load(self, state: State) -> None:
         vars(self).update(state)
 
-    def _hold_contest(self, crew: Crew) -> Metrics:
+    def _hold_contest(self, workers: WorkerPool) -> Metrics:
         """The instances follow from the number of replacements, so each new baseline gets new ones."""
 
         def scores_of(vectors: Vectors) -> np.ndarray:
             parts = self._parts(self.settings.baseline_episodes, "contest", self.replacements)
-            return np.concatenate(crew.map([Contest(*part, vectors) for part in parts]))
+            return np.concatenate(workers.map([Contest(*part, vectors) for part in parts]))
 
         if self._baseline_scores is None:
             self._baseline_scores = scores_of(self.baseline)
@@ -121,15 +125,15 @@ class REINFORCE(Rounds[Player]):
         self.last_contest = self.updates
         return {"train/baseline_p": (p, 1), "train/baseline_replacements": (self.replacements, 1)}
 
-    def _practise(self, job: Practice, bench: Bench) -> Lesson:
+    def _differentiate(self, job: Sampling, context: JobContext) -> Gradient:
         log_probabilities: list[Tensor] = []
         self._statistics.begin(self.vectors)
-        scores, steps = play(bench, job.seed, job.episodes, partial(self._sample, log_probabilities))
-        baseline_scores = self._play_greedily(job.baseline, job, bench)
+        scores, steps = play(context, job.seed, job.episodes, partial(self._sample, log_probabilities))
+        baseline_scores = self._play_greedily(job.baseline, job, context)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
         self.loss(likelihoods, scores - baseline_scores).backward()
         vectors = {WEIGHTS: flat_gradient(self.policy).cpu()} | self._statistics.changes(self.vectors)
-        return Lesson(vectors, steps, float(scores.sum()), float(baseline_scores.sum()))
+        return Gradient(vectors, steps, float(scores.sum()), float(baseline_scores.sum()))
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)
@@ -144,14 +148,14 @@ class REINFORCE(Rounds[Player]):
         return choose
 
     @torch.no_grad()
-    def _play_greedily(self, vectors: Vectors, job: Practice | Contest, bench: Bench) -> np.ndarray:
+    def _play_greedily(self, vectors: Vectors, job: Sampling | Contest, context: JobContext) -> np.ndarray:
         def start(first: Observation) -> Choose:
             decide = self._rival.episode(first)
             return lambda observation, _: decide(observation).mode
 
         for name, vector in vectors.items():
             self._rival_vectors[name].copy_(vector)
-        return play(bench, job.seed, job.episodes, start).scores
+        return play(context, job.seed, job.episodes, start).scores
 
     def _parts(self, episodes: int, purpose: str, number: int) -> list[tuple[int, int]]:
         """A seed and a count of episodes for each job."""

@@ -10,7 +10,7 @@ import torch
 from ps.messages import NotLoaded, Progress, Snapshot, Unavailable
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
-from worker.common.errors import RunFailure
+from worker.common.errors import RunFailed
 from worker.common.seeds import derive_seed
 from worker.common.signals import StopSignal
 from worker.envs.batch import EnvBatch, task_of
@@ -153,7 +153,7 @@ class Chief:
 
     def _save_or_fail(self, snapshot: Snapshot) -> None:
         if problem := self._save(snapshot, is_epoch=True):
-            raise RunFailure(problem)
+            raise RunFailed(problem)
 
     def _save_or_warn(self, snapshot: Snapshot, is_epoch: bool) -> None:
         if problem := self._save(snapshot, is_epoch):
@@ -164,7 +164,7 @@ class Chief:
     def _save(self, snapshot: Snapshot, is_epoch: bool) -> str | None:
         """Returns what went wrong with the disk, if anything."""
         if not all(vector.isfinite().all() for vector in snapshot.vectors.values()):
-            raise RunFailure("The weights overflowed, and were not saved. Lower --lr and resume.")
+            raise RunFailed("The weights overflowed, and were not saved. Lower --lr and resume.")
         step = snapshot.progress.step
         self.progress, self.saved_at = snapshot.progress, time.monotonic()
         self.heartbeat.publish(saving=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ps.messages import Metrics, NotLoaded, Push, Unavailable, Vectors
 from worker.algorithms.base import algorithm_class
-from worker.algorithms.rounds import Crew, Job, Rounds
+from worker.algorithms.rounds import Job, Rounds, WorkerPool
 from worker.roles.chief.base import Chief
 from worker.run.checkpoints import State
 from worker.run.folder import RunFolder
@@ -29,7 +29,7 @@ class Leaving(Exception):
     """Unwinds a round."""
 
 
-class RoundsChief(Chief, Crew):
+class RoundsChief(Chief, WorkerPool):
     def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
         super().__init__(folder, heartbeat)
         self._board = JobBoard()
