@@ -1,5 +1,7 @@
 """An algorithm, Expected SARSA with a softmax policy: launch -e CartPole-v1 -a sarsa:Sarsa -w 2"""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
@@ -22,12 +24,22 @@ class Values(Policy):
 class Sarsa(Learner[Values]):
     make_policy = Values
 
+    @dataclass
+    class Options:
+        temperature: float = 1.0
+
+    def probabilities(self, values: Tensor) -> Tensor:
+        return (values / self.options.temperature).softmax(1)
+
     def update(self, progress: Progress) -> Update:
         encoder, head, settings = self.policy.encoder, self.policy.head, self.settings
-        rollout = self.actor.rollout(settings.t_max, lambda states, _: head(states).softmax(1).multinomial(1)[:, 0])
+        rollout = self.actor.rollout(
+            settings.t_max, lambda states, _: self.probabilities(head(states)).multinomial(1)[:, 0]
+        )
         with torch.no_grad():
             later = head(encoder.unroll(rollout, rollout.bootstraps(settings.ld))[0])
-            returns, _ = rollout_returns(rollout, (later.softmax(1) * later).sum(1), settings.gamma, settings.ld)
+            expected = (self.probabilities(later) * later).sum(1)
+            returns, _ = rollout_returns(rollout, expected, settings.gamma, settings.ld)
         values = head(encoder.unroll(rollout, rollout.starts)[0]).gather(1, rollout.actions[rollout.valid][:, None])
         loss = (values[:, 0] - returns[rollout.valid]).square().sum() / settings.num_envs
         return Update(loss, steps=len(values), metrics={"loss/value": loss})

@@ -1,22 +1,25 @@
-"""Distributed reinforcement learning in one command. Only `load_policy` is public: see docs/interface.md."""
+"""Distributed reinforcement learning in one command, or from Python. docs/interface.md lists what is public."""
 
 import importlib
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from worker.evaluation.agent import Agent
+    from launch.library import InputError, Run, RunFailed, Sweep, list_runs, load_policy, open_run, sweep, train
 
-__all__ = ["load_policy"]
+__all__ = ["InputError", "Run", "RunFailed", "Sweep", "list_runs", "load_policy", "open_run", "sweep", "train"]
 
 
-def load_policy(path: str | Path) -> "Agent":
-    """The greedy policy of a checkpoint file, or of a run folder's best checkpoint."""
-    from worker.evaluation.agent import Agent
-    from worker.run.checkpoints import Checkpoint, find_checkpoint
+def __getattr__(name: str) -> Any:
+    """On first use, since every process of a run imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'launch' has no attribute {name!r}")
+    return getattr(importlib.import_module("launch.library"), name)
 
-    return Agent(Checkpoint.load(find_checkpoint(path)))
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def _import_own_packages() -> None:

@@ -15,8 +15,9 @@ from types import ModuleType
 from launch.backends.plan import AGENT_PID
 from launch.backends.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
 from worker.common.errors import InputError, RunFailed
-from worker.run.folder import Ending, RunFolder
+from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
+from worker.run.state import Ending
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from runs import curves, launch, processes, temporary_folder, wait_for
 from server_load import apply_load
 
 from ps.rules import SGD, Adam
-from worker.config.settings import cores
+from worker.common.machine import cores
 from worker.envs.collect.env import CollectVectorEnv
 from worker.run.folder import RunFolder
 
@@ -50,20 +50,22 @@ def throughput(flags: str, seconds: float) -> Row:
         launch(*UNDISTURBED.split(), *flags.split(), "-l", folder.path)
         row: Row = {"flags": flags, "start-up s": time.monotonic() - started}
         count = folder.read_run().settings.num_workers
-        wait_for(folder, lambda status: status.scores and folder.progress.read()["updates"] >= count)
+        wait_for(folder, lambda status: status.scores and folder.progress.read().updates >= count)
         helpers = [process for name, process in processes(folder).items() if not name.startswith(("w-", "ps-"))]
         first, cpu_before = folder.progress.read(), sum(sum(process.cpu_times()[:2]) for process in helpers)
 
+        now = first
+
         def is_long_enough(_: object) -> bool:
             """Workers tend to push in bursts, so only whole rounds of them are counted."""
-            now.update(folder.progress.read())
-            rounds, rest = divmod(now["updates"] - first["updates"], count)
-            return now["seconds"] - first["seconds"] >= seconds and (rounds > 20 or (rounds > 0 and not rest))
+            nonlocal now
+            now = folder.progress.read()
+            rounds, rest = divmod(now.updates - first.updates, count)
+            return now.seconds - first.seconds >= seconds and (rounds > 20 or (rounds > 0 and not rest))
 
-        now: dict[str, float] = {}
         wait_for(folder, is_long_enough)
-        elapsed = now["seconds"] - first["seconds"]
-        row["steps/s"] = (now["step"] - first["step"]) / elapsed
+        elapsed = now.seconds - first.seconds
+        row["steps/s"] = (now.step - first.step) / elapsed
         row["idle roles % CPU"] = 100 * (sum(sum(p.cpu_times()[:2]) for p in helpers) - cpu_before) / elapsed
         row["PSS GB"] = sum(process.memory_full_info().pss for process in processes(folder).values()) / 1e9
         events = curves(folder)

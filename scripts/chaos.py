@@ -54,7 +54,7 @@ class Chaos:
 
     def inflict(self, fault: Fault) -> None:
         if fault.moment == "saving":
-            while not self.folder.record("chief").read().get("saving"):
+            while not self.folder.record("chief").read().saving:
                 time.sleep(0.0005)
         self.observe(read_status(self.folder))
         pid = self.strike(fault)

@@ -11,7 +11,7 @@ from worker.config.settings import FLAGS, Settings, show_value
 INTRODUCTION = """# Flags
 
 `launch`, `launch resume` and `launch sweep` take every setting below. Each [command](#commands) also has options of
-its own.
+its own. [Python](python.md) takes them as keywords.
 
 Defaults < [preset](running.md#presets) < typed flags. Counts may be written as `1e6`. The defaults here are
 Collect's; other environments get [their own](environments.md#defaults). A resume cannot change a flag marked *fixed*.

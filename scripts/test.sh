@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets everything up, then runs ruff, mypy and the tests. Arguments go on to pytest.
+# Sets everything up, then runs ruff, mypy, import-linter and the tests. Arguments go on to pytest.
 set -euo pipefail
 extras="[test,atari,games,sweep]"
 source "$(dirname "$0")/setup.sh"
@@ -8,4 +8,5 @@ cd "$root"
 ruff check .
 ruff format --check .
 mypy
+lint-imports --no-cache
 pytest --numprocesses 2 "$@"

@@ -7,8 +7,8 @@ import torch
 from parts import make_learner, recorded_rollouts
 from tiny import TINY
 
-from launch.runs.scripts import as_arguments
 from ps.messages import Progress
+from worker.config.settings import as_arguments
 from worker.rollouts import Rollout
 from worker.training.descent import flat_gradient
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 from parts import make_learner
 
-import launch.cli.commands  # noqa: F401 (declares the commands)
+import launch.cli.commands  # Declares the commands.
 from launch.cli.options import COMMANDS, parameters_of
+from launch.sweeps.folder import SweepFolder
 from ps.messages import Progress
 from worker.config.flags import long_flag
 from worker.config.presets import shipped_presets
 from worker.config.settings import FLAGS, Settings, show_value
+from worker.run.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 RELEASED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text().splitlines()
@@ -55,7 +57,7 @@ def test_a_python_name_takes_its_released_arguments(line):
     signature = inspect.signature(pkgutil.resolve_name(name))
     parameters = [each for each in signature.parameters.values() if each.name != "self"]
     assert [each.name for each in parameters[: len(released)]] == released
-    assert all(each.default is not each.empty for each in parameters[len(released) :])
+    assert all(each.default is not each.empty or each.kind is each.VAR_KEYWORD for each in parameters[len(released) :])
 
 
 def test_the_manual_lists_each_python_name():
@@ -67,4 +69,5 @@ def instances():
     learner = make_learner(env_id="CartPole-v1", alg="A3C", h_dim=(2,))
     policy, actor = learner.policy, learner.actor
     found = {"Learner": learner, "Policy": policy, "Task": policy.task, "Encoder": policy.encoder, "Actor": actor}
+    found |= {"launch": launch, "Run": launch.Run(RunFolder("run")), "Sweep": launch.Sweep(SweepFolder("sweep"))}
     return found | {"Rollout": actor.rollout(1, None), "Progress": Progress()}

@@ -9,7 +9,8 @@ from launch.backends.plan import is_server, is_worker, process_names
 from worker.common.errors import InputError
 from worker.config.host_list import Host, read_host
 from worker.config.settings import Settings
-from worker.run.folder import Run
+from worker.run.folder import Manifest
+from worker.run.state import Assignment
 
 HOME = "localhost"
 """The machine of the monitor, the chief, the tester and TensorBoard."""
@@ -44,12 +45,22 @@ def shares(settings: Settings, listed: Sequence[str]) -> dict[str, list[str]]:
     return {host: share for host in order if (share := [name for name in names if places[name] == host])}
 
 
+def check_spread(settings: Settings, listed: Sequence[str]) -> None:
+    if settings.num_ps == 0 and shares(settings, listed).keys() != {HOME}:
+        raise InputError("-ps 0 keeps the weights in one machine's memory. Across hosts, use -ps 1 or more.")
+
+
+def first_assignments(run: Manifest) -> dict[str, Assignment]:
+    others = [(host, names) for host, names in shares(run.settings, run.hosts).items() if host != HOME]
+    return {f"host-{index}": Assignment(host, names) for index, (host, names) in enumerate(others)}
+
+
 def idle_hosts(settings: Settings, listed: Sequence[str]) -> list[str]:
     busy = shares(settings, listed)
     return [host.name for host in map(read_host, listed) if host.name not in busy]
 
 
-def home_overrides(run: Run) -> dict[str, Any]:
+def home_overrides(run: Manifest) -> dict[str, Any]:
     """A machine that only launches need not have the hosts' GPUs."""
     is_listed = not run.hosts or any(read_host(host).name == HOME for host in run.hosts)
     return {} if is_listed or not run.settings.gpu else {"gpu": []}

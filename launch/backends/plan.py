@@ -1,7 +1,6 @@
 """A run's processes as plain data. A dry run prints the very plan that a real run starts."""
 
 import json
-import os
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from worker.config.settings import Settings, cores
+from worker.common.machine import cores
+from worker.config.settings import Settings
 from worker.run.folder import OVERRIDES, RunFolder
 
 PYTHON = (sys.executable, "-P")
@@ -55,13 +55,12 @@ def plan(
     settings: Settings, folder: RunFolder, names: Sequence[str], overrides: Mapping[str, Any] | None = None
 ) -> list[ProcessSpec]:
     """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
-    prefix = ("nohup",) if settings.mode == "nohup" else ()
     # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
     worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
     return [
         ProcessSpec(
             name,
-            (*prefix, *PYTHON, "-m", "launch.process", name, str(folder.path)),
+            (*PYTHON, "-m", "launch.process", name, str(folder.path)),
             _environment(name, settings, dict(overrides or {})) | (worker_memory if is_worker(name) else {}),
             folder.log(settings.session, name),
         )
@@ -70,16 +69,11 @@ def plan(
 
 
 def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> dict[str, str]:
-    if settings.mode == "slurm" and name.startswith(("monitor", "host-")):
-        return dict(_ONE_THREAD)  # They must still see which GPUs Slurm has granted.
     if name in ("monitor", "chief", "tb"):
         overrides = {}  # They compute nothing, and the chief's settings go into the checkpoints.
     if "remotes" in overrides:  # A worker looks its address up by its own number.
         overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
     gpus = [str(gpu) for gpu in overrides.get("gpu", settings.gpu)]
-    if settings.mode == "slurm" and (granted := os.environ.get("CUDA_VISIBLE_DEVICES")):
-        ids = {str(position): id_ for position, id_ in enumerate(granted.split(","))}
-        gpus = [ids.get(gpu, "") for gpu in gpus]
     own = {OVERRIDES: json.dumps(overrides)} if overrides else {}
     return {"CUDA_VISIBLE_DEVICES": _gpu_of(name, gpus)} | _ONE_THREAD | own
 

@@ -1,7 +1,8 @@
-"""What a host says of itself before a run starts: python -m launch.backends.profile"""
+"""What a host says of itself before a run starts: python -m launch.backends.profile CALLER_VARIABLE"""
 
 import json
 import os
+import re
 import sys
 from importlib.metadata import version
 
@@ -26,11 +27,7 @@ def check_versions(host: str, theirs: dict[str, str], ours: dict[str, str]) -> N
             raise InputError(f"{host} has another Python environment: {name} {theirs.get(name)}, not {wanted}")
 
 
-def _callers_address() -> str:
-    by_ssh = os.environ.get("SSH_CONNECTION", "").partition(" ")[0]
-    return os.environ.get("SLURM_LAUNCH_NODE_IPADDR", by_ssh).partition("%")[0]
-
-
 if __name__ == "__main__":
     facts = {"versions": versions(), "network": this_network(), "interfaces": interfaces()}
-    print(MARK + json.dumps(facts | {"caller": _callers_address()}))
+    caller = re.split("[ %]", os.environ.get(sys.argv[1], ""))[0]
+    print(MARK + json.dumps(facts | {"caller": caller}))

@@ -72,6 +72,25 @@ def reap(process: psutil.Process) -> None:
         os.waitpid(process.pid, os.WNOHANG)
 
 
+def kill_after_grace(processes: list[psutil.Process], seconds: float) -> None:
+    if not wait_until(lambda: not any(map(is_alive, processes)), seconds):
+        for process in processes:
+            send(process, signal.SIGKILL)
+        wait_until(lambda: not any(map(is_alive, processes)), seconds)
+
+
+def adopt(pid: int) -> psutil.Process:
+    """A process that may be our child and outlive us. If it ends first, it leaves no zombie in a long-lived caller."""
+
+    def collect() -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, 0)
+
+    process = psutil.Process(pid)
+    threading.Thread(target=collect, daemon=True).start()
+    return process
+
+
 def wait_until(condition: Callable[[], object], seconds: float, pause: float = 0.05) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():

@@ -6,19 +6,25 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from launch.backends.placement import HOME
-from launch.backends.plan import PYTHON
+from launch.backends.base import Backend
+from launch.backends.placement import HOME, check_spread
+from launch.backends.plan import PYTHON, ProcessSpec
 from worker.common.errors import InputError
+from worker.common.files import last_lines
 from worker.config.settings import Settings
-from worker.run.folder import Run, RunFolder
+from worker.run.folder import Manifest, RunFolder
+from worker.run.state import BatchJob
 
-TIME_LIMIT_SIGNAL = signal.SIGUSR1
-WARNING_SIGNALS = (TIME_LIMIT_SIGNAL, signal.SIGUSR2)
-"""Sites send these ahead of a time limit or a preemption, as well as SIGTERM."""
-
+_TIME_LIMIT_SIGNAL = signal.SIGUSR1
+_SRUN_OPTIONS = ("--nodes=1", "--ntasks=1", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL")
+# srun reads these as options, and would give our one task only a task's share of its node, or refuse it.
+_SIZES_A_STEP = re.compile(r"(SLURM|SRUN)_((CPUS|NTASKS|TRES)_PER_.*|GPUS.*|GRES|EXACT)")
 _SECONDS_TO_SAVE = 30
 _SECONDS_TO_ANSWER = 60
 _SECONDS_BETWEEN_QUERIES = 2.0
@@ -50,111 +56,152 @@ class Job:
         """A job on its way back into the queue first completes."""
         return self.is_live or self.state == "COMPLETING"
 
+    def cancel(self) -> None:
+        with contextlib.suppress(InputError):  # It has just ended.
+            _ask("scancel", self.id)
+        _answers.pop(self.id, None)
+
     def __str__(self) -> str:
         reason = "" if self.reason == "None" else f" ({self.reason})"
         return f"Slurm job {self.id} is {self.state}{reason}"
 
 
-def allocation() -> str | None:
-    """The id of the job that this process is in."""
+class Slurm(Backend):
+    """Outside an allocation it submits a job, in which the launch then goes on."""
+
+    flags = ("nodes", "sbatch", "auto_requeue")
+    whereabouts = "in a Slurm job"
+    is_scheduler = True
+    caller_variable = "SLURM_LAUNCH_NODE_IPADDR"
+    stop_signals = (_TIME_LIMIT_SIGNAL, signal.SIGUSR2)
+    """Sites send these ahead of a time limit or a preemption."""
+
+    def placed(self, given: Mapping[str, Any]) -> Settings:
+        if given.get("hosts"):
+            raise InputError("--hosts is for ssh, and Slurm picks its own nodes. Use --nodes, or another --mode.")
+        if given.get("sbatch") and _allocation():
+            raise InputError(f"--sbatch: nothing is submitted from inside the allocation of job {_allocation()}")
+        for name, *_ in _user_options(self.settings):
+            if _OURS_TO_SET.match(name):
+                hint = " Use launch's own --nodes." if name.startswith(("--nodes", "-N")) else ""
+                raise InputError(f"--sbatch: {name} cannot be passed on, since launch must follow the job.{hint}")
+        if not _allocation():
+            check_spread(self.settings, self.hosts(is_dry_run=True))
+        return self.settings.changed(hosts=())
+
+    def hosts(self, is_dry_run: bool = False) -> tuple[str, ...]:
+        wanted = self.settings.nodes
+        if is_dry_run:
+            count = wanted or (int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if _allocation() else 1)
+            nodes = [f"NODE{number}" for number in range(1, count + 1)]
+            return (HOME, *nodes[1:]) if _is_batch_script() or not _allocation() else tuple(nodes)
+        nodes = _ask("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
+        if wanted and wanted > len(nodes):
+            raise InputError(f"--nodes: the allocation of job {_allocation()} has {len(nodes)}, not {wanted}")
+        # Only a batch script has all of its node. A shell from salloc or srun reaches even its own by a job step.
+        own = os.environ.get("SLURMD_NODENAME") if _is_batch_script() else None
+        return tuple(HOME if node == own else node for node in nodes[:wanted])
+
+    def adapted(self, spec: ProcessSpec) -> ProcessSpec:
+        """GPU ids count among those that Slurm has granted, which the supervisors must still see."""
+        environment = dict(spec.environment)
+        if spec.name.startswith(("monitor", "host-")):
+            del environment["CUDA_VISIBLE_DEVICES"]
+        elif granted := os.environ.get("CUDA_VISIBLE_DEVICES"):
+            ids = {str(position): id_ for position, id_ in enumerate(granted.split(","))}
+            environment["CUDA_VISIBLE_DEVICES"] = ids.get(environment["CUDA_VISIBLE_DEVICES"], "")
+        return replace(spec, environment=environment)
+
+    def notes(self, stays: bool) -> Iterator[str]:
+        if _is_batch_script() and not stays:
+            yield "Slurm kills this run when the batch script ends. --wait keeps the script here."
+
+    def shell_on(self, host: str) -> list[str]:
+        # Left to itself, a step repeats the job's request: the GPUs of all nodes, or of one task, or none.
+        gpus = f"gpu:{max(self.settings.gpu) + 1}" if self.settings.gpu else "none"
+        return ["srun", *_SRUN_OPTIONS, f"--gres={gpus}", f"--nodelist={host}", "/bin/sh"]
+
+    def client_environment(self) -> Mapping[str, str]:
+        return {name: value for name, value in os.environ.items() if not _SIZES_A_STEP.fullmatch(name)}
+
+    def forwarded_environment(self) -> Mapping[str, str]:
+        return {}  # srun passes it on by itself.
+
+    def refusal(self, host: str, status: int, said: str) -> str | None:
+        return f"Slurm starts nothing on {host}: {said}" if "srun: error: Unable" in said else None
+
+    def batch_script(self, run: Manifest, folder: RunFolder) -> str | None:
+        if _allocation():
+            return None
+        settings, given = run.settings, _user_options(run.settings)
+        log = str(folder.log(settings.session, "job"))
+        if "\\" in log or not log.isprintable():
+            raise InputError("--log: Slurm cannot write to a path that holds a backslash or a control character")
+        options = [
+            [f"--job-name=launch-{settings.session}"],
+            [f"--nodes={settings.nodes or 1}"],
+            *([] if any(_SIZES_THE_JOB.match(option[0]) for option in given) else [["--exclusive"]]),
+            [f"--output={log.replace('%', '%%')}"],
+            ["--open-mode=append"],
+            ["--requeue"],
+            [f"--signal=B:{_TIME_LIMIT_SIGNAL.name.removeprefix('SIG')}@{_SECONDS_TO_SAVE}"],
+            *given,
+        ]
+        command = shlex.join([*PYTHON, "-m", "launch.commands.job", str(folder.path), run.launch_id])
+        directives = [f"#SBATCH {' '.join(map(_quote, option))}" for option in options]
+        return "\n".join(["#!/bin/sh", *directives, f"cd {shlex.quote(settings.directory)}", f"exec {command}", ""])
+
+    def test_submission(self, script: str) -> None:
+        if os.environ.get("SBATCH_CLUSTERS"):
+            raise InputError("launch cannot follow a job on another cluster. Log in there, and unset SBATCH_CLUSTERS.")
+        _ask("sbatch", "--test-only", stdin=script)
+
+    def submit(self, folder: RunFolder) -> None:
+        answer = _ask("sbatch", "--parsable", str(folder.job_script))
+        job_id = answer.split()[-1].partition(";")[0]
+        _answers.pop(job_id, None)  # The folder's earlier job may have had this id.
+        folder.job.write(BatchJob(job_id, str(folder.job_script)))
+
+    def allocation(self) -> str | None:
+        return _allocation()
+
+    def is_requeued(self, folder: RunFolder) -> bool:
+        is_later = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
+        return is_later and _allocation() is not None and folder.job.read().id == _allocation()
+
+    def after_signal(self, name: str) -> None:
+        if name == _TIME_LIMIT_SIGNAL.name and _is_batch_script() and self.settings.auto_requeue:
+            # Slurm then signals everything in the job, which may catch scontrol before it has exited.
+            _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"], may_be_signalled=True)
+
+    def why_it_never_began(self, folder: RunFolder) -> str:
+        job = self.submitted_job(folder)
+        summary = f"{job or 'The Slurm job is over'}, and the run never began"
+        if not (job and job.nodes):
+            return f"{summary}."
+        said = last_lines(folder.log(self.settings.session, "job"), 5)
+        return f"{summary} on {job.nodes}. Every node needs {folder.path} and {sys.executable}.\n{said}".strip()
+
+    @staticmethod
+    def submitted_job(folder: RunFolder) -> Job | None:
+        record = folder.job.read()
+        if record.script != str(folder.job_script) or not record.id or record.id == _allocation():
+            return None
+        asked_at, job = _answers.get(record.id, (None, None))
+        if asked_at is None or time.monotonic() - asked_at > _SECONDS_BETWEEN_QUERIES:
+            with contextlib.suppress(InputError):  # A busy controller often fails to answer. The last answer stands.
+                job = _query(record.id, record.script)
+            _answers[record.id] = time.monotonic(), job
+        return job
+
+
+def _allocation() -> str | None:
     return os.environ.get("SLURM_JOB_ID") if "SLURM_JOB_NODELIST" in os.environ else None
 
 
-def is_batch_script() -> bool:
+def _is_batch_script() -> bool:
     """A job step inherits ENVIRONMENT from the script that started it."""
-    return bool(allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
-
-
-def is_requeued(folder: RunFolder) -> bool:
-    """Whether this is a later go of the very job that made the run in `folder`."""
-    is_later = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
-    return is_later and allocation() is not None and folder.job.read().get("id") == allocation()
-
-
-def allocated_hosts(settings: Settings) -> tuple[str, ...]:
-    nodes = _ask("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
-    if settings.nodes and settings.nodes > len(nodes):
-        raise InputError(f"--nodes: the allocation of job {allocation()} has {len(nodes)}, not {settings.nodes}")
-    # Only a batch script has all of its node. A shell from salloc or srun reaches even its own by a job step.
-    own = os.environ.get("SLURMD_NODENAME") if is_batch_script() else None
-    return tuple(HOME if node == own else node for node in nodes[: settings.nodes])
-
-
-def stand_in_hosts(settings: Settings) -> tuple[str, ...]:
-    """For a plan that is made without asking Slurm."""
-    count = settings.nodes or (int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if allocation() else 1)
-    nodes = [f"NODE{number}" for number in range(1, count + 1)]
-    return (HOME, *nodes[1:]) if is_batch_script() or not allocation() else tuple(nodes)
-
-
-def check_options(settings: Settings) -> None:
-    for option in _user_options(settings):
-        if _OURS_TO_SET.match(option[0]):
-            hint = " Use launch's own --nodes." if option[0].startswith(("--nodes", "-N")) else ""
-            raise InputError(f"--sbatch: {option[0]} cannot be passed on, since launch must follow the job.{hint}")
-
-
-def batch_script(run: Run, folder: RunFolder) -> str:
-    settings, given = run.settings, _user_options(run.settings)
-    log = str(folder.log(settings.session, "job"))
-    if "\\" in log or not log.isprintable():
-        raise InputError("--log: Slurm cannot write to a path that holds a backslash or a control character")
-    options = [
-        [f"--job-name=launch-{settings.session}"],
-        [f"--nodes={settings.nodes or 1}"],
-        *([] if any(_SIZES_THE_JOB.match(option[0]) for option in given) else [["--exclusive"]]),
-        [f"--output={log.replace('%', '%%')}"],
-        ["--open-mode=append"],
-        ["--requeue"],
-        [f"--signal=B:{TIME_LIMIT_SIGNAL.name.removeprefix('SIG')}@{_SECONDS_TO_SAVE}"],
-        *given,
-    ]
-    command = shlex.join([*PYTHON, "-m", "launch.runs.job", str(folder.path), run.launch_id])
-    directives = [f"#SBATCH {' '.join(map(_quote, option))}" for option in options]
-    return "\n".join(["#!/bin/sh", *directives, f"cd {shlex.quote(settings.directory)}", f"exec {command}", ""])
-
-
-def test_submission(run: Run, folder: RunFolder) -> None:
-    """Has Slurm judge the request, while an old run in the folder is still whole."""
-    if os.environ.get("SBATCH_CLUSTERS"):
-        raise InputError("launch cannot follow a job on another cluster. Log in there, and unset SBATCH_CLUSTERS.")
-    _ask("sbatch", "--test-only", stdin=batch_script(run, folder))
-
-
-def submit(folder: RunFolder) -> None:
-    answer = _ask("sbatch", "--parsable", str(folder.job_script))
-    job_id = answer.split()[-1].partition(";")[0]
-    _answers.pop(job_id, None)  # The folder's earlier job may have had this id.
-    folder.job.write({"id": job_id, "script": str(folder.job_script)})
-
-
-def submitted_job(folder: RunFolder) -> Job | None:
-    """The job that launch submitted for this run, if Slurm still knows it and we are not inside it."""
-    record = folder.job.read()
-    if record.get("script") != str(folder.job_script) or record["id"] == allocation():
-        return None
-    asked_at, job = _answers.get(record["id"], (None, None))
-    if asked_at is None or time.monotonic() - asked_at > _SECONDS_BETWEEN_QUERIES:
-        with contextlib.suppress(InputError):  # A busy controller often fails to answer. The last answer stands.
-            job = _query(record["id"], record["script"])
-        _answers[record["id"]] = time.monotonic(), job
-    return job
-
-
-def live_job(folder: RunFolder) -> Job | None:
-    job = submitted_job(folder)
-    return job if job and job.is_live else None
-
-
-def cancel(job: Job) -> None:
-    with contextlib.suppress(InputError):  # It has just ended.
-        _ask("scancel", job.id)
-    _answers.pop(job.id, None)
-
-
-def requeue() -> None:
-    # Slurm then signals everything in the job, which may catch scontrol before it has exited.
-    _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"], may_be_signalled=True)
+    return bool(_allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
 
 
 def _query(job_id: str, script: str) -> Job | None:

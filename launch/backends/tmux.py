@@ -3,20 +3,20 @@
 import itertools
 import os
 import shlex
+import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from launch.backends.base import Backend, NameTaken
 from launch.backends.plan import ProcessSpec
 from worker.common.errors import InputError
-from worker.run.folder import Run
+from worker.config.settings import Settings
 
 _OWNER_OPTION = "@launch-id"
 _SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
 _WINDOW_SET_UP = ('rm -- "$0"', 'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off')
-
-
-class SessionTaken(OSError):
-    pass
 
 
 def _tmux(*command: str) -> tuple[list[str], list[str]]:
@@ -33,24 +33,27 @@ def _sessions() -> list[tuple[str, str, str]]:
     return [(id_, owner, name) for id_, owner, name in (line.split(":", 2) for line in lines)]
 
 
-def free_session_name(wanted: str, may_differ: bool) -> str:
-    taken = {name for _, _, name in _sessions()}
-    if wanted in taken and not may_differ:
-        raise InputError(f"--session: tmux already has a session named {wanted}")
-    candidates = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
-    return next(name for name in candidates if name not in taken)
-
-
-class TmuxBackend:
+class Tmux(Backend):
     """Never kills a session: a window closes with its process, and the session with its last window."""
 
-    def __init__(self, run: Run) -> None:
-        self._session = run.settings.session
-        self._directory = run.settings.directory
-        self._launch_id = run.launch_id
+    whereabouts = "one window each in the tmux session {session}"
+    fallback = "nohup"
+
+    def is_installed(self) -> bool:
+        return bool(shutil.which("tmux"))
+
+    def with_free_names(self, given: Mapping[str, Any]) -> Settings:
+        wanted, taken = self.settings.session, {name for _, _, name in _sessions()}
+        if wanted in taken and "session" in given:
+            raise InputError(f"--session: tmux already has a session named {wanted}")
+        candidates = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
+        return self.settings.changed(session=next(name for name in candidates if name not in taken))
+
+    def watch_command(self) -> str:
+        return f"tmux attach -t {self.settings.session}"
 
     def start(self, spec: ProcessSpec) -> int:
-        return self._open(spec.name, _window_script(spec, self._directory))
+        return self._open(spec.name, _window_script(spec, self.settings.directory))
 
     def show_log(self, name: str, log: Path) -> int:
         """A window for a process that runs elsewhere. It closes when the caller ends."""
@@ -65,21 +68,21 @@ class TmuxBackend:
         # It is kept in memory, so that a full disk does not prevent a restart.
         with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
             script.write(os.fsencode(text))
-        window = ["-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
-        own = [id_ for id_, owner, _ in _sessions() if owner == self._launch_id]
+        session, window = self.settings.session, ["-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
+        own = [id_ for id_, owner, _ in _sessions() if owner == self.launch_id]
         if own:
             # tmux attach lands on the current window, so a restarted monitor takes that place again.
             in_background = [] if name == "monitor" else ["-d"]
             command = ["new-window", *in_background, "-t", f"{own[0]}:", *window]
         else:
-            tag = ["set-option", "-t", f"={self._session}:", _OWNER_OPTION, self._launch_id]
-            keep = ["set-option", "-t", f"={self._session}:", "destroy-unattached", "off"]
-            command = ["new-session", "-d", "-s", self._session, *window, ";", *tag, ";", *keep]
+            tag = ["set-option", "-t", f"={session}:", _OWNER_OPTION, self.launch_id]
+            keep = ["set-option", "-t", f"={session}:", "destroy-unattached", "off"]
+            command = ["new-session", "-d", "-s", session, *window, ";", *tag, ";", *keep]
         lines, errors = _tmux(*command)
         if not lines:
             Path(script.name).unlink(missing_ok=True)
             message = f"tmux: {' '.join(errors)}"
-            raise SessionTaken(message) if "duplicate session" in message else OSError(message)
+            raise NameTaken(message) if "duplicate session" in message else OSError(message)
         return int(lines[0])
 
 

@@ -1,11 +1,10 @@
 """The arguments that several commands share, and the checks of what was typed for them."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from launch.sweeps.finding import folder_at
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import InputError
 from worker.config.settings import Settings, parse_values
@@ -24,6 +23,7 @@ Wait = Annotated[bool, Option("--wait", help="Stay in the foreground until it en
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what has ended in the folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Branch = Annotated[str | None, Option(metavar="N,N", help="Plan with this tree instead.")]
+Last = Annotated[bool, Option("--last", help="Take the run's last checkpoint, and not its best.")]
 Config = Annotated[str | None, Option(metavar="FILE", help="Play this Collect config instead.")]
 Seed = Annotated[str | None, Option(metavar="N", help="Picks the episodes. The run's own seed gives the tester's.")]
 
@@ -41,14 +41,4 @@ def named_path(argument: str | None, log: str | None) -> str:
 
 
 def named_folder(argument: str | None, log: str | None = None) -> RunFolder | SweepFolder:
-    path = named_path(argument, log)
-    return sweep if (sweep := SweepFolder(path)).exists() else RunFolder(path)
-
-
-def output_file(name: str, *suffixes: str) -> Path:
-    path = Path(name)
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
-    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"cannot write {path}: it needs to be a file in an existing, writable folder")
-    return path
+    return folder_at(named_path(argument, log))

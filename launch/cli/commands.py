@@ -1,7 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
 
+import logging
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -10,6 +11,7 @@ from launch.cli.arguments import (
     Config,
     DryRun,
     Json,
+    Last,
     Log,
     Overwrite,
     Preset,
@@ -18,8 +20,6 @@ from launch.cli.arguments import (
     Source,
     Wait,
     named_folder,
-    named_path,
-    output_file,
     typed_settings,
 )
 from launch.cli.options import DEFAULT_COMMAND, command, run_command
@@ -27,8 +27,12 @@ from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err
 from worker.common.errors import InputError, RunFailed
+from worker.common.files import output_file
 from worker.config.presets import with_preset
 from worker.config.settings import Settings, parse_value
+
+if TYPE_CHECKING:
+    from worker.evaluation.agent import Agent
 
 
 @command(DEFAULT_COMMAND, Settings)
@@ -51,9 +55,15 @@ def train(
         from launch.backends.profile import versions
 
         return print(", ".join(f"{package} {number}" for package, number in versions().items()))
+    given = with_preset(preset, typed_settings(**flags))
+    from launch.cli.follow import follow
+    from launch.cli.listener import TerminalListener
     from launch.runs import start
+    from launch.views.dry_run import print_plan
 
-    raise Exit(start.launch(with_preset(preset, typed_settings(**flags)), dry_run, overwrite, wait))
+    if dry_run:
+        return print_plan(*start.dry_run(given, TerminalListener()))
+    raise Exit(follow(start.train(given, TerminalListener(), overwrite, waits_in_queue=wait), wait))
 
 
 @command("sweep", Search, Limits, Settings, hidden=MANY_MACHINES)
@@ -69,9 +79,13 @@ def sweep(
     the freest GPU of --gpu, and TensorBoard is off unless asked for.
     """
     search, limits = take_flags(Search, flags), take_flags(Limits, flags)
-    from launch.sweeps import start as sweep
+    from launch.cli.follow_sweep import carry_out
+    from launch.cli.listener import TerminalListener
+    from launch.sweeps.start import plan_sweep
 
-    raise Exit(sweep.start(preset, typed_settings(**flags), search, limits, dry_run, overwrite, wait))
+    listener = TerminalListener()
+    plan = plan_sweep(preset, typed_settings(**flags), search, limits, listener, overwrite)
+    raise Exit(carry_out(plan, listener, dry_run, wait))
 
 
 @command("status")
@@ -84,6 +98,17 @@ def status(run: RunArgument = None, log: Log = None, as_json: Json = False) -> N
     from launch.cli import control
 
     control.status(folder, as_json)
+
+
+@command("list")
+def list_runs(
+    folder: Annotated[str, Argument(metavar="[FOLDER]", help="Where to look. Default: the current folder.")] = ".",
+    as_json: Json = False,
+) -> None:
+    """List the runs and sweeps under a folder."""
+    from launch.cli import listing
+
+    listing.run(folder, as_json)
 
 
 @command("logs")
@@ -124,18 +149,37 @@ def stop(
 
 
 @command("resume", Settings, keeps_values=True)
-def resume(run: RunArgument = None, dry_run: DryRun = False, wait: Wait = False, **flags: Any) -> None:
+def resume(
+    run: RunArgument = None,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="CHECKPOINT", help="Go back to this file or step of the run. Later ones are kept."),
+    ] = None,
+    **flags: Any,
+) -> None:
     """Continue a run or a sweep after a stop or a crash.
 
     Flags not typed keep their values. On a live run, this brings back a dead monitor.
     """
-    if isinstance(folder := named_folder(run, flags.pop("log")), SweepFolder):
-        from launch.sweeps import start as sweep
+    from launch.cli.listener import TerminalListener
 
-        raise Exit(sweep.resume(folder, typed_settings(**flags), dry_run, wait))
-    from launch.runs import start
+    folder, typed, listener = named_folder(run, flags.pop("log")), typed_settings(**flags), TerminalListener()
+    if isinstance(folder, SweepFolder):
+        if source is not None:
+            raise InputError("--from is for one run, and this is a sweep")
+        from launch.cli.follow_sweep import carry_out
+        from launch.sweeps.start import plan_resume
 
-    raise Exit(start.resume(folder, typed_settings(**flags), dry_run, wait))
+        raise Exit(carry_out(plan_resume(folder, typed, listener), listener, dry_run, wait))
+    from launch.cli.follow import follow
+    from launch.runs import resume
+    from launch.views.dry_run import print_plan
+
+    if dry_run:
+        return print_plan(resume.dry_run(folder, typed, listener, source), folder)
+    raise Exit(follow(resume.resume(folder, typed, listener, source, waits_in_queue=wait), wait))
 
 
 @command("join")
@@ -152,7 +196,7 @@ def join(
     """Add workers on this host to a live run."""
     if isinstance(folder := named_folder(run, log), SweepFolder):
         raise InputError(f"{folder.path} holds a sweep, and only a run can be joined")
-    from launch.runs import join
+    from launch.cli import join
 
     typed = typed_settings(num_workers=num_workers, gpu=gpu, remotes=remotes, interface=interface)
     raise Exit(join.run(folder, typed, dry_run, wait))
@@ -168,6 +212,7 @@ def evaluate(
     config: Config = None,
     baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
     as_json: Json = False,
+    last: Last = False,
 ) -> None:
     """Score a trained policy.
 
@@ -175,10 +220,9 @@ def evaluate(
     """
     typed = typed_settings(seed=seed, branch=branch, config=config)
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
-    path = _policy_source(source, log)
-    from launch.runs import evaluate
+    agent = _open_agent(source, log, last, typed)
+    from launch.cli import evaluate
 
-    agent = evaluate.open_agent(path, typed.get("branch"), typed.get("config"))
     evaluate.run(agent, count, typed.get("seed"), baselines, as_json)
 
 
@@ -191,15 +235,16 @@ def play(
     seed: Annotated[str, Option(metavar="N", help="Picks the episodes.")] = "0",
     branch: Branch = None,
     config: Config = None,
+    last: Last = False,
 ) -> None:
     """Watch a trained policy, in the terminal or as a GIF."""
     typed = typed_settings(seed=seed, branch=branch, config=config)
     count = parse_value("eval_num", episodes, "--episodes")
-    file, path = None if gif is None else output_file(gif, ".gif"), _policy_source(source, log)
+    file = None if gif is None else output_file(gif, ".gif")
+    agent = _open_agent(source, log, last, typed)
     from launch.cli import play
-    from launch.runs import evaluate
 
-    play.run(evaluate.open_agent(path, typed.get("branch"), typed.get("config")), count, typed["seed"], file)
+    play.run(agent, count, typed["seed"], file)
 
 
 @command("plot")
@@ -230,13 +275,14 @@ def export(
         str, Option("--output", "-o", metavar="FILE", help="A .pt2 file. Default: policy.pt2.")
     ] = "policy.pt2",
     branch: Branch = None,
+    last: Last = False,
 ) -> None:
     """Write a policy that needs only torch to run."""
-    typed, file, path = typed_settings(branch=branch), output_file(output, ".pt2"), _policy_source(source, log)
-    from launch.runs import evaluate
-    from worker.evaluation import export
+    typed, file = typed_settings(branch=branch), output_file(output, ".pt2")
+    agent = _open_agent(source, log, last, typed)
+    from launch.cli import export
 
-    export.run(evaluate.open_agent(path, typed.get("branch")), file)
+    export.run(agent, file)
 
 
 @command("presets")
@@ -247,17 +293,29 @@ def presets() -> None:
     control.presets()
 
 
-def _policy_source(argument: str | None, log: str | None) -> str:
-    if isinstance(folder := named_folder(argument, log), SweepFolder):
-        from launch.cli import sweep_control
+def _open_agent(argument: str | None, log: str | None, last: bool, typed: dict[str, Any]) -> "Agent":
+    path = (folder := named_folder(argument, log)).path
+    if isinstance(folder, SweepFolder):
+        from launch.sweeps.handle import Sweep
 
-        return str(sweep_control.best_run(folder).path)
-    return named_path(argument, log)
+        path = Sweep(folder).best().path
+        err.print(f"Using {path.name}, the best trial of the best configuration.")
+    from launch.runs.evaluate import open_agent
+
+    agent = open_agent(path, last, typed.get("branch"), typed.get("config"))
+    if agent.warning:
+        err.print(agent.warning, style="yellow")
+    return agent
 
 
 def main() -> None:
+    notices = logging.getLogger("launch")
+    notices.setLevel(logging.INFO)
+    notices.addHandler(handler := logging.StreamHandler())
     try:
         run_command(sys.argv[1:])
-    except (InputError, RunFailed) as error:
+    except (InputError, RunFailed, OSError) as error:
         err.print(f"Error: {error}", style="red")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(1 if isinstance(error, RunFailed) else 2)
+    finally:
+        notices.removeHandler(handler)

@@ -4,17 +4,13 @@ import json
 
 from rich.table import Table
 
-from launch.backends import slurm
-from launch.backends.signalling import wait_until
 from launch.cli.follow import report_ending
-from launch.state.presence import is_live
+from launch.runs.stop import stop as stop_run
 from launch.state.status import read_status
-from launch.supervision.shutdown import shut_down, stop_run
 from launch.views.dashboard import dashboard
 from launch.views.terminal import out
-from worker.common.errors import InputError
 from worker.config.presets import shipped_presets
-from worker.run.folder import KILLED, Ending, RunFolder
+from worker.run.folder import RunFolder
 
 
 def status(folder: RunFolder, as_json: bool) -> None:
@@ -26,20 +22,10 @@ def status(folder: RunFolder, as_json: bool) -> None:
 
 
 def stop(folder: RunFolder, launch_id: str | None) -> int:
-    if launch_id and folder.read_run().launch_id != launch_id:
-        raise InputError(f"{folder.path} now holds another launch, which was left alone")
-    # A launch that is under way has not yet started what must be stopped.
-    wait_until(lambda: folder.live_processes() or folder.launch_lock.holder() is None, 30)
-    job = slurm.submitted_job(folder)
-    if not (job and job.may_return) and not is_live(folder):
-        out.print(f"Nothing is running: the run has {read_status(folder).state}.")
-        if any(map(folder.is_running, folder.agents())):
-            shut_down(folder, KILLED)
-        folder.remove_shared_memory()
-        return 0
-    stop_run(folder, Ending("stopped", "asked to stop"))
-    wait_until(lambda: folder.launch_lock.holder() is None, 5)
-    return report_ending(read_status(folder))
+    if outcome := stop_run(folder, launch_id):
+        return report_ending(outcome)
+    out.print(f"Nothing is running: the run has {read_status(folder).state}.")
+    return 0
 
 
 def presets() -> None:

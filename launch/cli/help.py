@@ -2,42 +2,125 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
 from launch.views.terminal import out
+from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
+from worker.config.flags import Flag, long_flag
+from worker.config.settings import FLAGS, Settings, show_value
+from worker.config.user_options import describe_options
 
 _WIDEST_PAGE, _WIDEST_NAMES = 120, 30
+_MOST_NEEDED = {
+    "env_id": "The task: maze, a Gymnasium id, or module:Name.",
+    "alg": FLAGS["alg"].help,
+    "preset": "Flag values to start from. See: launch presets",
+    "log": f"The run folder. Default: {Settings.log}.",
+    "num_workers": "Worker processes, or auto for one per core.",
+    "num_ps": "Parameter servers.",
+    "max_step": "Finish after this many steps.",
+    "seed": "Seed of all randomness.",
+    "gpu": "GPU ids.",
+    "mode": FLAGS["mode"].help,
+    "wait": "Stay in the foreground until it ends.",
+    "dry_run": "Print the commands and change nothing.",
+}
 
 Row = tuple[Text, str]
 
 
-def print_help(title: str, description: str, parameters: Sequence[Any], commands: dict[str, str]) -> None:
+def explained(flag: Flag, default: Any) -> str:
+    shown = ("on" if default else "off") if isinstance(default, bool) else show_value(default)
+    return flag.help if default in (None, ()) else f"{flag.help} Default: {shown}."
+
+
+def print_summary(parameters: Sequence[Any], commands: Sequence[str]) -> None:
+    """`parameters` are typer's options. It fits a terminal of 80 by 24."""
+    options = {each.name: each for each in parameters}
+    _print_usage("launch [COMMAND] [FLAGS]")
+    out.print("Trains by distributed RL, as in: launch --preset cartpole -l runs/a --wait\n")
+    _print_sections({"": [(_spellings(options[name]), text) for name, text in _MOST_NEEDED.items()]})
+    _print_paragraph(f"Commands, each with its own --help: {', '.join(commands)}.")
+    out.print("An algorithm's own flags: launch -a SAC --help. Every flag: launch --help-all")
+
+
+def print_all(title: str, description: str, parameters: Sequence[Any], commands: dict[str, str]) -> None:
     """`parameters` are typer's arguments and options. With `commands`, their list stands for the first paragraph."""
     arguments = [each for each in parameters if each.param_type_name == "argument"]
     sections: dict[str, list[Row]] = defaultdict(list)
-    for name, summary in commands.items():
-        sections["Commands"].append((Text(name, "cyan"), summary))
     for argument in arguments:
         sections["Arguments"].append((Text(argument.metavar.strip("[]."), "yellow"), argument.help))
     for option in parameters:
         if option not in arguments and not option.hidden:
             sections[option.rich_help_panel or "Options"].append((_spellings(option), option.help))
 
-    width = max(min(out.width, _WIDEST_PAGE), 50)
-    out.print(Text.assemble(("Usage: ", "bold"), " ".join([title, *(each.metavar for each in arguments), "[FLAGS]"])))
+    _print_usage(" ".join([title, *(each.metavar for each in arguments), "[FLAGS]"]))
     for paragraph in description.split("\n\n")[bool(commands) :]:
-        is_example = paragraph.startswith(" ")
-        out.print(f"\n{paragraph if is_example else textwrap.fill(paragraph, width)}")
+        _print_paragraph(paragraph)
+    if commands:
+        _print_sections({"Commands": [(Text(name, "cyan"), summary) for name, summary in commands.items()]})
+    _print_sections(sections)
+
+
+def print_algorithm(name: str) -> None:
+    _print_usage(f"launch -a {name} [FLAGS]")
+    if name in ALGORITHMS:
+        _print_flags_of(name)
+    else:
+        _print_options_of(name)
+    out.print("The flags that most runs need: launch --help. Every flag: launch --help-all")
+
+
+def _print_flags_of(name: str) -> None:
+    spec, rows = spec_of(name), []
+    for option in spec.option_names:
+        flag, default = FLAGS[option], spec.defaults.get(option, getattr(Settings, option))
+        names = Text(", ".join(filter(None, [flag.short, long_flag(option)])), "cyan")
+        rows.append(
+            (names.append("" if isinstance(default, bool) else f" {flag.metavar}", "yellow"), explained(flag, default))
+        )
+    _print_paragraph(f"{name} takes {', '.join(spec.actions)}. A task's kind may change the defaults.")
+    _print_sections({"Its own flags": rows})
+    general = [long_flag(each) for each in FLAGS if each in spec.reads & PARTICULAR_FLAGS]
+    _print_paragraph(f"It also reads {', '.join(general)}." if general else "It uses no optimiser.")
+
+
+def _print_options_of(name: str) -> None:
+    from worker.algorithms.base import options_class  # Imports torch, as the user's module will anyway.
+
+    if kind := options_class(Settings(alg=name, directory=str(Path.cwd()))):
+        rows = [(Text(key, "cyan"), text) for key, text in describe_options(kind).items()]
+        _print_sections({"Its options, each set by --alg-arg KEY=VALUE": rows})
+        out.print()
+    else:
+        _print_paragraph("It declares no Options.")
+
+
+def _width() -> int:
+    return max(min(out.width, _WIDEST_PAGE), 50)
+
+
+def _print_usage(usage: str) -> None:
+    out.print(Text.assemble(("Usage: ", "bold"), usage))
+
+
+def _print_paragraph(text: str) -> None:
+    is_example = text.startswith(" ")
+    out.print(f"\n{text if is_example else textwrap.fill(text, _width(), break_on_hyphens=False)}")
+
+
+def _print_sections(sections: Mapping[str, list[Row]]) -> None:
+    """They line up with each other."""
+    indent = min(max((len(names) for rows in sections.values() for names, _ in rows), default=0) + 4, _WIDEST_NAMES)
     for heading, rows in sections.items():
-        out.print(f"\n{heading}", style="bold")
-        # Sections of flags line up with each other.
-        aligned = rows if heading == "Commands" else [row for each in sections.values() for row in each]
-        indent = min(max(len(names) for names, _ in aligned) + 4, _WIDEST_NAMES)
+        if heading:
+            out.print(f"\n{heading}", style="bold")
         for names, text in rows:
-            out.print(_row(names, text, indent, width))
+            out.print(_row(names, text, indent, _width()))
 
 
 def _spellings(option: Any) -> Text:

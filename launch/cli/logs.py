@@ -5,9 +5,8 @@ import re
 import time
 from pathlib import Path
 
-from launch.backends import slurm
+from launch.backends.modes import backend_for, live_job
 from launch.backends.plan import process_names
-from launch.state.assignments import all_assignments
 from launch.state.presence import is_live
 from worker.common.errors import InputError
 from worker.common.files import last_lines
@@ -22,9 +21,10 @@ def is_process_name(word: str) -> bool:
 
 def run(folder: RunFolder, name: str | None, follow: bool) -> None:
     settings = folder.read_run().settings
-    assignments = all_assignments(folder)
+    assignments = folder.assignments()
     hosted = [each for agent in assignments for each in (agent, *assignments[agent].names)]
-    names = list(dict.fromkeys([*process_names(settings), *hosted, *(["job"] if settings.mode == "slurm" else [])]))
+    job = ["job"] if backend_for(settings).is_scheduler else []
+    names = list(dict.fromkeys([*process_names(settings), *hosted, *job]))
     if name and name not in names:
         raise InputError(f"the run has no process {name!r}, only {', '.join(names)}")
     paths = {each: folder.log(settings.session, each) for each in ([name] if name else names)}
@@ -37,7 +37,7 @@ def run(folder: RunFolder, name: str | None, follow: bool) -> None:
     for each, path in paths.items():
         show(each, last_lines(path, _LINES_OF_ONE_LOG if name else _LINES_OF_EACH_LOG))
     while follow:
-        follow = bool(is_live(folder) or slurm.live_job(folder))
+        follow = bool(is_live(folder) or live_job(folder))
         folder.refresh()
         for each, path in paths.items():
             if _size(path) > offsets[each]:

@@ -8,13 +8,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from launch.cli import help
 from worker.common.errors import InputError, suggestion
 from worker.config.flags import Flag, long_flag
-from worker.config.settings import PLACEMENT, show_value
+from worker.config.settings import FLAGS, PLACEMENT, Settings, parse_value
 
 DEFAULT_COMMAND = "train"
 
 Function = Callable[..., None]
+
+_HELP_ALL = inspect.Parameter(
+    "help_all",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, typer.Option("--help-all", help="Also show every flag of a run.")],
+)
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,11 @@ def _app(name: str) -> typer.Typer:
 
 def _with_flags(command: Command) -> Function:
     def function(**values: Any) -> None:
+        values.pop(_HELP_ALL.name, None)
         command.function(**values)
 
     own = [each for each in inspect.signature(command.function).parameters.values() if each.kind != each.VAR_KEYWORD]
-    parameters = [*own, *_flag_parameters(command)]
+    parameters = [*own, *_flag_parameters(command), *([_HELP_ALL] if command.flags else [])]
     function.__doc__ = command.function.__doc__
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -87,11 +96,10 @@ def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
 def _parameter(name: str, flag: Flag, default: Any, command: Command) -> inspect.Parameter:
     is_switch, show_defaults = isinstance(default, bool), not command.keeps_values
     spelling = f"{long_flag(name)}/{long_flag(f'no_{name}')}" if is_switch else long_flag(name)
-    shown = ("on" if default else "off") if is_switch else show_value(default)
     option = typer.Option(
         spelling,
         *filter(None, [flag.short]),
-        help=f"{flag.help} Default: {shown}." if show_defaults and default not in (None, ()) else flag.help,
+        help=help.explained(flag, default if show_defaults else None),
         metavar=None if is_switch else flag.metavar,
         rich_help_panel=flag.group,
         hidden=name in command.hidden or (flag.fixed and command.keeps_values),
@@ -117,8 +125,8 @@ class ExactCommand(TyperCommand):
         # -w=2 would otherwise keep its equals sign.
         split = [word.split("=", 1) if word[:2] in options and word[2:3] == "=" else [word] for word in args]
         values, extra, _ = self.make_parser(ctx).parse_args([part for parts in split for part in parts])
-        if values.get("help"):
-            self._show_help(ctx)
+        if values.get("help") or values.get("help_all"):
+            self._show_help(ctx, values)
         if extra:
             raise InputError(f"{extra[0]!r} is one argument too many")
         ctx.params = {each.name: value for each in self.params if (value := values.get(each.name or "")) is not None}
@@ -147,11 +155,22 @@ class ExactCommand(TyperCommand):
             elif equals:
                 raise InputError(f"{name} takes no value")
 
-    def _show_help(self, ctx: Any) -> None:
-        from launch.cli.help import print_help
-
-        summaries = {name: summary_of(name) for name in COMMANDS}
-        is_default = self.name == DEFAULT_COMMAND
-        title = "launch [COMMAND]" if is_default else f"launch {self.name}"
-        print_help(title, self.help or "", self.get_params(ctx), summaries if is_default else {})
+    def _show_help(self, ctx: Any, values: dict[str, Any]) -> None:
+        is_default, parameters = self.name == DEFAULT_COMMAND, self.get_params(ctx)
+        title, summaries = f"launch {self.name}", {name: summary_of(name) for name in COMMANDS}
+        if values.get("help_all"):
+            help.print_all(
+                "launch [COMMAND]" if is_default else title,
+                self.help or "",
+                parameters,
+                summaries if is_default else {},
+            )
+        elif values.get("alg"):
+            help.print_algorithm(parse_value("alg", values["alg"]))
+        elif is_default:
+            help.print_summary(parameters, list(COMMANDS))
+        else:
+            takes_settings = Settings in COMMANDS[self.name or ""].flags
+            own = [each for each in parameters if not (takes_settings and each.name in FLAGS)]
+            help.print_all(title, self.help or "", own, {})
         raise typer.Exit

@@ -11,22 +11,19 @@ import gymnasium as gym
 from PIL import Image
 from rich.console import RenderableType
 from rich.live import Live
-from rich.text import Text
 
 from launch.views.terminal import err, out
 from worker.common.errors import InputError
-from worker.envs.collect import drawing as collect
-from worker.envs.collect.env import CollectEnv
-from worker.envs.games import duel
-from worker.envs.make import is_game, make_watchable
+from worker.envs.batch import LONGEST_EPISODE
+from worker.envs.families import family_of
+from worker.envs.family import Moment
 from worker.evaluation.agent import Agent
-from worker.evaluation.scoring import LONGEST_EPISODE
 
 _MOST_GIF_PIXELS = 500_000_000
 _SHORTEST_GIF_FRAME_MS = 20
 
 
-class Moment(NamedTuple):
+class Frame(NamedTuple):
     observation: Any
     score: float
     is_over: bool
@@ -36,50 +33,50 @@ def run(agent: Agent, episodes: int, seed: int, gif: Path | None) -> None:
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     settings = agent.network.settings
-    if is_game(settings) and not gif:
-        duel.run(agent, episodes, seed)
+    family = family_of(settings)
+    if family.has_opponent and not gif:
+        family.duel(agent, episodes, seed)
         return
-    env = make_watchable(settings, "rgb_array" if gif else "ansi")
+    env = family.make_watchable("rgb_array" if gif else "ansi")
     if env is None:
         advice = "has no render mode rgb_array" if gif else "cannot be shown as text. Try --gif FILE.gif"
         raise InputError(f"{settings.env_id} {advice}")
     with closing(env):
-        moments = _play(agent, env, episodes, seed)
-        _write_gif(env, moments, gif) if gif else _show(agent, env, moments)
+        played = _play(agent, env, episodes, seed)
+        _write_gif(env, played, gif) if gif else _show(agent, env, played)
 
 
-def _play(agent: Agent, env: gym.Env, episodes: int, seed: int) -> Iterator[Moment]:
+def _play(agent: Agent, env: gym.Env, episodes: int, seed: int) -> Iterator[Frame]:
     for episode in range(episodes):
         agent.reset()
         observation, score, length, is_over = env.reset(seed=seed + episode)[0], 0.0, 0, False
         while not is_over:
-            yield Moment(observation, score, False)
+            yield Frame(observation, score, False)
             observation, reward, terminated, truncated, _ = env.step(agent(observation))
             score, length = score + float(reward), length + 1
             is_over = terminated or truncated or length == LONGEST_EPISODE
-        yield Moment(observation, score, True)
+        yield Frame(observation, score, True)
         out.print(f"Episode {episode + 1} scored {score:.2f} in {length:,} steps.")
 
 
-def _show(agent: Agent, env: gym.Env, moments: Iterator[Moment]) -> None:
-    def picture(moment: Moment) -> RenderableType:
-        if isinstance(env.unwrapped, CollectEnv):
-            return collect.position(agent, env.unwrapped.batch, *moment)
-        return Text.from_ansi(f"{env.render()}\nscore {moment.score:.1f}")
+def _show(agent: Agent, env: gym.Env, played: Iterator[Frame]) -> None:
+    def picture(frame: Frame) -> RenderableType:
+        intentions = ([], []) if frame.is_over else agent.intentions(frame.observation)
+        return family_of(agent.network.settings).draw(env, Moment(frame.score, *intentions))
 
     if not out.is_terminal:
-        for moment in moments:
-            out.print(picture(moment), "", soft_wrap=False)
+        for frame in played:
+            out.print(picture(frame), "", soft_wrap=False)
         return
     with Live(console=out, auto_refresh=False) as live:
-        for moment in moments:
-            live.update(picture(moment), refresh=True)
+        for frame in played:
+            live.update(picture(frame), refresh=True)
             time.sleep(1 / env.metadata.get("render_fps", 4))
 
 
-def _write_gif(env: gym.Env, moments: Iterator[Moment], path: Path) -> None:
+def _write_gif(env: gym.Env, played: Iterator[Frame], path: Path) -> None:
     frames: list[Image.Image] = []
-    for _ in moments:
+    for _ in played:
         pixels: Any = env.render()
         frames.append(Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE))
         if len(frames) * frames[0].width * frames[0].height > _MOST_GIF_PIXELS:

@@ -16,7 +16,7 @@ from worker.common.errors import InputError
 from worker.config.flags import long_flag
 from worker.config.settings import FLAGS, PLACEMENT, show_value
 from worker.run.folder import RunFolder
-from worker.run.scores import Score, read_scores
+from worker.run.scores import Score, read_scoreboard
 
 _NO_PART_OF_THE_EXPERIMENT = {"seed", "log", "remotes", *PLACEMENT}
 _MOST_FLAGS_IN_A_LABEL = 3
@@ -95,7 +95,7 @@ def group_by_experiment(folders: list[RunFolder]) -> dict[str, list[RunFolder]]:
 
 
 def _curves_of(folders: list[RunFolder]) -> Curves:
-    curves = [read_scores(folder.scores) for folder in folders]
+    curves = [read_scoreboard(folder).rows for folder in folders]
     if [] in curves:
         raise InputError(f"{folders[curves.index([])].path} has no score yet")
     return curves

@@ -4,18 +4,19 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+import contextlib
 from pathlib import Path
 
 import typer
 
-from launch.backends import slurm
+from launch.backends.modes import live_job
+from launch.supervision.replacement import Replacement
 from launch.state.presence import is_live
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
 
 
-@contextmanager
+@contextlib.contextmanager
 def exclusively(folder: RunFolder) -> Iterator[None]:
     """Keeps other launches out, until the run's own processes hold their locks."""
     try:
@@ -38,8 +39,8 @@ def check_usable(folder: RunFolder) -> None:
         raise InputError(f"--log: {existing} is not a folder")
     if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
         raise InputError(f"--log: cannot write to {existing}")
-    if slurm.live_job(folder) or is_live(folder):
-        where = "" if folder.is_home() else f" on {folder.home.read().get('host', 'Slurm')}"
+    if live_job(folder) or is_live(folder):
+        where = "" if folder.is_home() else f" on {folder.home.read().host or 'a cluster'}"
         path = shlex.quote(str(folder.path))
         raise InputError(
             f"{folder.path} holds a live run{where}. Choose another folder with -l, or: launch stop {path}"
@@ -57,18 +58,10 @@ def check_usable(folder: RunFolder) -> None:
         )
 
 
-def ask_to_overwrite(path: Path, contents: str) -> None:
-    advice = f"Continue it with `launch resume {shlex.quote(str(path))}`, choose another folder with -l"
-    if not sys.stdin.isatty():
-        raise InputError(f"{path} already holds {contents}. {advice}, or pass --overwrite.")
-    if not typer.confirm(f"{path} already holds {contents}. Delete it?", default=False):
-        raise InputError(f"nothing was deleted. {advice}, or pass --overwrite.")
-
-
-def erase_run(folder: RunFolder) -> None:
-    folder.remove_shared_memory()
-    own, _ = folder.contents()
-    # run.json goes last, so that an interrupted erasure can be finished.
-    for path in sorted(own, key=lambda path: path == folder.run_json):
-        if path not in (folder.state, folder.launch_lock.path):
-            path.rmdir() if path.is_dir() else path.unlink()
+def settle_abandoned_overwrite(folder: RunFolder) -> None:
+    """If all of a launch with --overwrite was killed before its first update, the old run comes back."""
+    replacement = Replacement(folder)
+    if replacement.is_pending and (folder.run_json.exists() or not folder.contents()[1]):
+        with contextlib.suppress(InputError, OSError), exclusively(folder):
+            if not (live_job(folder) or is_live(folder)):
+                replacement.settle_if_unattended()

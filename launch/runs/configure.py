@@ -1,37 +1,36 @@
 """From what a user gave to checked settings: defaults < preset < typed flags."""
 
-import shutil
-from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from launch.runs.checks import check_settings
-from launch.backends import slurm
-from launch.backends.placement import HOME, shares, total_slots, with_home_named
-from launch.views.terminal import err
-from worker.envs.defaults import suited_defaults
-from worker.envs.atari import env as atari
-from worker.envs.batch import task_of
-from worker.envs.collect.config import read_config
-from worker.envs.make import env_arguments, is_collect
-from worker.envs.task import Task
+from launch.backends.modes import BACKENDS, backend_for
+from launch.runs.checks import check_family_flags, check_settings
+from launch.runs.listener import Listener
 from worker.common.errors import InputError
+from worker.config.catalogue import ALGORITHMS, DEFAULT_ALGORITHMS, spec_of
 from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, Settings, parse_value, show_value
+from worker.config.settings import FLAGS, Settings, layered, parse_values, show_value
+from worker.config.user_options import build_options, spelled_out
+from worker.envs.batch import task_of
+from worker.envs.families import family_of
+from worker.envs.task import Task
 
 
 def new_settings(given: dict[str, Any]) -> Settings:
-    settings = _with_environment_recorded(Settings(**given, directory=str(Path.cwd())), given)
+    given = parse_values(given)
+    settings = Settings(**given, directory=str(Path.cwd()))
+    check_family_flags(settings, given)
+    settings = family_of(settings).recorded()
     task = open_environment(settings)
-    defaults = suited_defaults(settings, task, given)
-    settings = replace(settings, **{name: value for name, value in defaults.items() if name not in given})
-    settings = _placed(settings, given)
-    check_settings(settings, task)
-    return settings
+    if "alg" not in given:
+        settings = settings.changed(alg=_default_algorithm(settings, task))
+    defaults = family_of(settings).defaults(task, given) | spec_of(settings.alg).defaults
+    settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
+    return _checked(settings, task, given)
 
 
 def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
+    given = parse_values(given)
     for name, value in given.items():
         if FLAGS[name].fixed and value != getattr(old, name):
             raise InputError(
@@ -39,18 +38,18 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
                 f"{show_value(getattr(old, name)) or 'none'}. "
                 "Start a new run, with --init-from if the network is the same."
             )
-    settings = _placed(replace(old, **given), given)
-    check_settings(settings, open_environment(settings))
-    return settings
+    settings = old.changed(**layered({"alg_arg": old.alg_arg}, given))
+    return _checked(settings, open_environment(settings), given)
 
 
-def with_available_mode(settings: Settings, given: dict[str, Any]) -> Settings:
-    if settings.mode != "tmux" or shutil.which("tmux"):
+def with_available_mode(settings: Settings, given: dict[str, Any], listener: Listener) -> Settings:
+    backend = backend_for(settings)
+    if backend.is_installed():
         return settings
-    if "mode" in given:
-        raise InputError("--mode: tmux is not installed. Install it, or use -m nohup.")
-    err.print("tmux is not installed, so this run uses nohup.", style="yellow")
-    return replace(settings, mode="nohup")
+    if "mode" in given or not backend.fallback:
+        raise InputError(f"--mode: {settings.mode} is not installed. Install it, or use -m {backend.fallback}.")
+    listener.warn(f"{settings.mode} is not installed, so this run uses {backend.fallback}.")
+    return settings.changed(mode=backend.fallback)
 
 
 def open_environment(settings: Settings) -> Task:
@@ -62,41 +61,34 @@ def open_environment(settings: Settings) -> Task:
         raise InputError(f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}") from None
 
 
-def check_spread(settings: Settings, hosts: Sequence[str]) -> None:
-    if settings.num_ps == 0 and shares(settings, hosts).keys() != {HOME}:
-        raise InputError("-ps 0 keeps the weights in one machine's memory. Across hosts, use -ps 1 or more.")
+def _default_algorithm(settings: Settings, task: Task) -> str:
+    actions = family_of(settings).actions(task)
+    return next((name for name in DEFAULT_ALGORITHMS if actions in ALGORITHMS[name].actions), settings.alg)
 
 
-def _placed(settings: Settings, given: dict[str, Any]) -> Settings:
-    """A resume may change engines. What only the earlier one used is then dropped."""
-    if settings.mode == "slurm":
-        if given.get("hosts"):
-            raise InputError("--hosts is for ssh, and Slurm picks its own nodes. Use --nodes, or another --mode.")
-        if given.get("sbatch") and slurm.allocation():
-            raise InputError(f"--sbatch: nothing is submitted from inside the allocation of job {slurm.allocation()}")
-        slurm.check_options(settings)
-        if not slurm.allocation():
-            check_spread(settings, slurm.stand_in_hosts(settings))
-        return replace(settings, hosts=())
-    for name in ("nodes", "sbatch", "auto_requeue"):
-        if given.get(name):
-            raise InputError(f"{long_flag(name)} is for -m slurm")
-    slots = total_slots(settings.hosts)
-    if slots and "hosts" in given and "num_workers" not in given:
-        settings = replace(settings, num_workers=parse_value("num_workers", slots))
-    if slots is not None and settings.num_workers > slots:
-        raise InputError(f"--hosts: {settings.num_workers} workers need as many slots, and the hosts have {slots}")
-    check_spread(settings, with_home_named(settings.hosts))
+def _checked(settings: Settings, task: Task, given: dict[str, Any]) -> Settings:
+    """A resume may change back ends. What only the earlier one used is then left unread."""
+    backend = backend_for(settings)
+    for mode, other in BACKENDS.items():
+        for name in other.flags:
+            if given.get(name) and name not in backend.flags:
+                raise InputError(f"{long_flag(name)} is for -m {mode}")
+    settings = _with_options_recorded(backend.placed(given), given.get("alg_arg", ()))
+    check_settings(settings, task)
     return settings
 
 
-def _with_environment_recorded(settings: Settings, given: dict[str, Any]) -> Settings:
-    """Settings that no longer depend on a config file, or on the preprocessing defaults of this version."""
-    if is_collect(settings):
-        return replace(settings, collect=asdict(read_config(settings.config)))
-    if "config" in given:
-        raise InputError(f"--config is for Collect. Pass settings to {settings.env_id} with --env-arg.")
-    if atari.is_atari(settings.env_id):
-        arguments = atari.PREPROCESSING | env_arguments(settings)
-        return replace(settings, env_arg=tuple(f"{key}={value!r}" for key, value in arguments.items()))
-    return settings
+def _with_options_recorded(settings: Settings, typed: tuple[str, ...]) -> Settings:
+    if settings.alg in ALGORITHMS:
+        if typed:
+            own = ", ".join(map(long_flag, spec_of(settings.alg).option_names))
+            raise InputError(f"--alg-arg is for your own algorithm. The options of {settings.alg} are flags: {own}.")
+        return settings
+    from worker.algorithms.base import options_class  # Imports torch, as the user's module will anyway.
+
+    if (kind := options_class(settings)) is None:
+        if typed:
+            raise InputError(f"--alg-arg: {settings.alg} has no options. Give it a nested dataclass named Options.")
+        return settings
+    options = build_options(kind, settings.alg_arg, typed)
+    return settings.changed(**layered({"alg_arg": settings.alg_arg}, {"alg_arg": spelled_out(options)}))

@@ -1,71 +1,73 @@
-"""launch eval."""
+"""Opening a trained policy, and scoring it."""
 
-import json
-from dataclasses import asdict, replace
-from typing import Any
+from launch.runs.evaluation import Baseline, Evaluation
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from rich.progress import Progress
-
-from launch.runs.checks import check_tree
+from launch.runs.checks import check_family_flags
 from launch.runs.configure import open_environment
-from launch.views.terminal import err, out
-from worker.evaluation.agent import Agent
-from worker.evaluation.baselines import baseline_scores
-from worker.config.catalogue import entry
-from worker.run.checkpoints import Checkpoint, find_checkpoint
-from worker.training.devices import seed_globals
-from worker.envs.collect.config import read_config
-from worker.envs.make import is_collect, is_game
 from worker.common.errors import InputError
-from worker.evaluation.scoring import evaluate
 from worker.common.seeds import derive_seed
+from worker.config.catalogue import spec_of
+from worker.config.settings import parse_value, parse_values
+from worker.envs.families import family_of
+from worker.evaluation import scoring
+from worker.evaluation.agent import Agent
+from worker.run.checkpoints import load_best
+from worker.training.devices import seeded
 
 
-def open_agent(path: str, branch: tuple[int, ...] | None = None, config: str | None = None) -> Agent:
-    checkpoint = Checkpoint.load(find_checkpoint(path))
+def open_agent(path: str | Path, last: bool = False, branch: Any = None, config: Any = None) -> Agent:
+    """Of a checkpoint, or of a run's best or `last` one."""
+    changes = parse_values({name: value for name, value in {"branch": branch, "config": config}.items() if value})
+    checkpoint, warning = load_best(path, last)
     settings = checkpoint.settings
-    if config:
-        if not is_collect(settings):
-            raise InputError(f"--config is for Collect, and this run is on {settings.env_id}")
-        settings = replace(settings, config=config, collect=asdict(read_config(config)))
+    check_family_flags(settings, changes)
     task = open_environment(settings)
-    if config and task != open_environment(checkpoint.settings):
-        raise InputError(f"--config: {config} changes the maze's size or remaining_time, which the network depends on")
+    if config:
+        settings = family_of(settings.changed(config=changes["config"])).recorded()
+        if open_environment(settings) != task:
+            raise InputError(
+                f"--config: {config} changes the maze's size or remaining_time, which the network depends on"
+            )
     if branch:
-        if not entry(settings.alg).plans:
+        if not spec_of(settings.alg).plans:
             raise InputError(f"--branch: {settings.alg} does not plan")
-        check_tree("--branch", branch, task.action_size)
-        settings = replace(settings, eval_branch=branch)
-    return Agent(replace(checkpoint, settings=settings))
+        for options in spec_of(settings.alg).options:
+            options.check(settings.changed(branch=changes["branch"]), task)
+        settings = settings.changed(eval_branch=changes["branch"])
+    with seeded(settings.seed):  # Building the network draws numbers.
+        return Agent(replace(checkpoint, settings=settings), warning)
 
 
-def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, as_json: bool) -> None:
-    policy, step = agent.network, agent.step
-    settings = policy.settings
-    episodes = episodes or settings.eval_num
+def evaluate(
+    agent: Agent,
+    episodes: Any = None,
+    seed: Any = None,
+    baselines: bool = True,
+    on_progress: Callable[[str, int, int], None] = lambda *_: None,
+) -> Evaluation:
+    """`on_progress` is told the activity, and how many of how many episodes have ended."""
+    settings = agent.network.settings
+    count = settings.eval_num if episodes is None else parse_value("eval_num", episodes, "--episodes")
     # The tester's episodes chose the best checkpoint, so they would flatter it.
-    seed = derive_seed(settings.seed, "unseen") if seed is None else seed
-    seed_globals(seed)
-    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Playing", total=episodes)
-        tally = evaluate(policy, episodes, seed, lambda done: progress.update(bar, completed=done))
+    seed = derive_seed(settings.seed, "unseen") if seed is None else parse_value("seed", seed)
+    with seeded(seed):
+        tally = scoring.evaluate(agent.network, count, seed, lambda done: on_progress("Playing", done, count))
         others = {}
-        if baselines and is_collect(settings):
-            progress.reset(bar, description="Baselines")
-            others = baseline_scores(settings, episodes, seed, lambda done: progress.update(bar, completed=done))
-
-    if tally.capped:
-        err.print(f"{tally.capped:,} of {episodes:,} episodes were cut short by the length limit.", style="yellow")
-    draws = tally.episodes - tally.positive - tally.negative
-    games = {"won": tally.positive, "drawn": draws, "lost": tally.negative} if is_game(settings) else {}
-    if as_json:
-        result: dict[str, Any] = {"mean": tally.mean, "stderr": tally.stderr, "episodes": tally.episodes, "step": step}
-        result |= games
-        result["baselines"] = {name: {"mean": other.mean, "stderr": other.stderr} for name, other in others.items()}
-        print(json.dumps(result, indent=2))
-        return
-    out.print(f"Step {step:,}, over {episodes:,} episodes (mean ± standard error):")
-    for name, score in {settings.alg: tally, **others}.items():
-        out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")
-    if games:
-        out.print("  " + ", ".join(f"{result} {count:,}" for result, count in games.items()))
+        if baselines:
+            others = scoring.baseline_scores(settings, count, seed, lambda done: on_progress("Baselines", done, count))
+    capped = f"{tally.capped:,} of {count:,} episodes were cut short by the length limit."
+    result = Evaluation(
+        tally.mean,
+        tally.stderr,
+        tally.episodes,
+        agent.step,
+        {name: Baseline(other.mean, other.stderr) for name, other in others.items()},
+        warnings=[*filter(None, [agent.warning]), *([capped] if tally.capped else [])],
+    )
+    if family_of(settings).has_opponent:
+        return replace(result, won=tally.positive, drawn=count - tally.positive - tally.negative, lost=tally.negative)
+    return result

@@ -13,7 +13,8 @@ from typing import Any
 
 from launch.backends import network
 from launch.backends import profile
-from launch.backends import ssh
+from launch.backends import remote
+from launch.backends.modes import backend_for
 from launch.backends.placement import HOME, shares
 from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
@@ -31,7 +32,7 @@ def check_hosts(settings: Settings, folder: RunFolder, hosts: Sequence[str]) -> 
     if settings.interface:
         network.check_interface(settings.interface, network.interfaces(), "this machine")
     others = [host for host in shares(settings, hosts) if host != HOME]
-    if others and not shutil.which(client := ssh.shell_on("", settings)[0]):
+    if others and not shutil.which(client := backend_for(settings).shell_on("")[0]):
         raise InputError(f"{client} is not installed, and the other hosts are reached through it")
     profiles = _profiles(others, settings, folder) if others else {}
     callers = {host: facts["caller"] for host, facts in profiles.items() if facts["network"] != this_network()}
@@ -78,9 +79,10 @@ def _ask(host: str, settings: Settings, folder: RunFolder, marker: Path) -> dict
         f"test -e {shlex.quote(str(marker))} || exit {_NO_FOLDER}\n"
         f"test -x {shlex.quote(sys.executable)} || exit {_NO_PYTHON}\n"
     )
-    script = checks + ssh.script_for([*PYTHON, "-m", profile.__name__], settings, {})
+    backend = backend_for(settings)
+    script = checks + remote.script_for([*PYTHON, "-m", profile.__name__, backend.caller_variable], backend, {})
     with tempfile.TemporaryFile() as output:
-        client = ssh.start_on(host, settings, script, output)
+        client = remote.start_on(host, backend, script, output)
         try:
             status = client.wait(_SECONDS_TO_ANSWER)
         except subprocess.TimeoutExpired:
@@ -98,8 +100,4 @@ def _ask(host: str, settings: Settings, folder: RunFolder, marker: Path) -> dict
         )
     if status == _NO_PYTHON:
         raise InputError(f"{host} lacks the Python environment: it has no {sys.executable}")
-    if "srun: error: Unable" in said:
-        raise InputError(f"Slurm starts nothing on {host}: {said}")
-    if status == 255:
-        raise InputError(f"{host} cannot be reached without a prompt: {said}")
-    raise InputError(f"{host} cannot run launch with {sys.executable}: {said}")
+    raise InputError(backend.refusal(host, status, said) or f"{host} cannot run launch with {sys.executable}: {said}")

@@ -1,47 +1,81 @@
-"""launch join."""
+"""Adding workers on this host to a live run."""
 
 import contextlib
 import itertools
 import os
-import shlex
 import signal
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import psutil
 
-from launch.backends import network
-from launch.backends import profile
-from launch.state.assignments import Assignment
-from launch.state.presence import is_live
-from launch.backends.spawn import SpawnBackend
-from launch.backends.plan import plan
+from launch.backends import network, profile
+from launch.backends.plan import ProcessSpec, plan
+from launch.backends.background import Child
 from launch.backends.signalling import is_alive, send, wait_until
+from launch.backends.spawn import spawn
+from launch.runs.listener import Listener
+from launch.state.presence import is_live
 from launch.state.status import read_status
-from launch.views.terminal import err, out
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.machine import this_network
-from worker.run.folder import LOOPBACK, Run, RunFolder
-from worker.common.signals import StopSignal
+from worker.run.folder import LOOPBACK, Manifest, RunFolder
+from worker.run.state import Assignment, Ending
 
 _SECONDS_TO_REACH_THE_MONITOR = 5
 _SECONDS_TO_LEAVE = 30
 
 
-def run(folder: RunFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> int:
-    joined, count = folder.read_run(), typed["num_workers"]
+@dataclass(frozen=True)
+class JoinedWorkers:
+    folder: RunFolder
+    names: list[str]
+    agent: str
+    process: psutil.Process
+    """The agent's."""
+    listener: Listener
+
+    def until_ready(self) -> bool:
+        """False if they are to leave before that."""
+        while not self._are_leaving():
+            report = self.folder.report(self.agent).read()
+            if all(report.of(name).state == "running" for name in self.names):
+                return True
+            time.sleep(0.2)
+        return False
+
+    def until_gone(self) -> Ending | None:
+        """Returns the run's ending, if it has one."""
+        while not self._are_leaving():
+            time.sleep(0.2)
+        send(self.process, signal.SIGTERM)
+        wait_until(lambda: not is_alive(self.process), _SECONDS_TO_LEAVE)
+        folder, ending = self.folder, self.folder.ending()
+        if error := folder.record(self.agent).read().error:
+            raise RunFailed(f"The workers left the run: {error}")
+        if not (self.listener.signal_name or ending or os.waitpid(self.process.pid, os.WNOHANG)[1] == 0):
+            said = last_lines(folder.log(folder.read_run().settings.session, self.agent), 3)
+            raise RunFailed(f"The workers' agent was killed. Its log ends:\n{said}")
+        return ending
+
+    def _are_leaving(self) -> bool:
+        return bool(self.listener.signal_name) or not is_alive(self.process)
+
+
+def dry_run(folder: RunFolder, typed: dict[str, Any]) -> list[ProcessSpec]:
+    joined = folder.read_run()
     _check_remotes(joined, typed)
-    settings = replace(joined.settings, mode="child")
-    if dry_run:
-        names = _next_names(joined, count, lambda name: not folder.joined_mark(name).exists())
-        out.print(f"# Dry run. These workers would join {folder.path}, under an agent on this host.")
-        for spec in plan(settings, folder, names, _overrides(typed, names, typed.get("interface"))):
-            out.print(spec.command_line())
-        return 0
+    names = _next_names(joined, typed["num_workers"], lambda name: not folder.joined_mark(name).exists())
+    return plan(joined.settings, folder, names, _overrides(typed, names, typed.get("interface")))
+
+
+def join(folder: RunFolder, typed: dict[str, Any], listener: Listener) -> JoinedWorkers:
+    joined = folder.read_run()
+    _check_remotes(joined, typed)
     if not is_live(folder) or folder.ending():
         status = read_status(folder)
         raise InputError(f"only a run that is training can be joined, and this one is not: {status.reason}")
@@ -52,19 +86,18 @@ def run(folder: RunFolder, typed: dict[str, Any], dry_run: bool, wait: bool) -> 
 
         network_checks.check_gpus(typed["gpu"])
 
-    stop = StopSignal(on_hangup=False)
+    listener.before_start(Child(joined.settings))
     try:
-        names = _next_names(joined, count, lambda name: _claim(folder, name))
-        agent = names[0].replace("w-", "join-")
-        Assignment(socket.gethostname(), names, overrides=_overrides(typed, names, interface)).write(folder, agent)
-        (spec,) = plan(settings, folder, [agent])
-        process = psutil.Process(SpawnBackend(new_session=True).start(spec))
+        names = _next_names(joined, typed["num_workers"], lambda name: _claim(folder, name))
+        agent, overrides = names[0].replace("w-", "join-"), _overrides(typed, names, interface)
+        folder.assignment(agent).write(Assignment(socket.gethostname(), names, overrides=overrides))
+        (spec,) = plan(joined.settings, folder, [agent])
+        return JoinedWorkers(folder, names, agent, psutil.Process(spawn(spec, new_session=True)), listener)
     except OSError as error:
         raise InputError(f"cannot write to {folder.path}: {error.strerror}") from None
-    return _follow(folder, agent, names, process, stop, wait)
 
 
-def _check_remotes(joined: Run, typed: dict[str, Any]) -> None:
+def _check_remotes(joined: Manifest, typed: dict[str, Any]) -> None:
     count, remotes = typed["num_workers"], typed.get("remotes", ())
     if remotes and not joined.settings.remotes:
         raise InputError("--remotes: the run's own workers have none")
@@ -72,15 +105,15 @@ def _check_remotes(joined: Run, typed: dict[str, Any]) -> None:
         raise InputError(f"--remotes: {count} workers need as many addresses, not {len(remotes)}")
 
 
-def _interface(folder: RunFolder, joined: Run, typed: str | None) -> str:
+def _interface(folder: RunFolder, joined: Manifest, typed: str | None) -> str:
     home = folder.home.read()
-    is_elsewhere = home.get("network") != this_network()
+    is_elsewhere = home.network != this_network()
     if joined.settings.num_ps == 0 and not folder.is_home():
-        raise InputError(f"with -ps 0 the weights are in the memory of {home.get('host')}, so workers join only there")
+        raise InputError(f"with -ps 0 the weights are in the memory of {home.host}, so workers join only there")
     if joined.interface == LOOPBACK:
         if is_elsewhere or typed not in (None, LOOPBACK):
             raise InputError(
-                f"the run listens only on the loopback of {home.get('host')}. "
+                f"the run listens only on the loopback of {home.host}. "
                 "To let other hosts join, stop it and resume it with --interface NAME."
             )
         return LOOPBACK
@@ -88,15 +121,15 @@ def _interface(folder: RunFolder, joined: Run, typed: str | None) -> str:
         network.check_interface(typed, network.interfaces(), "this host")
     if not is_elsewhere:
         return typed or joined.interface
-    wait_until(lambda: folder.record("monitor").read().get("probe"), _SECONDS_TO_REACH_THE_MONITOR)
-    if not (probe := folder.record("monitor").read().get("probe")):
+    wait_until(lambda: folder.record("monitor").read().probe, _SECONDS_TO_REACH_THE_MONITOR)
+    if not (probe := folder.record("monitor").read().probe):
         raise InputError("the run's monitor is not up yet")
     if trouble := network.trouble_reaching(probe, joined.launch_id, _SECONDS_TO_REACH_THE_MONITOR):
         raise InputError(f"this host {trouble}")
     return typed or network.interface_towards(probe)
 
 
-def _next_names(joined: Run, count: int, is_ours: Callable[[str], bool]) -> list[str]:
+def _next_names(joined: Manifest, count: int, is_ours: Callable[[str], bool]) -> list[str]:
     names = (f"w-{index}" for index in itertools.count(joined.settings.num_workers))
     return list(itertools.islice(filter(is_ours, names), count))
 
@@ -113,41 +146,3 @@ def _overrides(typed: dict[str, Any], names: list[str], interface: str | None) -
     """The run's GPU ids are those of other hosts, so without --gpu these workers use the CPU."""
     remotes = {"remotes": dict(zip(names, typed["remotes"], strict=True))} if typed.get("remotes") else {}
     return {"gpu": typed.get("gpu", ())} | remotes | ({"interface": interface} if interface else {})
-
-
-def _follow(
-    folder: RunFolder, agent: str, names: list[str], process: psutil.Process, stop: StopSignal, wait: bool
-) -> int:
-    def are_ready() -> bool:
-        report = folder.report(agent).read().get("processes", {})
-        return all(report.get(name, {}).get("state") == "running" for name in names)
-
-    def is_over() -> bool:
-        return bool(stop.received_at) or not is_alive(process)
-
-    label = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
-    err.print(f"Starting {label}…")
-    while not is_over() and not are_ready():
-        time.sleep(0.2)
-    if not is_over():
-        out.print(f"{label} joined {folder.path}", style="green")
-        out.print(f"  Status launch status {shlex.quote(str(folder.path))}")
-        out.print(f"  Leave  {'Ctrl-C' if wait else f'kill {process.pid}'}")
-        if not wait:
-            return 0
-    while not is_over():
-        time.sleep(0.2)
-    send(process, signal.SIGTERM)
-    wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE)
-    ending = folder.ending()
-    if error := folder.record(agent).read().get("error"):
-        raise RunFailed(f"The workers left the run: {error}")
-    if not (stop.received_at or ending or _has_exited_cleanly(process)):
-        said = last_lines(folder.log(folder.read_run().settings.session, agent), 3)
-        raise RunFailed(f"The workers' agent was killed. Its log ends:\n{said}")
-    out.print(f"{label} left" + (f". The run has {ending.state}: {ending.reason}" if ending else "."))
-    return int(ending is not None and ending.state == "failed")
-
-
-def _has_exited_cleanly(process: psutil.Process) -> bool:
-    return os.waitpid(process.pid, os.WNOHANG)[1] == 0

@@ -1,11 +1,16 @@
 """The checks that need torch. The launcher runs them only for settings that call for them."""
 
+import contextlib
 import os
+from pathlib import Path
 
 import torch
 
-from worker.algorithms.base import build_policy
-from worker.run.checkpoints import Checkpoint, find_checkpoint
+from worker.algorithms.base import Policy, build_policy
+from worker.run.checkpoints import load_best
+from worker.run.folder import RunFolder
+from worker.envs.task import Task
+from worker.training.devices import seeded
 from worker.envs.batch import task_of
 from worker.common.errors import InputError
 from worker.config.settings import Settings
@@ -22,15 +27,43 @@ def check_gpus(gpus: tuple[int, ...]) -> None:
         raise InputError(f"--gpu: there is no GPU {max(gpus)}, as torch {torch.__version__} finds {count or 'none'}")
 
 
-def check_network(settings: Settings, is_new: bool) -> None:
+def count_weights(settings: Settings, task: Task) -> int:
+    """Without allocating them, unless a user's network cannot be built that way."""
+    with contextlib.suppress(Exception), torch.device("meta"):
+        return _count(_build(settings, task))
+    return _count(_build(settings, task))
+
+
+def check_network(settings: Settings) -> None:
+    """That it can be built, and that it fits the weights of --init-from."""
+    policy = _build(settings, task_of(settings))
+    if settings.init_from:
+        _check_fit(policy, settings.init_from, "--init-from")
+
+
+def check_options_fit(settings: Settings, folder: RunFolder) -> None:
+    """Other options on a resume may make another network."""
+    policy = _build(settings, task_of(settings))
+    if folder.checkpoint_steps():
+        _check_fit(policy, folder.path, "--alg-arg")
+
+
+def _check_fit(policy: Policy, source: str | Path, flag: str) -> None:
     try:
-        policy = build_policy(task_of(settings), settings)
+        check_shapes(policy, load_best(source)[0])
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def _build(settings: Settings, task: Task) -> Policy:
+    try:
+        with seeded(settings.seed):
+            return build_policy(task, settings)
     except InputError:
         raise
     except Exception as error:  # A user's encoder or algorithm may raise anything.
         raise InputError(f"the network cannot be built: {type(error).__name__}: {error}") from None
-    if settings.init_from and is_new:
-        try:
-            check_shapes(policy, Checkpoint.load(find_checkpoint(settings.init_from)))
-        except InputError as error:
-            raise InputError(f"--init-from: {error}") from None
+
+
+def _count(policy: Policy) -> int:
+    return sum(weights.numel() for weights in policy.parameters())

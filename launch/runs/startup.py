@@ -9,85 +9,81 @@ from typing import Any
 
 import psutil
 
-from launch.runs import configure
-from launch.runs import scripts
-from launch.backends import slurm
+from launch.backends.base import NameTaken
+from launch.backends.modes import backend_for
+from launch.backends.placement import check_spread
+from launch.backends.plan import process_names
 from launch.backends.profile import versions
-from launch.backends.placement import with_home_named
+from launch.backends.signalling import adopt, find, is_alive, is_frozen, send, wait_until
+from launch.runs import scripts
 from launch.runs.host_checks import check_hosts
-from launch.backends.spawn import backend_for
-from launch.backends.plan import plan, process_names
-from launch.backends.signalling import find, is_alive, is_frozen, send, wait_until
-from launch.backends.tmux import SessionTaken, free_session_name
 from worker.common.errors import InputError, RunFailed
-from worker.run.folder import Run, RunFolder
+from worker.common.files import write_atomically
+from worker.run.folder import Manifest, RunFolder
+from worker.run.state import BatchJob, Home
 from worker.config.settings import Settings
+import os
 
 _SILENCE_OF_A_HUNG_MONITOR = 10
 
 
-def is_submitted(settings: Settings) -> bool:
-    return settings.mode == "slurm" and not slurm.allocation()
-
-
-def with_free_session(settings: Settings, given: dict[str, Any]) -> Settings:
-    if settings.mode != "tmux":
-        return settings
-    return replace(settings, session=free_session_name(settings.session, may_differ="session" not in given))
-
-
-def checked_run(folder: RunFolder, settings: Settings) -> Run:
-    """Asks the hosts, or Slurm, and changes nothing."""
-    run = Run(settings, uuid.uuid4().hex, versions())
-    if is_submitted(settings):
-        slurm.test_submission(run, folder)
+def checked_run(folder: RunFolder, settings: Settings) -> Manifest:
+    """Asks the hosts, or the scheduler, and changes nothing."""
+    run, backend = Manifest(settings, uuid.uuid4().hex, versions()), backend_for(settings)
+    if script := backend.batch_script(run, folder):
+        backend.test_submission(script)
         return run
-    hosts = slurm.allocated_hosts(settings) if settings.mode == "slurm" else with_home_named(settings.hosts)
-    configure.check_spread(settings, hosts)
+    hosts = backend.hosts()
+    check_spread(settings, hosts)
     return replace(run, hosts=hosts, interface=check_hosts(settings, folder, hosts))
 
 
-def begin(folder: RunFolder, run: Run, given: dict[str, Any]) -> psutil.Process | None:
+def begin(folder: RunFolder, run: Manifest, given: dict[str, Any]) -> psutil.Process | None:
     """Returns the monitor, unless a job is to start it."""
-    if is_submitted(run.settings):
-        _prepare(folder, run)
-        slurm.submit(folder)
+    backend = backend_for(run.settings)
+    if script := backend.batch_script(run, folder):
+        _prepare(folder, run, script)
+        backend.submit(folder)
         return None
     while True:
-        with contextlib.suppress(SessionTaken):  # Another launch was quicker.
-            attempt = replace(run, settings=with_free_session(run.settings, given))
-            _prepare(folder, attempt)
+        with contextlib.suppress(NameTaken):
+            attempt = replace(run, settings=backend.with_free_names(given))
+            _prepare(folder, attempt, None)
             return start_monitor(folder, attempt)
 
 
-def _prepare(folder: RunFolder, run: Run) -> None:
-    job = slurm.allocation() if run.settings.mode == "slurm" else None
+def _prepare(folder: RunFolder, run: Manifest, batch_script: str | None) -> None:
+    job = backend_for(run.settings).allocation()
     try:
         folder.write_run(run)
         folder.checkpoints.mkdir(exist_ok=True)
         folder.events.mkdir(exist_ok=True)
         folder.forget_agents()
-        if is_submitted(run.settings):
-            folder.home.write({"machine": None, "vacated": True})
-            scripts.write_job_script(folder, run)
+        if batch_script:
+            folder.home.write(Home(vacated=True))
+            write_atomically(folder.job_script, os.fsencode(batch_script))
         else:
             folder.settle_here()
-        if not job or folder.job.read().get("id") != job:
-            folder.job.write({"id": job})
+        if not job or folder.job.read().id != job:
+            folder.job.write(BatchJob(job))
         # Written now, while there is room, so that they can still be overwritten on a full disk.
-        for record in (folder.supervision, folder.pulse, *map(folder.record, process_names(run.settings))):
-            record.write({})
+        folder.supervision.write(None)
+        folder.pulse.write(None)
+        for name in process_names(run.settings):
+            folder.record(name).write(None)
+        folder.rollback.path.unlink(missing_ok=True)
         folder.clear_ending()
-        folder.progress.write(folder.progress.read())
+        folder.progress.write(folder.progress.find())
         scripts.write_kill_script(folder, run)
     except OSError as error:
         raise InputError(f"--log: cannot write to {folder.path}: {error.strerror}") from None
 
 
-def start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
+def start_monitor(folder: RunFolder, run: Manifest) -> psutil.Process:
+    backend = backend_for(run.settings, run.launch_id)
     try:
-        monitor = psutil.Process(backend_for(run).start(plan(run.settings, folder, ["monitor"])[0]))
-    except SessionTaken:
+        monitor = adopt(backend.start(backend.plan(folder, ["monitor"])[0]))
+    except NameTaken:
         raise
     except (OSError, psutil.NoSuchProcess) as error:
         raise RunFailed(f"The monitor could not be started: {error}") from None
@@ -97,7 +93,7 @@ def start_monitor(folder: RunFolder, run: Run) -> psutil.Process:
 
 def make_way_for_monitor(folder: RunFolder, is_changed: bool) -> None:
     if not folder.is_home():
-        host = folder.home.read().get("host")
+        host = folder.home.read().host
         raise InputError(f"{folder.path} is already running, on {host}. Only there can its monitor be brought back.")
     if is_changed:
         raise InputError(f"the run is live. To change its flags, first: launch stop {shlex.quote(str(folder.path))}")

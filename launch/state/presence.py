@@ -1,18 +1,21 @@
 """Whether a run's processes live, as seen from any machine that shares its folder."""
 
 import contextlib
+import logging
 from typing import Any
 
 from launch.backends.signalling import wait_until
-from launch.views.terminal import err
 from worker.run.folder import RunFolder
+from worker.run.state import Silence
+
+log = logging.getLogger(__name__)
 
 _SECONDS_OF_QUIET_WAITING = 2.0
 
 
 def signs_of_life(folder: RunFolder) -> list[Any]:
-    """Changes about twice a second while the monitor, the chief or the tester lives."""
-    return [folder.pulse.read(), *(folder.record(name).read().get("beats") for name in ("chief", "test"))]
+    """Changes about twice a second while the monitor, the chief or the tester lives. The first is the monitor's."""
+    return [folder.pulse.read().count, *(folder.record(name).read().beats for name in ("chief", "test"))]
 
 
 def is_live(folder: RunFolder) -> bool:
@@ -20,11 +23,11 @@ def is_live(folder: RunFolder) -> bool:
     if folder.is_home():
         return bool(folder.live_processes())
 
-    def look() -> dict[str, Any]:
-        return {"home": folder.home.read(), "signs": signs_of_life(folder)}
+    def look() -> Silence:
+        return Silence([vars(folder.home.read()), *signs_of_life(folder)])
 
-    first = look()
-    if first["home"].get("vacated") or first == folder.silence.read():
+    first, home = look(), folder.home.read()
+    if home.vacated or first == folder.silence.read():
         return False
 
     def changes_within(seconds: float) -> bool:
@@ -32,9 +35,9 @@ def is_live(folder: RunFolder) -> bool:
 
     timeout = folder.read_run().settings.host_timeout
     if not changes_within(_SECONDS_OF_QUIET_WAITING):
-        err.print(f"The run is silent on {first['home'].get('host')}. Listening for {timeout:g} s…", style="dim")
+        log.info("The run is silent on %s. Listening for %g s…", home.host, timeout)
     if changes_within(timeout - _SECONDS_OF_QUIET_WAITING):
-        return not folder.home.read().get("vacated")
+        return not folder.home.read().vacated
     with contextlib.suppress(OSError):
         folder.silence.write(first)
     return False

@@ -1,22 +1,24 @@
 """What is true of a run now, read from its folder, the kernel's locks and Slurm."""
 
 import math
-import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from launch.backends import slurm
+from launch.backends.base import Job
+from launch.backends.modes import backend_for, live_job
 from launch.state import presence
-from launch.state.assignments import is_joined
 from launch.state.processes import ProcessStatus, read_processes
-from worker.common.files import last_lines
 from worker.config.settings import Settings
-from worker.run.folder import KILLED, Ending, RunFolder
-from worker.run.scores import Score, best_first, read_scores
+from worker.run.folder import RunFolder, is_joined
+from worker.run.scores import Score, read_scoreboard
+from worker.run.state import KILLED, Ending, TrainingProgress
 from worker.training.schedules import fraction_done
 
+_IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients"]
+_IN_JSON += ["max_step", "latest_score", "best_score", "tensorboard", "warnings"]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Status:
     folder: RunFolder
     settings: Settings
@@ -29,16 +31,36 @@ class Status:
     checkpoint_step: int | None
     skipped_gradients: int
     scores: list[Score]
+    best: Score | None
     processes: list[ProcessStatus]
     tensorboard: str | None
     warnings: list[str]
     last_save_failed: bool
-    job: slurm.Job | None = None
+    job: Job | None = None
     """The batch job, when it is alive and the run's processes are not."""
+    is_rolled_back: bool = False
+    """The run never made an update, and the folder again holds the one that it was to replace."""
+
+    @property
+    def max_step(self) -> int:
+        return self.settings.max_step
+
+    @property
+    def latest_score(self) -> float | None:
+        return _finite(self.scores[-1] if self.scores else None)
+
+    @property
+    def best_score(self) -> float | None:
+        return _finite(self.best)
 
     @property
     def is_live(self) -> bool:
         return self.state in ("starting", "running")
+
+    @property
+    def ready(self) -> int:
+        """How many of the processes have nothing left to start."""
+        return sum(process.state in ("running", "exited", "lost") for process in self.processes)
 
     @property
     def fraction_done(self) -> float:
@@ -54,19 +76,14 @@ class Status:
         return max(0.0, min(estimates)) if estimates else None
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients")
-        return {name: getattr(self, name) for name in plain} | {
-            "max_step": self.settings.max_step,
-            "latest_score": _json_score(self.scores[-1:]),
-            "best_score": _json_score(best_first(self.scores)),
-            "tensorboard": self.tensorboard,
-            "warnings": self.warnings,
-            "processes": [asdict(process) for process in self.processes],
-        }
+        return {name: getattr(self, name) for name in _IN_JSON} | {"processes": list(map(asdict, self.processes))}
+
+    def __repr__(self) -> str:
+        return f"Status({', '.join(f'{name}={getattr(self, name)!r}' for name in _IN_JSON)})"
 
 
-def _json_score(scores: list[Score]) -> float | None:
-    return scores[0].reward if scores and math.isfinite(scores[0].reward) else None
+def _finite(score: Score | None) -> float | None:
+    return score.reward if score and math.isfinite(score.reward) else None
 
 
 def read_status(folder: RunFolder) -> Status:
@@ -74,13 +91,14 @@ def read_status(folder: RunFolder) -> Status:
     # Life before the ending: a process that left on purpose has then surely written why.
     is_launching = folder.launch_lock.holder() is not None
     is_live = presence.is_live(folder)
-    job = None if is_live else slurm.live_job(folder)
+    job = None if is_live else live_job(folder)
     ending = folder.ending()
     records = {name: folder.record(name).read() for name in ("chief", "test", "tb")}
-    supervision, progress, steps = (folder.supervision.read(), folder.progress.read(), folder.checkpoint_steps())
+    supervision, steps, board = folder.supervision.read(), folder.checkpoint_steps(), read_scoreboard(folder)
+    progress = folder.progress.find() or TrainingProgress(step=max(steps, default=0))
 
     is_trained_out = ending is not None and ending.state == "finished"
-    has_trained = is_trained_out or any(record.get("has_trained") for record in (supervision, records["chief"]))
+    has_trained = is_trained_out or supervision.has_trained or records["chief"].has_trained
     reason: str | None
     if job and (job.is_waiting or not ending):
         state, reason = "starting", str(job)
@@ -89,36 +107,39 @@ def read_status(folder: RunFolder) -> Status:
     elif ending and folder.is_over():
         state, reason = ending.state, ending.reason
     else:
-        state, reason = KILLED.state, _why_the_job_never_began(folder, settings) or KILLED.reason
+        never_began = None if folder.home.read().host else backend_for(settings).why_it_never_began(folder)
+        state, reason = KILLED.state, never_began or KILLED.reason
 
     absent = "starting" if state == "starting" else "exited" if ending else "dead"
     processes = read_processes(folder, settings, supervision, is_live, absent)
     up = {process.name for process in processes if process.state == "running"}
 
-    warnings = [r[key] for r in records.values() for key in ("restore_warning", "save_warning", "notice") if r.get(key)]
+    warnings = [text for facts in records.values() for text in facts.warnings]
+    warnings += filter(None, [board.warning, folder.rollback.read().reason])
     warnings += _host_warnings(folder, processes) if is_live and not ending else []
     if is_live and processes[0].state in ("dead", "frozen"):
         warnings.append(f"The monitor is {processes[0].state}, so nothing restarts. `launch resume` brings it back.")
-    if supervision.get("processes", {}).get("tb", {}).get("given_up"):
+    if supervision.of("tb").given_up:
         warnings.append("TensorBoard keeps failing and is off. See `launch logs tb`.")
-    if progress.get("skipped"):
-        warnings.append(f"{progress['skipped']:,} gradients were not finite, and were dropped.")
+    if progress.skipped:
+        warnings.append(f"{progress.skipped:,} gradients were not finite, and were dropped.")
 
     return Status(
         folder=folder,
         settings=settings,
         state=state,
         reason=reason,
-        step=progress.get("step", steps[-1] if steps else 0),
-        seconds=progress.get("seconds", 0.0),
-        steps_per_second=records["chief"].get("steps_per_second", 0.0) if "chief" in up else 0.0,
+        step=progress.step,
+        seconds=progress.seconds,
+        steps_per_second=records["chief"].steps_per_second if "chief" in up else 0.0,
         checkpoint_step=steps[-1] if steps else None,
-        skipped_gradients=progress.get("skipped", 0),
-        scores=read_scores(folder.scores),
+        skipped_gradients=progress.skipped,
+        scores=board.rows,
+        best=board.best,
         processes=processes,
-        tensorboard=records["tb"].get("url") if "tb" in up else None,
+        tensorboard=records["tb"].url if "tb" in up else None,
         warnings=warnings,
-        last_save_failed=bool(records["chief"].get("save_warning")),
+        last_save_failed=bool(records["chief"].save_warning),
         job=job,
     )
 
@@ -129,19 +150,8 @@ def _activity(folder: RunFolder, ending: Ending | None) -> str | None:
     return "shutting down" if folder.is_over() else f"checkpoints left to score: {len(folder.unscored_steps())}"
 
 
-def _why_the_job_never_began(folder: RunFolder, settings: Settings) -> str | None:
-    if settings.mode != "slurm" or "lease" in folder.home.read():
-        return None
-    job = slurm.submitted_job(folder)
-    summary = f"{job or 'The Slurm job is over'}, and the run never began"
-    if not (job and job.nodes):
-        return f"{summary}."
-    said = last_lines(folder.log(settings.session, "job"), 5)
-    return f"{summary} on {job.nodes}. Every node needs {folder.path} and {sys.executable}.\n{said}".strip()
-
-
 def _host_warnings(folder: RunFolder, processes: list[ProcessStatus]) -> list[str]:
     lost = dict.fromkeys(str(process.host) for process in processes if process.state == "lost")
     warnings = [f"Lost, and being tried again: {', '.join(lost)}."] if lost else []
-    failed = [agent for agent in filter(is_joined, folder.agents()) if folder.record(agent).read().get("error")]
+    failed = [agent for agent in filter(is_joined, folder.agents()) if folder.record(agent).read().error]
     return warnings + [f"Joined workers failed and left. See `launch logs {agent}`." for agent in failed[-1:]]

@@ -1,23 +1,25 @@
-"""host-N and join-N: the monitor's deputy on one host, however it got there: by ssh, srun or `launch join`."""
+"""host-N and join-N: the supervisor of one host, however it got there: by ssh, srun or `launch join`."""
 
 import logging
 import os
 import signal
 import time
 from dataclasses import replace
+from functools import partial
 
 from launch.backends import network
-from launch.backends.plan import AGENT_PID, is_worker, plan
+from launch.backends.modes import backend_for
+from launch.backends.plan import AGENT_PID, is_worker
 from launch.backends.signalling import descendants, exit_when, is_alive, reap, send, wait_until
-from launch.backends.spawn import SpawnBackend
-from launch.state.assignments import Assignment, is_joined, read_assignment
+from launch.backends.spawn import spawn
 from launch.state.presence import signs_of_life
 from launch.supervision.supervisor import Supervisor
 from launch.supervision.watchdog import Ticker, Watchdog
 from worker.common.errors import InputError, RunFailed
 from worker.common.signals import StopSignal
-from worker.run.folder import LOOPBACK, RunFolder
+from worker.run.folder import LOOPBACK, RunFolder, is_joined
 from worker.run.heartbeat import INTERVAL, Heartbeat
+from worker.run.state import Assignment
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ _SECONDS_FOR_THE_LAST_SAVE = 300.0
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    if not (assignment := read_assignment(folder, name)):
+    if not (assignment := folder.assignment(name).find()):
         raise InputError(f"{name} has no assignment")
     agent = Agent(folder, name, heartbeat, assignment)
     try:
@@ -49,7 +51,7 @@ class Agent:
         self._assignment = assignment
         self._run = folder.read_run()
         self._timeout = self._run.settings.host_timeout
-        self._supervisor = Supervisor(folder, name, SpawnBackend(new_session=False), folder.report(name))
+        self._supervisor = Supervisor(folder, name, partial(spawn, new_session=False), folder.report(name))
         self._home, self._monitor = Watchdog(), Watchdog()
         self._overrides = assignment.overrides
         self._is_replaced = False
@@ -66,7 +68,7 @@ class Agent:
     def serve(self, stop: StopSignal) -> str:
         """Returns why it is time to leave."""
         for elapsed in Ticker(INTERVAL):
-            assignment = read_assignment(self._folder, self._name) or self._assignment
+            assignment = self._folder.assignment(self._name).find() or self._assignment
             if assignment.attempt != self._assignment.attempt or set(self._assignment.names) - set(assignment.names):
                 self._is_replaced = True
                 return "the monitor has given this connection up"
@@ -79,10 +81,10 @@ class Agent:
                 return "the run is ending"
             if not self._keep_in_touch(elapsed):
                 break
-            specs = plan(self._run.settings, self._folder, assignment.names, self._overrides)
+            specs = backend_for(self._run.settings).plan(self._folder, assignment.names, self._overrides)
             tie = {AGENT_PID: str(os.getpid())}
             self._supervisor.take_on(replace(spec, environment=spec.environment | tie) for spec in specs)
-            self._supervisor.tick(elapsed)
+            self._supervisor.tick(elapsed, {})
         return "the monitor and the chief are silent"
 
     def end_processes(self) -> None:

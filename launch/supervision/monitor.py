@@ -3,15 +3,16 @@
 import contextlib
 import itertools
 import logging
+import os
 import sys
 import threading
 import time
 
+from launch.backends.modes import backend_for
 from launch.backends.placement import home_overrides
-from launch.backends.plan import plan
-from launch.backends.spawn import backend_for
 from launch.state.status import read_status
 from launch.supervision.remote_hosts import RemoteHosts
+from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down
 from launch.supervision.supervisor import Supervisor
 from launch.supervision.watchdog import Ticker, Watchdog
@@ -21,8 +22,9 @@ from launch.views.screen import Screen
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.signals import StopSignal
-from worker.run.folder import Ending, RunFolder
+from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
+from worker.run.state import Counter, Ending
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,9 @@ _SHORTEST_STALL_WHILE_STARTING = 300.0
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    threading.Thread(target=_keep_pulse, args=(folder,), daemon=True).start()
+    is_done = threading.Event()
+    pulse = threading.Thread(target=_keep_pulse, args=(folder, is_done), daemon=True)
+    pulse.start()
     monitor = Monitor(folder)
     screen = Screen(whole_window=True) if sys.stdout.isatty() else None
     drawn_at = 0.0
@@ -57,14 +61,19 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         shut_down(folder, ending, monitor.supervisor.processes())
         monitor.remote_hosts.hang_up()
         log.info("The run has %s: %s", ending.state, ending.reason)
+        is_done.set()
+        pulse.join()
+        if Replacement(folder).settle_if_unattended():
+            os._exit(0)  # A last heartbeat would land in the run that is back.
 
 
-def _keep_pulse(folder: RunFolder) -> None:
+def _keep_pulse(folder: RunFolder, is_done: threading.Event) -> None:
     """From a thread, since other machines must see life also through a long start or a long save."""
     for count in itertools.count():
         with contextlib.suppress(OSError):
-            folder.pulse.write({"count": count})
-        time.sleep(INTERVAL)
+            folder.pulse.write(Counter(count))
+        if is_done.wait(INTERVAL):
+            return
 
 
 class Monitor:
@@ -72,24 +81,24 @@ class Monitor:
         self._folder = folder
         self._run = run = folder.read_run()
         self._stall = Watchdog()
-        self.supervisor = Supervisor(folder, "monitor", backend_for(run), folder.supervision)
+        self._backend = backend_for(run.settings, run.launch_id)
+        self.supervisor = Supervisor(folder, "monitor", self._backend.start, folder.supervision)
         self.remote_hosts = RemoteHosts(folder, run)
         self.windows = LogWindows(folder, run)
 
     def tick(self, elapsed: float) -> None:
         """Raises `RunFailed` when the run cannot be saved."""
         self.remote_hosts.tick(elapsed, self.supervisor.has_trained)
-        self.supervisor.take_on(
-            plan(self._run.settings, self._folder, self.remote_hosts.at_home, home_overrides(self._run))
-        )
+        self.supervisor.take_on(self._backend.plan(self._folder, self.remote_hosts.at_home, home_overrides(self._run)))
         self.supervisor.tick(elapsed, agents=self.remote_hosts.states())
         self.windows.show(self.remote_hosts.elsewhere())
         self._check_progress(elapsed)
+        Replacement(self._folder).commit_if_due()
 
     def _check_progress(self, elapsed: float) -> None:
         settings = self._run.settings
         progress = self._folder.progress.read()
-        stalled = self._stall.update((progress.get("step"), progress.get("updates")), elapsed)
+        stalled = self._stall.update((progress.step, progress.updates), elapsed)
         limit = max(settings.stall_timeout, 0 if self.supervisor.has_trained else _SHORTEST_STALL_WHILE_STARTING)
         if stalled > limit and not self._folder.ending():
             self.supervisor.dump_stacks()

@@ -7,15 +7,17 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from launch.backends import network, ssh
-from launch.backends.placement import HOME, shares
-from launch.backends.plan import is_server, plan, process_names
+from launch.backends import network
+from launch.backends.modes import backend_for
+from launch.backends.placement import HOME, first_assignments
+from launch.backends.plan import is_server, process_names
+from launch.backends.remote import script_for, start_on
 from launch.backends.signalling import wait_until
-from launch.state.assignments import Assignment, all_assignments, is_joined, read_assignment
 from launch.supervision.watchdog import Watchdog
 from worker.common.errors import RunFailed
 from worker.common.files import last_lines
-from worker.run.folder import LOOPBACK, Run, RunFolder
+from worker.run.folder import LOOPBACK, Manifest, RunFolder, is_joined
+from worker.run.state import Assignment
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +44,12 @@ class RemoteHost:
     """Between the end of one client and the start of the next."""
 
 
-def first_assignments(run: Run) -> dict[str, Assignment]:
-    others = [(host, names) for host, names in shares(run.settings, run.hosts).items() if host != HOME]
-    return {f"host-{index}": Assignment(host, names) for index, (host, names) in enumerate(others)}
-
-
 class RemoteHosts:
-    def __init__(self, folder: RunFolder, run: Run) -> None:
+    def __init__(self, folder: RunFolder, run: Manifest) -> None:
         self._folder = folder
         self._run = run
         # An earlier monitor may have moved servers.
-        assignments = first_assignments(run) | all_assignments(folder)
+        assignments = first_assignments(run) | folder.assignments()
         self._remotes = {agent: RemoteHost(agent, each) for agent, each in assignments.items()}
         away = {name for each in assignments.values() for name in each.names}
         self.at_home = [name for name in process_names(run.settings)[1:] if name not in away]
@@ -72,7 +69,7 @@ class RemoteHosts:
         if self._folder.ending():
             return
         for agent in self._folder.agents():
-            if agent not in self._remotes and (assignment := read_assignment(self._folder, agent)):
+            if agent not in self._remotes and (assignment := self._folder.assignment(agent).find()):
                 log.info("%s joins with %s.", assignment.host, ", ".join(assignment.names))
                 self._remotes[agent] = RemoteHost(agent, assignment)
         for remote in self._remotes.values():
@@ -98,13 +95,13 @@ class RemoteHosts:
 
     def _listen(self, remote: RemoteHost, elapsed: float, has_trained: bool) -> None:
         facts = self._folder.record(remote.agent).read()
-        is_current = facts.get("ready") and facts.get("attempt") == remote.assignment.attempt and not facts.get("gone")
+        is_current = facts.ready and facts.attempt == remote.assignment.attempt and not facts.gone
         silence = remote.watchdog.update(facts if is_current else None, elapsed)
-        if is_joined(remote.agent) and facts and not self._folder.is_running(remote.agent):
+        if is_joined(remote.agent) and facts.pid and not self._folder.is_running(remote.agent):
             self._declare(remote, "left")
         elif not silence and (remote.client or is_joined(remote.agent)):
-            if remote.state == "starting" and not has_trained and "probe" in facts:
-                self._check_way_there(remote, facts["probe"])
+            if remote.state == "starting" and not has_trained and facts.probe:
+                self._check_way_there(remote, facts.probe)
             self._declare(remote, "running")
             remote.pause = 0.0
         elif silence > (_SECONDS_TO_CONNECT if remote.state == "starting" else self._patience()):
@@ -129,14 +126,14 @@ class RemoteHosts:
             self._move_servers(remote)
 
     def _connect(self, remote: RemoteHost, has_trained: bool) -> None:
-        settings = self._run.settings
+        backend = backend_for(self._run.settings)
         self._assign(remote, attempt=remote.assignment.attempt + 1, probe=self.probe)
-        (spec,) = plan(settings, self._folder, [remote.agent])
-        script = ssh.script_for(spec.argv, settings, spec.environment)
+        (spec,) = backend.plan(self._folder, [remote.agent])
+        script = script_for(spec.argv, backend, spec.environment)
         remote.seconds = 0.0
         try:
             with spec.log.open("ab") as output:
-                remote.client = ssh.start_on(remote.assignment.host, settings, script, output)
+                remote.client = start_on(remote.assignment.host, backend, script, output)
         except OSError as error:
             log.warning("Cannot connect to %s: %s", remote.assignment.host, error)
             self._disconnect(remote, has_trained)
@@ -150,7 +147,7 @@ class RemoteHosts:
         self._declare(remote, "lost")
         if not has_trained:
             said = last_lines(self._folder.log(self._run.settings.session, remote.agent), 5)
-            error = self._folder.record(remote.agent).read().get("error")
+            error = self._folder.record(remote.agent).read().error
             raise RunFailed(f"{remote.assignment.host} was lost during start-up:\n{error or said}")
 
     def _move_servers(self, lost: RemoteHost) -> None:
@@ -171,7 +168,7 @@ class RemoteHosts:
     def _assign(self, remote: RemoteHost, **changes: Any) -> None:
         remote.assignment = replace(remote.assignment, **changes)
         with contextlib.suppress(OSError):
-            remote.assignment.write(self._folder, remote.agent)
+            self._folder.assignment(remote.agent).write(remote.assignment)
 
     def _declare(self, remote: RemoteHost, state: State) -> None:
         if remote.state != state:

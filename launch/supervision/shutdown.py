@@ -4,15 +4,18 @@ import contextlib
 import os
 import signal
 from collections.abc import Mapping
+from dataclasses import replace
 
 import psutil
 
-from launch.backends import slurm
-from launch.backends.signalling import descendants, find, is_alive, reap, send, wait_until
+from launch.backends.modes import live_job, submitted_job
+from launch.backends.signalling import descendants, find, is_alive, kill_after_grace, reap, send, wait_until
 from launch.state.presence import is_live
 from launch.supervision.watchdog import Ticker, Watchdog
 from worker.common.errors import RunFailed
-from worker.run.folder import Ending, RunFolder
+from worker.common.machine import this_machine
+from worker.run.folder import RunFolder
+from worker.run.state import Ending, Home
 
 _SECONDS_TO_BEGIN_SAVING = 7
 _SECONDS_TO_SAVE = 300
@@ -22,14 +25,14 @@ _SILENCE_OF_A_LOST_AGENT = 6
 
 
 def stop_run(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:
-    """As `shut_down`, and the run's Slurm job does not come back."""
-    job = slurm.submitted_job(folder)
+    """As `shut_down`, and the run's batch job does not come back."""
+    job = submitted_job(folder)
     if job and job.may_return and (job.is_waiting or not is_live(folder)):
         folder.end(ending)
-        slurm.cancel(job)
+        job.cancel()
     shut_down(folder, ending, starting)
-    if job and not wait_until(lambda: not slurm.live_job(folder), _SECONDS_FOR_A_JOB_TO_END):
-        slurm.cancel(job)
+    if job and not wait_until(lambda: not live_job(folder), _SECONDS_FOR_A_JOB_TO_END):
+        job.cancel()
 
 
 def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:
@@ -38,14 +41,14 @@ def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.P
     if not folder.is_home():
         # The processes there see the ending, and its monitor does what follows.
         if not wait_until(lambda: not is_live(folder), 2 * _SECONDS_TO_SAVE):
-            raise RunFailed(f"The run does not end. Stop it on {folder.home.read().get('host')}.")
+            raise RunFailed(f"The run does not end. Stop it on {folder.home.read().host}.")
         return
     _end_processes(folder, {**(starting or {}), **_others(folder)})
     while processes := _others(folder):
         _end_processes(folder, processes)
     folder.remove_shared_memory()
     with contextlib.suppress(OSError):
-        folder.home.write(folder.home.read() | {"vacated": True})
+        folder.home.write(replace(folder.home.find() or Home(this_machine()), vacated=True))
 
 
 def _others(folder: RunFolder) -> dict[str, psutil.Process]:
@@ -63,20 +66,20 @@ def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> N
         send(process, signal.SIGCONT)
     if chief := processes.get("chief"):
         wait_until(lambda: not is_alive(chief), _SECONDS_TO_BEGIN_SAVING)
-        wait_until(lambda: not (is_alive(chief) and folder.record("chief").read().get("saving")), _SECONDS_TO_SAVE)
-    _kill_after_grace([*processes.values(), *helpers])
+        wait_until(lambda: not (is_alive(chief) and folder.record("chief").read().saving), _SECONDS_TO_SAVE)
+    kill_after_grace([*processes.values(), *helpers], _SECONDS_TO_EXIT)
     folder.mark_gone("chief")
     for process in processes.values():
         reap(process)
     _wait_for_agents(folder)
     if monitor:
         send(monitor, signal.SIGCONT)
-        _kill_after_grace([monitor, *descendants(monitor)])
+        kill_after_grace([monitor, *descendants(monitor)], _SECONDS_TO_EXIT)
 
 
 def _wait_for_agents(folder: RunFolder) -> None:
     """Each ends its own processes, also one that cannot be heard from here."""
-    states = folder.supervision.read().get("agents", {})
+    states = folder.supervision.read().agents
     silences = {agent: Watchdog() for agent in folder.agents() if states.get(agent) != "lost"}
     for elapsed in Ticker(0.1, limit=_SECONDS_TO_SAVE):
         silences = {
@@ -87,10 +90,3 @@ def _wait_for_agents(folder: RunFolder) -> None:
         }
         if not silences:
             return
-
-
-def _kill_after_grace(processes: list[psutil.Process]) -> None:
-    if not wait_until(lambda: not any(map(is_alive, processes)), _SECONDS_TO_EXIT):
-        for process in processes:
-            send(process, signal.SIGKILL)
-        wait_until(lambda: not any(map(is_alive, processes)), _SECONDS_TO_EXIT)

@@ -4,21 +4,20 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import psutil
 
 from launch.backends.plan import ProcessSpec, plan
 from launch.backends.signalling import STACK_DUMP_SIGNAL, descendants, find, is_alive, reap, send, wait_until
-from launch.backends.spawn import Backend
 from launch.supervision.health import Health
 from worker.common.errors import RunFailed
 from worker.common.files import last_lines
 from worker.common.machine import this_machine
 from worker.run.folder import RunFolder
 from worker.run.records import Record
+from worker.run.state import ProcessFacts, ProcessReport, Supervision
 
 log = logging.getLogger(__name__)
 
@@ -37,33 +36,29 @@ class SupervisedProcess:
     process: psutil.Process | None = None
     health: Health = field(default_factory=Health)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> ProcessReport:
         state = "frozen" if self.health.frozen else "running" if self.is_ready else "starting"
-        return {
-            "pid": self.process and self.process.pid,
-            "state": state if self.process else "exited",
-            "restarts": self.restarts,
-            "cpu": round(self.health.cpu, 1),
-            "memory": self.health.memory,
-            "given_up": self.given_up,
-        }
+        pid, load = self.process.pid if self.process else None, (round(self.health.cpu, 1), self.health.memory)
+        return ProcessReport(pid, state if pid else "exited", self.restarts, *load, self.given_up)
 
 
 class Supervisor:
     """Of one machine. It takes over the processes that are already running, and starts the others."""
 
-    def __init__(self, folder: RunFolder, name: str, backend: Backend, report: Record) -> None:
+    def __init__(
+        self, folder: RunFolder, name: str, start: Callable[[ProcessSpec], int], report: Record[Supervision]
+    ) -> None:
         self._folder = folder
         self._settings = folder.read_run().settings
-        self._backend = backend
+        self._spawn = start
         self._report = report
-        self._earlier = report.read().get("processes", {})
+        self._earlier = report.read()
         self._own = SupervisedProcess(
-            plan(self._settings, folder, [name])[0], self._earlier_restarts(name) + bool(self._earlier)
+            plan(self._settings, folder, [name])[0], self._earlier_restarts(name) + bool(self._earlier.processes)
         )
         self._own.process, self._own.is_ready = psutil.Process(), True
         self._supervised: list[SupervisedProcess] = []
-        self.has_trained: bool = folder.supervision.read().get("has_trained", False)
+        self.has_trained: bool = folder.supervision.read().has_trained
         self._tester_died_on: int | None = None
 
     def processes(self) -> dict[str, psutil.Process]:
@@ -76,19 +71,19 @@ class Supervisor:
             SupervisedProcess(spec, self._earlier_restarts(spec.name)) for spec in specs if spec.name not in known
         ):
             # Whatever died while there was no supervisor is about to be restarted.
-            if (known or self._earlier) and self._folder.lock(supervised.spec.name).holder() is None:
+            if (known or self._earlier.processes) and self._folder.lock(supervised.spec.name).holder() is None:
                 supervised.restarts += self._is_needed(supervised)
             self._supervised.append(supervised)
 
-    def tick(self, elapsed: float, **facts: Any) -> None:
-        """Raises `RunFailed` when a process cannot be saved. `facts` go into the report."""
-        self.has_trained = self.has_trained or "has_trained" in self._folder.record("chief").read()
+    def tick(self, elapsed: float, agents: dict[str, str]) -> None:
+        """Raises `RunFailed` when a process cannot be saved. The states of the `agents` go into the report."""
+        self.has_trained = self.has_trained or self._folder.record("chief").read().has_trained
         self._own.health.update(psutil.Process(), None, elapsed)
         for supervised in self._supervised:
             self._supervise(supervised, elapsed)
         processes = {supervised.spec.name: supervised.describe() for supervised in [self._own, *self._supervised]}
         with contextlib.suppress(OSError):
-            self._report.write({"processes": processes, "has_trained": self.has_trained, **facts})
+            self._report.write(Supervision(processes, self.has_trained, agents))
 
     def dump_stacks(self) -> None:
         for supervised in self._supervised:
@@ -96,22 +91,22 @@ class Supervisor:
                 send(supervised.process, STACK_DUMP_SIGNAL)
 
     def _earlier_restarts(self, name: str) -> int:
-        return self._earlier.get(name, {}).get("restarts", 0)
+        return self._earlier.of(name).restarts
 
     def _supervise(self, supervised: SupervisedProcess, elapsed: float) -> None:
         cause = None
         if supervised.process and is_alive(supervised.process):
             facts = self._facts(supervised)
-            supervised.is_ready = "ready" in facts
+            supervised.is_ready = facts.ready
             supervised.was_ready |= supervised.is_ready
-            supervised.health.update(supervised.process, facts.get("beats"), elapsed)
+            supervised.health.update(supervised.process, facts.beats, elapsed)
             if not supervised.health.is_hung(self._settings.hang_timeout, supervised.is_ready):
                 return
             _dump_stack_and_kill(supervised.process, supervised.spec)
             cause = "hung"
         if supervised.process:
             reap(supervised.process)
-            if self._facts(supervised):
+            if self._facts(supervised).pid:
                 self._folder.mark_gone(supervised.spec.name)
             if self._is_needed(supervised):
                 self._judge_death(supervised, cause or "died")
@@ -119,13 +114,13 @@ class Supervisor:
         if self._is_needed(supervised):
             self._start(supervised)
 
-    def _facts(self, supervised: SupervisedProcess) -> dict[str, Any]:
+    def _facts(self, supervised: SupervisedProcess) -> ProcessFacts:
         facts = self._folder.record(supervised.spec.name).read()
-        is_its_own = supervised.process and (facts.get("pid"), facts.get("machine")) == (
+        is_its_own = supervised.process and (facts.pid, facts.machine) == (
             supervised.process.pid,
             this_machine(),
         )
-        return facts if is_its_own else {}
+        return facts if is_its_own else ProcessFacts()
 
     def _is_needed(self, supervised: SupervisedProcess) -> bool:
         if self._folder.ending():
@@ -133,7 +128,7 @@ class Supervisor:
         return not supervised.given_up
 
     def _judge_death(self, supervised: SupervisedProcess, cause: str) -> None:
-        name, error = supervised.spec.name, self._facts(supervised).get("error")
+        name, error = supervised.spec.name, self._facts(supervised).error
         supervised.failures = 1 if self._was_stable(supervised) else supervised.failures + 1
         if error and not (supervised.was_ready and self.has_trained):
             verdict = f"{name} failed to start:\n{error}"
@@ -159,9 +154,7 @@ class Supervisor:
     def _start(self, supervised: SupervisedProcess) -> None:
         supervised.health, supervised.is_ready = Health(), False
         try:
-            supervised.process = find(
-                self._folder.lock(supervised.spec.name).holder() or self._backend.start(supervised.spec)
-            )
+            supervised.process = find(self._folder.lock(supervised.spec.name).holder() or self._spawn(supervised.spec))
             if not supervised.process:
                 raise OSError("it was gone at once")
         except OSError as error:

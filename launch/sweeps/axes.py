@@ -1,17 +1,19 @@
 """Reading --grid and --range. Each names one axis: a flag, and the values that it may take."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 from worker.common.errors import InputError, suggestion
 from worker.config.parsers import number
-from worker.config.settings import FLAGS, PLACEMENT, Settings, parse_value, setting_spelled, show_value
+from worker.config.settings import FLAGS, KEYED, PLACEMENT, Settings, parse_value, setting_spelled, show_value
 
 PRESET, SEED = "preset", "seed"
 
 _SIGNIFICANT_DIGITS = 3
+_QUOTED_TEXT_OR_CHARACTER = re.compile(r"""(?<![^\s,/:\[({])(['"])(\\.|(?!\1)[^\\])*\1|.""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Axis:
 
     setting: str
     key: str = ""
-    """Which argument of the environment, if the setting is env_arg."""
+    """Which one, if the setting's values are KEY=VALUE."""
     choices: tuple[str, ...] = ()
     """Empty for a range."""
     low: float = 0
@@ -88,18 +90,18 @@ def _split_name(text: str) -> tuple[Axis, str]:
         raise InputError("expected a flag, = and its values")
     flag, _, key = typed.strip().lstrip("-").partition(".")
     setting = PRESET if flag.lower() == PRESET else setting_spelled(flag)
-    if setting is None or (key and setting != "env_arg"):
+    if setting is None or (key and setting not in KEYED):
         known = (name.replace("_", "-") for name in (*FLAGS, PRESET))
         raise InputError(f"there is no flag {typed!r}.{suggestion(flag, known)}")
     if setting in ("log", *PLACEMENT):
         raise InputError("the sweep places its trials itself, so this flag cannot be swept")
-    if setting == "env_arg" and not key.isidentifier():
-        raise InputError("name the argument, as in env-arg.gravity=9,10")
+    if setting in KEYED and not key.isidentifier():
+        raise InputError(f"name the key, as in {Axis(setting).name}.size=9,10")
     return Axis(setting, key), values
 
 
 def _grid(axis: Axis, values: str) -> Axis:
-    is_list = axis.setting != PRESET and not axis.key and _takes_list(axis.setting)
+    is_list = axis.setting != PRESET and not axis.key and takes_list(axis.setting)
     texts = _split(values, "/" if is_list and "/" in values else ",")
     if "" in texts:
         raise InputError("a value is empty" + (". Write an empty list as []." if is_list else ""))
@@ -130,18 +132,18 @@ def _range(axis: Axis, values: str) -> Axis:
     return replace(axis, low=low, high=high, is_log=is_log)
 
 
-def _takes_list(setting: str) -> bool:
+def takes_list(setting: str) -> bool:
     return isinstance(getattr(Settings, setting), tuple) or "," in FLAGS[setting].metavar
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At each separator outside brackets."""
+    """At each separator outside brackets and quotes."""
     parts, start, depth = [], 0, 0
-    for index, character in enumerate(text + separator):
-        depth += (character in "[({") - (character in "])}")
-        if character == separator and depth == 0:
-            parts.append(text[start:index].strip())
-            start = index + 1
+    for token in _QUOTED_TEXT_OR_CHARACTER.finditer(text + separator):
+        depth += (token[0] in "[({") - (token[0] in "])}")
+        if token[0] == separator and depth == 0:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
     if depth:
         raise InputError("the brackets do not match")
     return parts

@@ -6,25 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.runs.checks import replay_needs, warn_of_ignored_flags
+from launch.backends.modes import BACKENDS
+from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings, open_environment
+from launch.runs.listener import Listener
+from launch.runs.memory import replay_needs
 from launch.sweeps.axes import PRESET, SEED, read_axes
-from launch.sweeps.definition import Sweep, Values, configuration_of, describe
+from launch.sweeps.definition import SweepDefinition, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
-from launch.views.terminal import err
 from worker.common.errors import InputError
-from worker.common.files import user_path
-from worker.config.catalogue import entry
+from worker.common.files import real_path
 from worker.config.flags import long_flag
 from worker.config.presets import read_preset
 from worker.config.settings import Settings
 
-_MODES = ("tmux", "nohup", "child")
+_MODES = [mode for mode, backend in BACKENDS.items() if not backend.is_scheduler]
 _MOST_CHECKED = 200
 
 
-def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits: Limits) -> Sweep:
+def new_sweep(
+    preset: str | None, typed: dict[str, Any], search: Search, limits: Limits, listener: Listener
+) -> SweepDefinition:
     swept = [name for axis in read_axes(search.grid, search.range) if axis.setting == PRESET for name in axis.choices]
     if swept and preset is not None:
         raise InputError("--preset is both set and swept")
@@ -35,18 +38,19 @@ def new_sweep(preset: str | None, typed: dict[str, Any], search: Search, limits:
         raise InputError(f"{with_gpus[0]} sets --gpu, which cannot be swept. Pass --gpu to the sweep itself.")
     place = {name: value for name, value in (presets.get(preset or "", {}) | typed).items() if name in PLACE}
     for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
-    sweep = Sweep(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
+    sweep = SweepDefinition(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
     _check_search(sweep)
     trials = [(_checked(sweep, values), sweep.typed_for(values)) for values in _trials_to_check(sweep)]
     for settings, own in {settings.alg: (settings, own) for settings, own in trials}.values():
-        warn_of_ignored_flags(settings, own)
+        for warning in flag_warnings(settings, own):
+            listener.warn(warning)
     return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials))
 
 
-def resumed_sweep(sweep: Sweep, folder: Path, has_new_trials: bool) -> Sweep:
+def resumed_sweep(sweep: SweepDefinition, folder: Path, has_new_trials: bool, listener: Listener) -> SweepDefinition:
     """A trial that fails is never tried again, so a file or module that has gone missing must be noticed first."""
     if not Path(sweep.directory).is_dir():
-        err.print(f"The sweep was started in {sweep.directory}, which is gone. Its trials start here.", style="yellow")
+        listener.warn(f"The sweep was started in {sweep.directory}, which is gone. Its trials start here.")
         sweep = replace(sweep, directory=str(Path.cwd()))
     if has_new_trials:
         with contextlib.chdir(sweep.directory):
@@ -64,27 +68,27 @@ def check_placement(given: dict[str, Any]) -> None:
             raise InputError(f"--mode {value}: a sweep runs on one machine. Use {', '.join(_MODES)}.")
 
 
-def check_gpus(sweep: Sweep) -> None:
+def check_gpus(sweep: SweepDefinition) -> None:
     if sweep.gpus and (missing := set(sweep.gpus) - free_gpu_memory().keys()):
         raise InputError(f"--gpu: nvidia-smi lists no GPU {min(missing)}")
 
 
-def check_networks(sweep: Sweep, folder: Path) -> None:
-    """A dry run leaves this out, because it may need torch."""
+def check_networks(sweep: SweepDefinition, folder: Path) -> None:
+    """A dry run leaves this out: a script may plan a sweep before the file of --init-from exists."""
     rehearsed = set()
     for values in _trials_to_check(sweep):
         given = sweep.given_for(values)
         alg, model, source = (given.get(name, "") for name in ("alg", "model", "init_from"))
-        if source and user_path(source).resolve().is_relative_to(folder):
+        if source and real_path(source).is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
         if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
             from launch.runs import network_checks  # Imports torch, which takes seconds.
 
-            network_checks.check_network(new_settings(given), is_new=True)
+            network_checks.check_network(new_settings(given))
             rehearsed.add((alg, model, source))
 
 
-def _check_search(sweep: Sweep) -> None:
+def _check_search(sweep: SweepDefinition) -> None:
     search = sweep.search
     if not sweep.axes:
         raise InputError("nothing is swept. Add --grid FLAG=A,B or --range FLAG=LOW:HIGH.")
@@ -101,13 +105,13 @@ def _check_search(sweep: Sweep) -> None:
     possible = math.prod(axis.size for axis in sweep.axes if axis.name != SEED)
     if search.samples and search.samples > possible:
         raise InputError(f"--samples: there are only {possible:,.0f} configurations to choose from")
-    keys = [text.partition("=")[0] for text in sweep.typed.get("env_arg", ())]
     for axis in sweep.axes:
+        keys = [text.partition("=")[0] for text in sweep.typed.get(axis.setting, ())] if axis.key else []
         if axis.key in keys if axis.key else axis.setting in sweep.typed:
             raise InputError(f"--{axis.name} is both set and swept")
 
 
-def _trials_to_check(sweep: Sweep) -> list[Values]:
+def _trials_to_check(sweep: SweepDefinition) -> list[Values]:
     """Every configuration of a grid of usual size. Otherwise some, and each value and end of a range once."""
     axes = [axis for axis in sweep.axes if axis.name != SEED]
     first = {axis.name: axis.landmarks[0] for axis in axes}
@@ -116,7 +120,7 @@ def _trials_to_check(sweep: Sweep) -> list[Values]:
     return list({describe(each): each for each in [*whole[:_MOST_CHECKED], *varied]}.values()) or [{}]
 
 
-def _checked(sweep: Sweep, values: Values) -> Settings:
+def _checked(sweep: SweepDefinition, values: Values) -> Settings:
     try:
         settings = new_settings(sweep.given_for(values))
         if not (settings.max_step or settings.max_time):
@@ -127,7 +131,4 @@ def _checked(sweep: Sweep, values: Values) -> Settings:
 
 
 def _replay_bytes(settings: Settings) -> int:
-    if not {"buf", "buffer_size"} & entry(settings.alg).flags:  # Spares making the environment again.
-        return 0
-    filled = replace(settings, buffer_size=min(settings.buffer_size, settings.max_step or settings.buffer_size))
-    return sum(replay_needs(filled, open_environment(settings)).values())
+    return sum(replay_needs(settings, open_environment(settings)).values())

@@ -1,9 +1,11 @@
 """Taking a folder for a new sweep, without losing anything in it."""
 
+import contextlib
 import os
 import shlex
 
 from launch.runs import claim
+from launch.supervision.replacement import Replacement
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
@@ -24,10 +26,9 @@ def check_usable(folder: SweepFolder) -> None:
         raise InputError(f"{folder.path} holds {name}, which no sweep made, so it is never overwritten.")
 
 
-def erase_trials(folder: SweepFolder) -> None:
-    """Leaves sweep.json to be overwritten, so that an interrupted erasure can be finished."""
-    for number in folder.trial_numbers():
-        folder.run(number).remove_shared_memory()
-    for path in folder.contents()[0]:
-        if path not in (folder.sweep_json, folder.launch_lock.path):
-            path.rmdir() if path.is_dir() else path.unlink()
+def settle_abandoned_overwrite(folder: SweepFolder) -> None:
+    """If all of a sweep with --overwrite was killed before its first update, the old one comes back."""
+    if (replacement := Replacement(folder)).is_pending and not RunFolder(folder.path).run_json.exists():
+        with contextlib.suppress(InputError, OSError), claim.exclusively(RunFolder(folder.path)):
+            if not folder.is_live():
+                replacement.settle_if_unattended()

@@ -14,8 +14,7 @@ from launch.sweeps.flags import PLACE, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import InputError
 from worker.common.files import write_atomically
-from worker.config.presets import with_preset
-from worker.config.settings import FLAGS, parse_values
+from worker.config.settings import FLAGS, layered, parse_values
 
 FORMAT = 1
 
@@ -32,7 +31,7 @@ def describe(values: Values) -> str:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepDefinition:
     search: Search
     limits: Limits
     place: dict[str, Any]
@@ -83,11 +82,11 @@ class Sweep:
     def typed_for(self, values: Values) -> dict[str, Any]:
         """A trial's settings, without those of its preset."""
         swept = [axis for axis in self.axes if axis.name in values and axis.setting != PRESET]
-        return _layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
+        return layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
 
     def given_for(self, values: Values) -> dict[str, Any]:
         """Preset < typed < swept."""
-        given = _layered(self.presets.get(self.preset_of(values) or "", {}), self.typed_for(values))
+        given = layered(self.presets.get(self.preset_of(values) or "", {}), self.typed_for(values))
         return {name: value for name, value in given.items() if name not in ("log", *PLACE)}
 
     def write(self, folder: SweepFolder) -> None:
@@ -120,11 +119,3 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
 def _refuse_unknown(names: set[str]) -> None:
     if names:
         raise InputError(f"a newer version of launch wrote the setting {min(names)!r}. Upgrade launch.")
-
-
-def _layered(*layers: dict[str, Any]) -> dict[str, Any]:
-    """Later layers win. Each key of --env-arg counts as a value of its own."""
-    merged = {name: value for layer in layers for name, value in layer.items()}
-    if "env_arg" in merged:
-        merged["env_arg"] = tuple(text for layer in layers for text in layer.get("env_arg", ()))
-    return with_preset(None, merged)

@@ -2,17 +2,35 @@
 
 import os
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from worker.common.files import PARTIAL_SUFFIX, user_path
-from worker.run.folder import Ending, RunFolder
+from worker.common.files import PARTIAL_SUFFIX, real_path
+from worker.run.folder import RunFolder, entries
 from worker.run.records import Lock, Record
+from worker.run.state import Ending, Rollback
 
 _TRIAL = re.compile(r"trial-(\d{3}|[1-9]\d{3,})")
 _OWN_FILES = re.compile(
     r"(sweep\.json|sweep\.out|study\.jsonl|results\.csv"
-    rf"|state/((ending|queue)\.json|(launch|scheduler)\.lock|{_TRIAL.pattern}\.(lock|out)))({re.escape(PARTIAL_SUFFIX)})?"
+    rf"|state/((ending|queue|rollback)\.json|(launch|scheduler)\.lock|{_TRIAL.pattern}\.(lock|out|json)))({re.escape(PARTIAL_SUFFIX)})?"
 )
+
+
+@dataclass(frozen=True)
+class Queue:
+    waiting_for: str | None = None
+    """What the next trial waits for."""
+
+
+@dataclass(frozen=True)
+class TrialLaunch:
+    """What the scheduler asks of a trial's launcher, and its answer."""
+
+    given: dict[str, Any] = field(default_factory=dict)
+    is_resume: bool = False
+    refusal: str | None = None
 
 
 def trial_name(number: int) -> str:
@@ -21,7 +39,7 @@ def trial_name(number: int) -> str:
 
 class SweepFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = user_path(path).resolve()
+        self.path = real_path(path)
         self.sweep_json = self.path / "sweep.json"
         self.log = self.path / "sweep.out"
         self.study = self.path / "study.jsonl"
@@ -29,9 +47,9 @@ class SweepFolder:
         self.state = self.path / "state"
         self.launch_lock = Lock(self.state / "launch.lock")
         self.scheduler_lock = Lock(self.state / "scheduler.lock")
-        self.queue = Record(self.state / "queue.json")
-        """What the next trial waits for."""
-        self._ending = Record(self.state / "ending.json")
+        self.queue = Record(self.state / "queue.json", Queue)
+        self.rollback = Record(self.state / "rollback.json", Rollback)
+        self._ending = Record(self.state / "ending.json", Ending)
 
     def exists(self) -> bool:
         # A run's folder stays a run's, whatever else its user keeps there.
@@ -43,6 +61,9 @@ class SweepFolder:
     def launcher_lock(self, number: int) -> Lock:
         """Held by the command that starts or resumes a trial."""
         return Lock(self.state / f"{trial_name(number)}.lock")
+
+    def trial_launch(self, number: int) -> Record[TrialLaunch]:
+        return Record(self.state / f"{trial_name(number)}.json", TrialLaunch)
 
     def launcher_log(self, number: int) -> Path:
         return self.state / f"{trial_name(number)}.out"
@@ -61,11 +82,18 @@ class SweepFolder:
     def is_live(self) -> bool:
         return self.scheduler_lock.holder() is not None or any(map(self.is_busy, self.trial_numbers()))
 
+    def has_updated(self) -> bool:
+        return any(self.run(number).has_updated() for number in self.trial_numbers())
+
+    def remove_shared_memory(self) -> None:
+        for number in self.trial_numbers():
+            self.run(number).remove_shared_memory()
+
     def contents(self) -> tuple[list[Path], list[Path]]:
         """What the sweep and its trials made here, children before their folders, and what else is here."""
         own: list[Path] = []
         foreign: list[Path] = []
-        paths = [path for each in (self.path, self.state) if each.is_dir() for path in sorted(each.iterdir())]
+        paths = [path for each in (self.path, self.state) if each.is_dir() for path in entries(each)]
         for path in paths:
             name = path.relative_to(self.path).as_posix()
             if path.is_symlink():
@@ -79,13 +107,12 @@ class SweepFolder:
         return own, foreign
 
     def ending(self) -> Ending | None:
-        values = self._ending.read()
-        return Ending(**values) if values else None
+        return self._ending.find()
 
     def end(self, ending: Ending) -> None:
         """The first ending stands."""
         if self.ending() is None:
-            self._ending.write(vars(ending))
+            self._ending.write(ending)
 
     def clear_ending(self) -> None:
-        self._ending.write({})
+        self._ending.write(None)

@@ -1,23 +1,31 @@
-"""python -m launch.sweeps.launcher SWEEP NUMBER ARGUMENTS: `launch ARGUMENTS`, under a lock.
+"""Starts or resumes one trial as the scheduler asks: python -m launch.sweeps.launcher SWEEP NUMBER
 
-A new run holds no lock for its first seconds. This one lets a stop, or the next scheduler, find it meanwhile.
+A new run holds no lock for its first seconds. This process holds one, so that a stop or the next scheduler finds it.
 """
 
 import sys
+import traceback
 
+from launch.runs.listener import SignalListener
+from launch.runs.resume import resume
+from launch.runs.start import train
 from launch.sweeps.folder import SweepFolder
+from worker.common.errors import InputError, RunFailed
 
 
-def main() -> None:
-    path, number = sys.argv[1:3]
-    folder = SweepFolder(path)
+def launch_trial(folder: SweepFolder, number: int) -> None:
     # A stop writes the ending and then looks for locks, so one of the two sees the other.
-    if folder.launcher_lock(int(number)).acquire() and not folder.ending():
-        from launch.cli import commands as cli
-
-        del sys.argv[1:3]
-        cli.main()
+    if not folder.launcher_lock(number).acquire() or folder.ending():
+        return
+    record, listener = folder.trial_launch(number), SignalListener()
+    request = record.read()
+    try:
+        resume(folder.run(number), request.given, listener) if request.is_resume else train(request.given, listener)
+    except Exception as error:
+        refusal = str(error) if isinstance(error, InputError | RunFailed) else traceback.format_exc()
+        record.update(refusal=refusal)
+        sys.exit(refusal)
 
 
 if __name__ == "__main__":
-    main()
+    launch_trial(SweepFolder(sys.argv[1]), int(sys.argv[2]))

@@ -30,9 +30,8 @@ def leaderboard(status: SweepStatus, height: int | None = None) -> RenderableTyp
     title = Text.assemble(
         (status.state, f"bold {_STYLES[status.state]}"), "  sweep  ", (str(status.folder.path), "dim")
     )
-    ended = sum(1 if t.state in ("finished", "pruned", "failed") else t.fraction_done for t in status.trials)
     progress = Table.grid(Column(ratio=1), Column(), padding=(0, 1), expand=True)
-    progress.add_row(ProgressBar(total=status.sweep.total, completed=ended), Text(_counts(status)))
+    progress.add_row(ProgressBar(total=1, completed=status.fraction_done), Text(counts_of(status)))
     notes = [Text(f"{trial_name(trial.number)} failed: {gist(trial.reason)}", "red") for trial in failed]
     if status.waiting_for:
         notes.append(Text(f"The next trial waits for {status.waiting_for}.", "dim"))
@@ -44,7 +43,7 @@ def leaderboard(status: SweepStatus, height: int | None = None) -> RenderableTyp
 
 
 def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> RenderableType:
-    names = [axis.name for axis in status.sweep.axes if axis.name != SEED]
+    names = [axis.name for axis in status.definition.axes if axis.name != SEED]
     columns = (Column(Text(name), overflow="fold") for name in names)
     figures = (Column(title, justify="right", no_wrap=True) for title in ("score", "± seeds"))
     table = Table(Column("rank", justify="right"), *columns, *figures, "trials", box=None, pad_edge=False)
@@ -58,11 +57,11 @@ def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> Rende
 
 def summary_line(status: SweepStatus) -> str:
     leaders = [each for each in status.ranking[:1] if each.score is not None]
-    parts = [status.state, _counts(status), *(f"best {each.score:.2f} {describe(each.values)}" for each in leaders)]
+    parts = [status.state, counts_of(status), *(f"best {each.score:.2f} {describe(each.values)}" for each in leaders)]
     return " · ".join(parts).strip()
 
 
-def _counts(status: SweepStatus) -> str:
+def counts_of(status: SweepStatus) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in status.counts.items() if count)
 
 

@@ -8,13 +8,14 @@ import time
 import traceback
 
 from launch.process import start_logging
+from launch.supervision.replacement import Replacement
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.leaderboard import leaderboard
 from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
 from launch.views.screen import Screen
 from worker.common.signals import StopSignal
-from worker.run.folder import Ending
+from worker.run.state import Ending
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +38,16 @@ def run(folder: SweepFolder, stop: StopSignal) -> None:
         log.info("The sweep has %s: %s", ending.state, ending.reason)
     if status.best_command:
         log.info("The best configuration: %s", status.best_command)
+    Replacement(folder).settle_if_unattended()
 
 
 def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> None:
-    os.chdir(scheduler.observer.sweep.directory)
+    os.chdir(scheduler.observer.definition.directory)
     board = Screen(whole_window=True) if sys.stdout.isatty() else None
     reported_at, written = 0.0, None
     while not folder.ending():
         time.sleep(_TICK)  # First, so that there is a load to read.
+        Replacement(folder).commit_if_due()
         if stop.received_at:
             folder.end(Ending("stopped", f"the scheduler received {stop.name}"))
         elif (ending := scheduler.tick()) and not folder.ending():

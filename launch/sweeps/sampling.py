@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from launch.sweeps.axes import SEED, Axis
-from launch.sweeps.definition import Sweep, Values, configuration_of
+from launch.sweeps.definition import SweepDefinition, Values, configuration_of
 from launch.sweeps.optional_optuna import optuna
 from launch.sweeps.trials import Configuration, Trial, configurations
 
@@ -15,7 +15,7 @@ RANDOM_SAMPLES = 10
 _DRAWS_TO_FIND_A_NEW_ONE = 200
 
 
-def next_values(sweep: Sweep, earlier: Sequence[Trial]) -> Values:
+def next_values(sweep: SweepDefinition, earlier: Sequence[Trial]) -> Values:
     if not sweep.search.samples:
         return sweep.grid[len(earlier)]
     turn = len(earlier) % len(sweep.seeds)
@@ -39,7 +39,7 @@ def as_parameters(axes: Sequence[Axis], values: Values) -> dict[str, Any]:
     return {axis.name: (str if axis.choices else type(axis.low))(values[axis.name]) for axis in axes}
 
 
-def _sample(sweep: Sweep, tried: list[Configuration]) -> Values:
+def _sample(sweep: SweepDefinition, tried: list[Configuration]) -> Values:
     """Depends only on the search's seed and on what was tried, so a resume does not draw the first ones again."""
     axes = [axis for axis in sweep.axes if axis.name != SEED]
     seeds = random.Random(f"{sweep.search.search_seed} {len(tried)}")

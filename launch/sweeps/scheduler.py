@@ -8,21 +8,20 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from launch.backends.signalling import is_alive
+from launch.backends.signalling import is_alive, kill_after_grace
 from launch.supervision.shutdown import shut_down
 from launch.sweeps import trial_runs
 from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
 from launch.sweeps.definition import describe
-from launch.sweeps.folder import SweepFolder, trial_name
+from launch.sweeps.folder import Queue, SweepFolder, TrialLaunch, trial_name
 from launch.sweeps.machine import FreeResources, ResourceMonitor, free_gpu_memory
 from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.sampling import next_values
 from launch.sweeps.status import PRUNED, Observer
 from launch.sweeps.trials import Trial, gist
 from worker.common.errors import InputError
-from worker.common.files import last_lines
 from worker.config.settings import Settings
-from worker.run.folder import KILLED, Ending
+from worker.run.state import KILLED, Ending
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Scheduler:
 
     def __init__(self, folder: SweepFolder) -> None:
         self.observer = Observer(folder)
-        self._folder, self._sweep, self._study = folder, self.observer.sweep, self.observer.study
+        self._folder, self._sweep, self._study = folder, self.observer.definition, self.observer.study
         self._resources = ResourceMonitor()
         self._slots: dict[int, Slot] = {}
         self._had_turn: set[int] = set()
@@ -75,9 +74,7 @@ class Scheduler:
         """After a finish, the only live runs are those that their user has resumed."""
         if (ending := self._folder.ending()) is None or ending.state != "finished":
             trial_runs.stop_trials(self._folder)
-        for slot in self._slots.values():
-            if slot.launcher:
-                trial_runs.kill_after_grace(slot.launcher)
+        kill_after_grace([slot.launcher for slot in self._slots.values() if slot.launcher], trial_runs.SECONDS_TO_LEAVE)
 
     def _supervise(self, trial: Trial, is_launching: bool) -> None:
         now, run = time.monotonic(), self._folder.run(trial.number)
@@ -94,20 +91,19 @@ class Scheduler:
             if run.is_over():
                 shut_down(run, KILLED)
             else:
-                slot.launcher = trial_runs.start_launcher(self._folder, trial.number, ["resume", str(run.path)])
+                slot.launcher = trial_runs.start_launcher(self._folder, trial.number, TrialLaunch(is_resume=True))
 
     def _wind_up(self, trial: Trial) -> Trial:
         slot = self._slots.pop(trial.number, None)
-        output = last_lines(self._folder.launcher_log(trial.number), 20) if slot else ""
+        refusal = self._folder.trial_launch(trial.number).read().refusal if slot else None
         if slot and trial.state == "waiting" and not self._folder.ending():  # Its launcher left no run behind.
-            reason = output.removeprefix("Error: ") or KILLED.reason
-            trial = replace(trial, state="failed", reason=reason, gpu=slot.gpu)
+            trial = replace(trial, state="failed", reason=refusal or KILLED.reason, gpu=slot.gpu)
         # One that was stopped or killed has nothing wrong with it, and goes on when the sweep is resumed.
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
             self._study.settle(trial)
             self._had_turn.add(trial.number)
-        elif refusal := output.partition("Error: ")[2]:
+        elif refusal:
             log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
         if is_final or slot:
             score = "" if trial.score is None else f" with the score {trial.score:.2f}"
@@ -143,7 +139,7 @@ class Scheduler:
                 trials.append(trial)
             self._start(trial, freest_gpu(reservations, resources))
             trials[trial.number] = replace(trial, state="starting")
-        self._folder.queue.write({"waiting_for": waiting_for})
+        self._folder.queue.write(Queue(waiting_for))
 
     def _next_trial(self, trials: list[Trial]) -> Trial:
         """While it waits for room it is drawn again whenever a trial ends, so that the sampler sees that score."""
@@ -153,12 +149,10 @@ class Scheduler:
         return self._drawn[occasion]
 
     def _start(self, trial: Trial, gpu: int | None) -> None:
-        arguments, now = trial_runs.arguments_for(self._folder, self._sweep, trial, gpu), time.monotonic()
-        self._slots[trial.number] = Slot(
-            trial_runs.start_launcher(self._folder, trial.number, arguments), gpu, now, now
-        )
+        request, now = trial_runs.launch_for(self._folder, self._sweep, trial, gpu), time.monotonic()
+        self._slots[trial.number] = Slot(trial_runs.start_launcher(self._folder, trial.number, request), gpu, now, now)
         self._had_turn.add(trial.number)
-        verb, where = "resumes" if arguments[0] == "resume" else "starts", "" if gpu is None else f" on GPU {gpu}"
+        verb, where = "resumes" if request.is_resume else "starts", "" if gpu is None else f" on GPU {gpu}"
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
 
     def _needs(self, trial: Trial) -> Needs:

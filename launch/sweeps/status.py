@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from launch.runs.scripts import as_arguments
 from launch.state.status import read_status
-from launch.sweeps.definition import Sweep
+from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.study import Study
 from launch.sweeps.trials import STATES, Configuration, Trial, ranked
 from worker.common.errors import InputError
-from worker.run.folder import Ending
+from worker.config.settings import as_arguments
+from worker.run.state import Ending
 
 PRUNED = "pruned: "
 """Begins the reason in a pruned run's ending."""
 KILLED = Ending("failed", "Its processes were killed. `launch resume` continues it.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SweepStatus:
     folder: SweepFolder
-    sweep: Sweep
+    definition: SweepDefinition
     state: str
     """As that of a run."""
     reason: str | None
@@ -32,6 +32,8 @@ class SweepStatus:
     """Without those that are yet to be sampled."""
     scheduler_pid: int | None = None
     waiting_for: str | None = None
+    is_rolled_back: bool = False
+    """No trial made an update, and the folder again holds the sweep that this one was to replace."""
 
     @property
     def is_live(self) -> bool:
@@ -44,8 +46,21 @@ class SweepStatus:
     @property
     def counts(self) -> dict[str, int]:
         counts = Counter(trial.state for trial in self.trials)
-        counts["waiting"] += self.sweep.total - len(self.trials)
+        counts["waiting"] += self.definition.total - len(self.trials)
         return {state: counts[state] for state in STATES}
+
+    @property
+    def fraction_done(self) -> float:
+        ended = ("finished", "pruned", "failed")
+        return sum(1 if trial.state in ended else trial.fraction_done for trial in self.trials) / self.definition.total
+
+    @property
+    def best_trial(self) -> Trial:
+        """Of the best configuration or, while none has finished, of the leading one."""
+        leader = self.best or next((each for each in self.ranking if each.scored), None)
+        if leader is None:
+            raise InputError(f"no trial in {self.folder.path} has a score yet")
+        return max(leader.scored, key=lambda trial: trial.score or 0.0)
 
     @property
     def best(self) -> Configuration | None:
@@ -55,8 +70,8 @@ class SweepStatus:
     def best_command(self) -> str | None:
         if not self.best:
             return None
-        preset, gpus = self.sweep.preset_of(self.best.values), self.sweep.gpus
-        flags = self.sweep.typed_for(self.best.values) | ({"gpu": gpus[:1]} if gpus else {})
+        preset, gpus = self.definition.preset_of(self.best.values), self.definition.gpus
+        flags = self.definition.typed_for(self.best.values) | ({"gpu": gpus[:1]} if gpus else {})
         arguments = as_arguments(flags | {"log": f"{self.folder.path}-best"})
         return shlex.join(["launch", *(["--preset", preset] if preset else []), *arguments])
 
@@ -70,6 +85,9 @@ class SweepStatus:
             "trials": list(map(self._trial_to_json, self.trials)),
         }
 
+    def __repr__(self) -> str:
+        return f"SweepStatus(state={self.state!r}, reason={self.reason!r}, counts={self.counts})"
+
     def _trial_to_json(self, trial: Trial) -> dict[str, Any]:
         plain = ("number", "values", "state", "score", "step", "seconds", "gpu")
         folder = str(self.folder.run(trial.number).path)
@@ -81,8 +99,8 @@ class Observer:
 
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
-        self.sweep = Sweep.read(folder)
-        self.study = Study(folder, self.sweep)
+        self.definition = SweepDefinition.read(folder)
+        self.study = Study(folder, self.definition)
 
     def trials(self) -> list[Trial]:
         """Those that were given a number."""
@@ -100,9 +118,12 @@ class Observer:
             state, reason = "running", "The scheduler is dead, so no trial starts. `launch resume` brings it back."
         else:
             state, reason = (ending or KILLED).state, (ending or KILLED).reason
-        waiting_for = self.folder.queue.read().get("waiting_for") if scheduler and not ending else None
-        trials += [Trial(number, values) for number, values in enumerate(self.sweep.grid[len(trials) :], len(trials))]
-        return SweepStatus(self.folder, self.sweep, state, reason, trials, scheduler, waiting_for)
+            reason = " ".join(filter(None, [reason, self.folder.rollback.read().reason]))
+        waiting_for = self.folder.queue.read().waiting_for if scheduler and not ending else None
+        trials += [
+            Trial(number, values) for number, values in enumerate(self.definition.grid[len(trials) :], len(trials))
+        ]
+        return SweepStatus(self.folder, self.definition, state, reason, trials, scheduler, waiting_for)
 
     def _look_at(self, trial: Trial) -> Trial:
         is_launching = self.folder.launcher_lock(trial.number).holder() is not None

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from launch.sweeps.definition import Sweep, Values
+from launch.sweeps.definition import SweepDefinition, Values
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.optional_optuna import journal, optuna
 from launch.sweeps.sampling import as_parameters, distributions
@@ -29,7 +29,7 @@ class _NoLock(journal.JournalFileOpenLock):
 
 
 class Study:
-    def __init__(self, folder: SweepFolder, sweep: Sweep) -> None:
+    def __init__(self, folder: SweepFolder, sweep: SweepDefinition) -> None:
         self._sweep = sweep
         self._settled: dict[int, Trial] = {}
         try:

@@ -5,38 +5,39 @@ from typing import Any
 
 import psutil
 
+from launch.backends.modes import BACKENDS
 from launch.backends.plan import PYTHON, ProcessSpec
-from launch.backends.signalling import find, is_alive, send, wait_until
-from launch.backends.spawn import SpawnBackend
-from launch.runs.scripts import as_arguments
+from launch.backends.signalling import find, kill_after_grace, send
+from launch.backends.spawn import spawn
 from launch.supervision.shutdown import shut_down
-from launch.sweeps.definition import Sweep
-from launch.sweeps.folder import SweepFolder, trial_name
+from launch.sweeps.definition import SweepDefinition
+from launch.sweeps.folder import SweepFolder, TrialLaunch, trial_name
 from launch.sweeps.trials import Trial
-from worker.run.folder import Ending
+from worker.config.settings import Settings
+from worker.run.state import Ending
 
-_SECONDS_TO_LEAVE = 30
+SECONDS_TO_LEAVE = 30
 _STOPPED = Ending("stopped", "the sweep was stopped")
 
 
-def arguments_for(folder: SweepFolder, sweep: Sweep, trial: Trial, gpu: int | None) -> list[str]:
-    """Of `launch`. A trial that has begun is resumed."""
-    run = folder.run(trial.number)
-    place: dict[str, Any] = {"mode": "child" if sweep.place.get("mode") == "child" else "nohup"}
+def launch_for(folder: SweepFolder, sweep: SweepDefinition, trial: Trial, gpu: int | None) -> TrialLaunch:
+    """A trial that has begun is resumed."""
+    place: dict[str, Any] = {"mode": BACKENDS[sweep.place.get("mode", Settings.mode)].trial_mode}
     place |= {} if gpu is None else {"gpu": (gpu,)}
     if trial.state != "waiting":
-        return ["resume", str(run.path), *as_arguments({"gpu": ()} | place)]
-    given = sweep.given_for(trial.values)
-    return as_arguments(given | {"tensorboard": given.get("tensorboard", False)} | place | {"log": str(run.path)})
+        return TrialLaunch({"gpu": ()} | place, is_resume=True)
+    given, log = sweep.given_for(trial.values), str(folder.run(trial.number).path)
+    return TrialLaunch(given | {"tensorboard": given.get("tensorboard", False)} | place | {"log": log})
 
 
-def start_launcher(folder: SweepFolder, number: int, arguments: list[str]) -> psutil.Process:
+def start_launcher(folder: SweepFolder, number: int, request: TrialLaunch) -> psutil.Process:
+    folder.trial_launch(number).write(request)
     log = folder.launcher_log(number)
     log.write_bytes(b"")
-    argv = (*PYTHON, "-m", "launch.sweeps.launcher", str(folder.path), str(number), *arguments)
+    argv = (*PYTHON, "-m", "launch.sweeps.launcher", str(folder.path), str(number))
     # Otherwise CUDA numbers the GPUs by speed, unlike nvidia-smi.
     spec = ProcessSpec(trial_name(number), argv, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, log)
-    return psutil.Process(SpawnBackend(new_session=False).start(spec))
+    return psutil.Process(spawn(spec, new_session=False))
 
 
 def stop_trials(folder: SweepFolder) -> None:
@@ -49,14 +50,7 @@ def stop_trials(folder: SweepFolder) -> None:
             run.end(_STOPPED)
     for launcher in launchers:
         send(launcher, signal.SIGTERM, signal.SIGCONT)
-    for launcher in launchers:
-        kill_after_grace(launcher)
+    kill_after_grace(launchers, SECONDS_TO_LEAVE)
     for run in map(folder.run, busy):
         if run.live_processes():
             shut_down(run, _STOPPED)
-
-
-def kill_after_grace(process: psutil.Process) -> None:
-    if not wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE):
-        send(process, signal.SIGKILL)
-        wait_until(lambda: not is_alive(process), _SECONDS_TO_LEAVE)

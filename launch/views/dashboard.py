@@ -11,9 +11,9 @@ from rich.text import Text
 
 from launch.state.processes import ProcessStatus
 from launch.state.status import Status
-from worker.run.scores import Score, best_first
+from worker.run.scores import Score
 
-_COLOURS = {
+COLOURS = {
     "starting": "yellow",
     "running": "green",
     "finished": "green",
@@ -34,7 +34,7 @@ _LINES_BESIDE_PROCESSES = 8
 def dashboard(status: Status, width: int, height: int | None = None) -> RenderableType:
     """With a `height`, healthy processes give way until it fits."""
     settings = status.settings
-    title = Text.assemble((status.state, f"bold {_COLOURS[status.state]}"), f"  {settings.alg} on {settings.env_id}")
+    title = Text.assemble((status.state, f"bold {COLOURS[status.state]}"), f"  {settings.alg} on {settings.env_id}")
     progress = Table.grid(Column(ratio=1), Column(), padding=(0, 1), expand=True)
     progress.add_row(ProgressBar(total=1, completed=status.fraction_done), Text(_steps(status)))
     notes = [Text(warning, "yellow") for warning in status.warnings]
@@ -45,7 +45,7 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
     lines = [
         title.append(f"  {status.folder.path}", "dim"),
         Text(_pace(status)),
-        Text(_scores(status.scores)),
+        Text(_scores(status.scores, status.best)),
         Text(f"TensorBoard {tensorboard_address(status)}" if status.tensorboard else ""),
     ]
     for line in lines:
@@ -84,12 +84,11 @@ def _pace(status: Status) -> str:
     return " · ".join(part for part in parts if part)
 
 
-def _scores(scores: list[Score]) -> str:
+def _scores(scores: list[Score], best: Score | None) -> str:
     if not scores:
         return "no score yet"
-    latest, best = scores[-1], best_first(scores)[0]
-    figures = f"score {latest.reward:.2f} ± {latest.stderr:.2f} · best {best.reward:.2f} (epoch {best.epoch})"
-    return f"{figures}  {_curve(scores)}"
+    record = f" · best {best.reward:.2f} (epoch {best.epoch})" if best else ""
+    return f"score {scores[-1].reward:.2f} ± {scores[-1].stderr:.2f}{record}  {_curve(scores)}"
 
 
 def _curve(scores: list[Score]) -> str:
@@ -126,5 +125,5 @@ def _process_table(processes: list[ProcessStatus], host_width: int) -> Table:
             else ()
         )
         place = [Text(process.host or "")] if host_width else []
-        table.add_row(process.name, *place, Text(process.state, _COLOURS[process.state]), str(process.restarts), *load)
+        table.add_row(process.name, *place, Text(process.state, COLOURS[process.state]), str(process.restarts), *load)
     return table

@@ -7,13 +7,13 @@ from rich.live import Live
 class Screen:
     def __init__(self, whole_window: bool) -> None:
         self._live = Live(console=Console(), screen=whole_window, transient=True, auto_refresh=False)
-        self._live.start()
 
     @property
     def size(self) -> ConsoleDimensions:
         return self._live.console.size
 
     def show(self, view: RenderableType) -> None:
+        self._live.start()  # Only now, since a question may come first.
         self._live.update(view, refresh=True)
 
     def close(self) -> None:

@@ -38,6 +38,11 @@ def tmux(*arguments):
     return subprocess.run(["tmux", *arguments], capture_output=True, text=True).stdout
 
 
+def contents_of(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "launch.lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
 def processes_naming(path):
     """Found by command line, independently of the run's own bookkeeping."""
     found = psutil.process_iter(["cmdline"])

@@ -1,12 +1,14 @@
 """Sweeps and trials for the tests of sweeps. Nothing is trained."""
 
 import os
+from dataclasses import replace
 
 import psutil
 import pytest
 from harness import wait_for
 
 from launch.backends.signalling import is_alive
+from launch.runs.listener import Listener
 from launch.sweeps import checks, trial_runs
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.folder import SweepFolder
@@ -16,8 +18,10 @@ from launch.sweeps.trials import Trial
 from worker.run.scores import Score
 
 
-def new_sweep(*grid, typed=None, limits=None, **search):
-    return checks.new_sweep("cartpole", typed or {}, Search(grid=grid, **search), limits or Limits())
+def new_sweep(*grid, typed=None, limits=None, listener=None, **search):
+    return checks.new_sweep(
+        "cartpole", typed or {}, Search(grid=grid, **search), limits or Limits(), listener or Listener()
+    )
 
 
 def stored(path, sweep, trials=()):
@@ -39,14 +43,14 @@ def trial(number, values, rewards, state="running", stderr=0.0, **facts):
 
 
 class SleepingLaunchers:
-    """Stand in for the commands that start trials. Each has printed an error, and lives until it is killed."""
+    """Stand in for the processes that start trials. Each has noted a refusal, and lives until it is killed."""
 
     def __init__(self):
-        self.processes, self.arguments = [], []
+        self.processes, self.requests = [], []
 
-    def start(self, folder, number, arguments):
-        folder.launcher_log(number).write_text("Error: out of luck\n")
-        self.arguments.append(arguments)
+    def start(self, folder, number, request):
+        folder.trial_launch(number).write(replace(request, refusal="out of luck"))
+        self.requests.append(request)
         self.processes.append(psutil.Process(os.posix_spawnp("sleep", ["sleep", "600"], os.environ)))
         return self.processes[-1]
 

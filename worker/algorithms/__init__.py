@@ -1,1 +1,1 @@
-"""One file per algorithm, and the parts that they share."""
+"""One folder per algorithm. Its __init__.py declares its options and abilities, and imports no torch."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -12,8 +13,9 @@ from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.common.errors import InputError
 from worker.common.imports import import_object
-from worker.config.catalogue import entry
+from worker.config.catalogue import spec_of
 from worker.config.settings import Settings
+from worker.config.user_options import build_options
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
 from worker.rollouts import Observation
@@ -93,6 +95,11 @@ class Learner(Algorithm, Generic[P]):
         self.settings = policy.settings
         self.actor = make_actor("training")
 
+    @cached_property
+    def options(self) -> Any:
+        """The nested dataclass `Options`, if the class has one, with the values of --alg-arg."""
+        return options_of(self.settings)
+
     @abstractmethod
     def update(self, progress: Progress) -> Update:
         """The next loss, usually that of one new rollout."""
@@ -100,10 +107,21 @@ class Learner(Algorithm, Generic[P]):
 
 def algorithm_class(settings: Settings) -> Any:
     """A subclass of `Learner`, or of `Rounds`."""
-    found = import_object(entry(settings.alg).path, settings.directory)
+    found = import_object(spec_of(settings.alg).path, settings.directory)
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of Rounds")
     return found
+
+
+def options_class(settings: Settings) -> type | None:
+    kind = getattr(algorithm_class(settings), "Options", None)
+    return kind if isinstance(kind, type) and is_dataclass(kind) else None
+
+
+def options_of(settings: Settings) -> Any:
+    """What the learner has as `options`, for its policy and its `target_rule`."""
+    kind = options_class(settings)
+    return kind and build_options(kind, settings.alg_arg)
 
 
 def build_policy(task: Task, settings: Settings) -> Policy:

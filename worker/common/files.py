@@ -8,11 +8,36 @@ from worker.common.errors import InputError
 PARTIAL_SUFFIX = ".partial"
 _MOST_USER_CHARACTERS = 1_000_000
 _BYTES_PER_LINE = 250
+_LONGEST_NAME, _LONGEST_PATH = 255, 3500
+"""Linux allows a path 4,096 bytes, which must also hold the names inside a run."""
 
 
 def user_path(path: str | Path) -> Path:
     """Unlike `Path.expanduser`, this leaves an unknown ~name as it is."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    expanded = Path(os.path.expanduser(path))  # noqa: PTH111
+    if "\0" in str(expanded):
+        raise InputError(f"{str(path)!r} is no path: it holds a null character")
+    longest = max((len(os.fsencode(part)) for part in expanded.parts), default=0)
+    if longest > _LONGEST_NAME or len(os.fsencode(expanded)) > _LONGEST_PATH:
+        raise InputError(
+            f"the path {str(path)[:40]}… is too long. "
+            f"The limits are {_LONGEST_NAME} bytes for each name and {_LONGEST_PATH:,} for all."
+        )
+    return expanded
+
+
+def real_path(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise for a loop of links."""
+    return Path(os.path.realpath(user_path(path)))
+
+
+def output_file(name: str | Path, *suffixes: str) -> Path:
+    path = user_path(name)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: it needs to be a file in an existing, writable folder")
+    return path
 
 
 def read_user_text(path: Path) -> str:

@@ -1,41 +1,53 @@
-"""Importing what a user names as module:Name."""
+"""Importing what a user names as module:Name or file.py:Name."""
 
+import functools
 import importlib
 import importlib.util
 import sys
+import threading
+import traceback
+import zlib
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from worker.common.errors import InputError
+from worker.common.files import real_path, user_path
+from worker.common.script_definitions import importable_part
 
 OUR_PACKAGES = ("launch", "worker", "ps")
+
+_importing = threading.local()
 
 
 def import_module(name: str, directory: str) -> ModuleType:
     """Looks among the installed packages, then in the run's `directory`, then in the current one."""
-    if "/" in name or name.endswith(".py"):
-        raise InputError(f"{name!r} is a path. Name the module, {Path(name).stem}, and launch from its folder.")
     folders = [directory, ""]  # The empty path is the current folder, even if that is gone.
     sys.path += [folder for folder in folders if folder not in sys.path]
-    if name in OUR_PACKAGES:
-        for folder in folders:
-            if (file := Path(folder, f"{name}.py")).is_file():
-                return _import_file(f"users_{name}", file)
+    outer, _importing.name = module_being_imported(), name
     try:
-        return importlib.import_module(name)
-    except (ModuleNotFoundError, ValueError, TypeError) as error:
-        raise InputError(f"cannot import {name!r} from {directory}: {error}") from None
+        return _import(name, folders)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # Other people's code may raise anything.
+        raise InputError(f"cannot import {name!r} from {directory}: {_cause(error)}") from None
+    finally:
+        _importing.name = outer
+
+
+def module_being_imported() -> str | None:
+    return getattr(_importing, "name", None)
 
 
 def import_object(path: str, directory: str) -> Any:
-    module_name, colon, name = path.partition(":")
+    module_name, colon, name = path.rpartition(":")
     if not colon:
         raise InputError(f"expected module:Name, but got {path!r}")
     module = import_module(module_name, directory)
-    if not hasattr(module, name):
-        raise InputError(f"{describe_module(module_name, module)} has no {name!r}")
-    return getattr(module, name)
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise InputError(f"{describe_module(module_name, module)} has no {name!r}") from None
 
 
 def describe_module(name: str, module: ModuleType) -> str:
@@ -44,10 +56,49 @@ def describe_module(name: str, module: ModuleType) -> str:
     return f"the module {name} ({file})" if file else f"the module {name}"
 
 
-def _import_file(alias: str, file: Path) -> ModuleType:
+def import_root(file: Path) -> Path:
+    """The folder that must be on the import path for this file's own imports to work."""
+    return next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+
+
+def _import(name: str, folders: list[str]) -> ModuleType:
+    is_path = name.endswith(".py") or "/" in name
+    if is_path or name in OUR_PACKAGES:
+        for folder in folders:
+            if (file := Path(folder, user_path(name if is_path else f"{name}.py"))).is_file():
+                return _import_file(real_path(file))
+    if is_path:
+        raise FileNotFoundError("there is no such file")
+    return importlib.import_module(name)
+
+
+def _import_file(file: Path) -> ModuleType:
+    """Under its usual name where that leads to it, so that it is not loaded twice."""
+    root = import_root(file)
+    if str(root) not in sys.path:
+        sys.path.append(str(root))
+    parts = file.relative_to(root).with_suffix("").parts
+    name, code = ".".join(parts).removesuffix(".__init__"), importable_part(file)
+    if len(parts) > 1 or (code is None and _origin(name) == file):
+        return importlib.import_module(name)
+    alias = f"users_{zlib.crc32(bytes(file)):08x}"
     if alias not in sys.modules:
-        spec = importlib.util.spec_from_file_location(alias, file)
-        assert spec and spec.loader
-        sys.modules[alias] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[alias])
+        module = sys.modules[alias] = ModuleType(alias)
+        module.__file__ = str(file)
+        try:
+            exec(code or compile(file.read_bytes(), file, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[alias]
+            raise
     return sys.modules[alias]
+
+
+def _origin(name: str) -> Path | None:
+    spec = importlib.util.find_spec(name) if name.isidentifier() and name != "__main__" else None
+    return real_path(spec.origin) if spec and spec.origin else None
+
+
+def _cause(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"

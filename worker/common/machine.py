@@ -1,12 +1,15 @@
-"""Names for where this process runs. Host names will not do: containers share them, and one host has many."""
+"""Where this process runs, and what it may use there."""
 
+import contextlib
 import functools
 import hashlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
 def this_machine() -> str:
-    """Equal for processes whose process ids mean the same."""
+    """Equal for processes whose process ids mean the same. Containers share host names, and one host has many."""
     return _namespace("pid")
 
 
@@ -19,3 +22,29 @@ def this_network() -> str:
 def _namespace(kind: str) -> str:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     return hashlib.sha256(f"{boot}{Path('/proc/self/ns', kind).readlink()}".encode()).hexdigest()[:12]
+
+
+def cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the machine has."""
+    return len(os.sched_getaffinity(0))
+
+
+def memory_limit(proc: Path = Path("/proc/self")) -> int:
+    """The machine's memory in bytes, or less if a cgroup says so, as in a container or a Slurm job."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _memory_cgroups(proc):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):  # "max" stands for no limit.
+                limits.append(int((folder / name).read_text()))
+    return min(limits)
+
+
+def _memory_cgroups(proc: Path) -> Iterator[Path]:
+    """The folders of this process's cgroups and of their parents, whose limits hold too."""
+    with contextlib.suppress(OSError):
+        groups = dict(line.split(":", 2)[1:] for line in (proc / "cgroup").read_text().splitlines())
+        for _, _, _, root, mount, *_, kind, _, options in map(str.split, (proc / "mountinfo").read_text().splitlines()):
+            if kind == "cgroup2" or (kind == "cgroup" and "memory" in options.split(",")):
+                group = Path(groups.get("memory" if kind == "cgroup" else "", root))
+                below = group.relative_to(root) if group.is_relative_to(root) else Path()
+                yield from (Path(mount, each) for each in (below, *below.parents))

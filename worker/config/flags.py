@@ -16,6 +16,8 @@ class Flag:
     fixed: bool
     """A resume cannot change it, because the saved weights or scores depend on it."""
     repeated: bool
+    affects_score: bool
+    """Scores that were taken under different values of it cannot be compared."""
 
 
 def long_flag(name: str) -> str:
@@ -38,7 +40,8 @@ class Group:
         short: str | None = None,
         fixed: bool = False,
         repeated: bool = False,
+        affects_score: bool = False,
     ) -> Any:
         metavar = metavar or {int: "N", float: "X", tuple: "N,N"}.get(type(default), "TEXT")
-        flag = Flag(self._title, parse, help, metavar, short, fixed, repeated)
+        flag = Flag(self._title, parse, help, metavar, short, fixed, repeated, affects_score)
         return field(default=default, metadata={"flag": flag})

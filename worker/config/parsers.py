@@ -1,9 +1,11 @@
 """Parsers for values that users write, on the command line or in a file. Each names what it expected."""
 
 import ast
+import datetime
 import math
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from worker.common.errors import InputError
@@ -60,7 +62,8 @@ def boolean(value: Any) -> bool:
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise InputError(f"expected some text, but got {value!r}")
     return value
 
@@ -71,10 +74,14 @@ class _NamedConstants(ast.NodeTransformer):
         return ast.Constant(_NAMED_CONSTANTS[name]) if name in _NAMED_CONSTANTS else node
 
 
+def _evaluate(source: str) -> Any:
+    return ast.literal_eval(_NamedConstants().visit(ast.parse(source.strip(), mode="eval")))
+
+
 def literal(value: str) -> Any:
     """A Python literal, which may hold true, false, inf and nan in any letter case, or else the text itself."""
     try:
-        return ast.literal_eval(_NamedConstants().visit(ast.parse(value.strip(), mode="eval")))
+        return _evaluate(value)
     except (ValueError, TypeError, SyntaxError):
         if re.search(r",\s*\w+=", value):
             raise InputError(
@@ -121,3 +128,38 @@ def listed(item: Parser, shortest: int = 0, longest: int = 1024) -> Parser:
 def repeated(item: Parser) -> Parser:
     """The values of a flag that may be given several times. Commas stay text."""
     return lambda value: tuple(map(item, value if isinstance(value, list | tuple) else [value]))
+
+
+def assignments(value: Any) -> tuple[str, ...]:
+    """KEY=VALUE texts, or a mapping of keys to values."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={as_literal(each)}" for key, each in value.items()]
+    texts = repeated(text)(value)
+    for each in texts:
+        if "=" not in each or not each.partition("=")[0].isidentifier():
+            raise InputError(f"expected KEY=VALUE, but got {each!r}")
+    return texts
+
+
+def assigned(texts: Iterable[str]) -> dict[str, Any]:
+    return {key: literal(value) for key, _, value in (each.partition("=") for each in texts)}
+
+
+def as_literal(value: Any) -> str:
+    """What `literal` reads back. Text keeps its quotes, so that "3" stays text. Paths and dates become text."""
+    if isinstance(value, os.PathLike | datetime.date | datetime.time):
+        value = str(value)
+    written = repr(value.item() if getattr(value, "shape", None) == () else value)
+    try:
+        _evaluate(written)
+    except (ValueError, TypeError, SyntaxError):
+        raise InputError(
+            f"{written} cannot be stored in run.json. Pass numbers, text, or lists and dicts of them."
+        ) from None
+    return written
+
+
+FRACTION = number(0, 1)
+BELOW_ONE = number(0, 1, below=True)
+POSITIVE = number(0, 1e9, above=True)
+NOT_NEGATIVE = number(0, 1e9)

@@ -8,7 +8,12 @@ from typing import Any
 from worker.common.errors import InputError
 from worker.config.flags import Group
 from worker.config.host_list import MOST_HOSTS, host_list
-from worker.config.parsers import boolean, choice, count, listed, number, repeated, text
+from worker.config.parsers import boolean, count, listed, number, repeated, text
+
+
+def _mode_name(value: Any) -> str:
+    """The launcher knows which there are."""
+    return text(value).strip().lower()
 
 
 def _session_name(value: Any) -> str:
@@ -41,7 +46,7 @@ _cluster = Group("Many machines")
 @dataclass(frozen=True)
 class Placement:
     mode: str = _where(
-        "tmux", choice("tmux", "nohup", "child", "slurm"), "tmux, nohup, child or slurm.", short="-m", metavar="MODE")
+        "tmux", _mode_name, "tmux, nohup, child or slurm.", short="-m", metavar="MODE")
     session: str = _where(
         "e", _session_name, "Name of the tmux session. If the default is taken, the next free of e-2, e-3, …",
         metavar="NAME")

@@ -1,5 +1,6 @@
 """A batch of environments, in the terms that algorithms learn from."""
 
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -7,16 +8,25 @@ import gymnasium as gym
 import numpy as np
 
 from worker.config.settings import Settings
-from worker.envs.atari.env import is_atari
-from worker.envs.make import first_remote, make_vector
+from worker.envs.families import family_of
+from worker.envs.make import first_remote
 from worker.envs.task import Observer, Task
+
+LONGEST_EPISODE = 100_000
+"""Steps after which an episode is given up, if nothing else limits it."""
+
+
+class Episodes(NamedTuple):
+    scores: np.ndarray
+    capped: int
+    """How many were cut short by --max-episode-length, the family's cap or `LONGEST_EPISODE`."""
 
 
 class Step(NamedTuple):
     """Each is [N]."""
 
     reward: np.ndarray
-    """For learning: discounted within the option, clipped on Atari, and scaled."""
+    """For learning: discounted within the option, clipped if the family does so, and scaled."""
     duration: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
@@ -28,21 +38,17 @@ class EnvBatch:
     """After an episode's last step, `observation` is its true final one. The next step ignores the action."""
 
     def __init__(self, settings: Settings, count: int, seed: int, remote: str | None = None) -> None:
-        self.envs = make_vector(settings, count, remote)
+        self.family = family_of(settings)
+        self.envs = self.family.make_vector(count, remote)
         self.settings = settings
         self.count = count
         self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
         self.task = self._observer.task
-        self._is_atari = is_atari(settings.env_id)
         self.reset(seed)
 
     def reset(self, seed: int, period: int = 0) -> None:
-        """With a `period`, environments that far apart start alike, unless a native vector form draws for them all."""
-        seeds: Any = seed
-        if period and self._is_atari:
-            seeds = seed + np.arange(self.count) % period
-        elif period and isinstance(self.envs, gym.vector.SyncVectorEnv):
-            seeds = [seed + index % period for index in range(self.count)]
+        """With a `period`, environments that far apart start alike where they can."""
+        seeds = self.family.periodic_seeds(self.envs, seed, period) if period else seed
         self.observation = self._observer(self.envs.reset(seed=seeds)[0], self.count)
         self.ended = np.zeros(self.count, bool)
         self.scores = np.zeros(self.count)
@@ -54,9 +60,23 @@ class EnvBatch:
         valid, self.ended = ~self.ended, terminated | truncated
         self.scores = (self.scores + score) * valid
         reward = _reported(info, "discounted_reward", score)
-        reward = self.settings.reward_scale * (np.sign(reward) if self._is_atari else reward)
+        reward = self.settings.reward_scale * (np.sign(reward) if self.family.clips_rewards else reward)
         duration = _reported(info, "duration", np.ones(self.count))
         return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
+
+    def play_episodes(self, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> Episodes:
+        """Play the marked episodes to their end. `choose` gets the mask of those still playing."""
+        playing, scores, capped = counted.copy(), np.zeros(self.count), 0
+        limit = self.settings.max_episode_length
+        for _ in range(limit or LONGEST_EPISODE):
+            step = self.step(choose(playing))
+            scores[playing] = self.scores[playing]
+            if limit or self.family.truncation_is_a_cap:
+                capped += int((playing & step.truncated & ~step.terminated).sum())
+            playing &= ~self.ended
+            if not playing.any():
+                break
+        return Episodes(scores[counted], capped + int(playing.sum()))
 
     def close(self) -> None:
         self.envs.close()
@@ -64,7 +84,7 @@ class EnvBatch:
 
 def spaces_of(settings: Settings) -> tuple[gym.Space, gym.Space]:
     """The observation space and the action space of one environment."""
-    with closing(make_vector(settings, 1, first_remote(settings))) as envs:
+    with closing(family_of(settings).make_vector(1, first_remote(settings))) as envs:
         return envs.single_observation_space, envs.single_action_space
 
 

@@ -1,5 +1,6 @@
 """What the networks see of an environment: any observation as one image and one vector."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,10 @@ class Task:
     @property
     def has_image(self) -> bool:
         return self.image_shape[0] > 0
+
+    @property
+    def observation_bytes(self) -> int:
+        return math.prod(self.image_shape) * self.image_bytes + 4 * self.vector_size
 
     @property
     def is_discrete(self) -> bool:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from worker.algorithms.base import Policy
+from worker.algorithms.parts.action_values import ActionValuePolicy
 from worker.envs.batch import spaces_of
 from worker.envs.task import Observer
 from worker.evaluation.scoring import restore_policy
@@ -38,7 +39,9 @@ class SinglePolicy(nn.Module):
 class Agent:
     """Call it with an observation to get the greedy action, and `reset` it when an episode starts."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, warning: str | None = None) -> None:
+        """`warning` says why this is not the checkpoint that was asked for."""
+        self.warning = warning
         self.step = checkpoint.snapshot.progress.step
         self.network = restore_policy(checkpoint, torch.device("cpu"))
         self.observation_space, self.action_space = spaces_of(checkpoint.settings)
@@ -51,6 +54,13 @@ class Agent:
     def __call__(self, observation: Any) -> Any:
         action, self.memory = self.module(as_tensors(observation), self.memory)
         return action.item() if self.network.task.is_discrete else action.numpy()
+
+    def intentions(self, observation: Any) -> tuple[list[float], list[int]]:
+        """Each action's value and the planned actions, where the policy has them. The memory stays as it is."""
+        if not isinstance(self.network, ActionValuePolicy):
+            return [], []
+        state, _ = self.module.encode(as_tensors(observation), self.memory)
+        return self.network.action_values(state)[0].tolist(), self.network.intended_options(state)
 
 
 def as_tensors(observation: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,16 +10,12 @@ import torch
 from worker.algorithms.base import Policy, build_policy
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
-from worker.envs.atari.env import is_atari
 from worker.envs.batch import EnvBatch, task_of
-from worker.envs.make import first_remote, is_collect, is_game, is_mtsp
+from worker.envs.families import family_of
+from worker.envs.make import first_remote
 from worker.rollouts import Observation
 from worker.run.checkpoints import Checkpoint
 from worker.training.vectors import load_weights
-
-LONGEST_EPISODE = 100_000
-"""Steps after which evaluation gives up on an episode, if nothing else limits it."""
-_BATCHED_WAVE, _GAME_WAVE, _OTHER_WAVE = 250, 50, 10
 
 
 @dataclass
@@ -28,13 +24,14 @@ class Tally:
 
     episodes: int = 0
     capped: int = 0
-    """Episodes that were cut short by --max-episode-length, Atari's frame limit or `LONGEST_EPISODE`."""
+    """Episodes that were cut short by a length limit."""
     mean: float = 0.0
     positive: int = 0
     negative: int = 0
     _squares: float = 0.0
 
-    def add(self, scores: np.ndarray) -> None:
+    def add(self, scores: np.ndarray, capped: int = 0) -> None:
+        self.capped += capped
         for score in scores.tolist():
             self.episodes += 1
             self.positive += score > 0
@@ -50,7 +47,7 @@ class Tally:
 
 def restore_policy(checkpoint: Checkpoint, device: torch.device) -> Policy:
     """The checkpoint's policy, set up for evaluation."""
-    settings = replace(checkpoint.settings, branch=checkpoint.settings.eval_branch or checkpoint.settings.branch)
+    settings = checkpoint.settings.changed(branch=checkpoint.settings.eval_branch or checkpoint.settings.branch)
     policy = build_policy(task_of(settings), settings).to(device)
     load_weights(policy, checkpoint)
     return policy.eval().requires_grad_(False)
@@ -62,7 +59,7 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
     Each environment plays one episode per wave. So the starts depend on the seed alone, and short
     episodes are not favoured.
     """
-    size = _wave_size(settings)
+    size = 1 if settings.remotes else family_of(settings).evaluation_batch
     envs = EnvBatch(settings, size, 0, first_remote(settings))
     try:
         for first in range(0, episodes, size):
@@ -70,32 +67,6 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
             yield envs, np.arange(first, first + size) < episodes
     finally:
         envs.close()
-
-
-def _wave_size(settings: Settings) -> int:
-    if is_collect(settings) or is_mtsp(settings):
-        return _BATCHED_WAVE
-    return 1 if settings.remotes else _GAME_WAVE if is_game(settings) else _OTHER_WAVE
-
-
-def play_wave(
-    envs: EnvBatch, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], tally: Tally
-) -> np.ndarray:
-    """Play the counted episodes to their end, and return their scores. `choose` gets the mask of those playing."""
-    playing, scores = counted.copy(), np.zeros(envs.count)
-    # A task's own time limit is part of it. Ours, and the emulator's, cut an episode short.
-    truncation_is_a_cap = bool(envs.settings.max_episode_length) or is_atari(envs.settings.env_id)
-    for _ in range(envs.settings.max_episode_length or LONGEST_EPISODE):
-        step = envs.step(choose(playing))
-        scores[playing] = envs.scores[playing]
-        if truncation_is_a_cap:
-            tally.capped += int((playing & step.truncated & ~step.terminated).sum())
-        playing &= ~envs.ended
-        if not playing.any():
-            break
-    tally.capped += int(playing.sum())
-    tally.add(scores[counted])
-    return scores[counted]
 
 
 def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], None] = lambda _: None) -> Tally:
@@ -115,6 +86,20 @@ def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], 
 
     for envs, counted in waves(settings, episodes, seed):
         memory = policy.encoder.blank_memory(envs.count, device)
-        play_wave(envs, counted, choose, tally)
+        tally.add(*envs.play_episodes(counted, choose))
     on_step(tally.episodes)
     return tally
+
+
+def baseline_scores(settings: Settings, episodes: int, seed: int, on_wave: Callable[[int], None]) -> dict[str, Tally]:
+    """Of the family's own policies, on the very episodes of an evaluation."""
+    baselines = family_of(settings).baselines()
+    tallies, done = {name: Tally() for name in baselines}, 0
+    for envs, counted in waves(settings, episodes, seed) if baselines else ():
+        for name in list(tallies):
+            if (scores := baselines[name](envs, counted)) is None:
+                del tallies[name]
+            else:
+                tallies[name].add(scores)
+        on_wave(done := done + int(counted.sum()))
+    return dict(sorted(tallies.items()))

@@ -36,7 +36,7 @@ class CNN(nn.Module):
         super().__init__()
         self.convolutions = nn.Sequential()
         channels, height, width = task.image_shape
-        for filters, kernel, stride, (left, right, top, bottom) in convolutions(settings, height, width):
+        for filters, kernel, stride, (left, right, top, bottom), _ in convolutions(settings, height, width):
             if (left, top) != (right, bottom):
                 self.convolutions.append(nn.ZeroPad2d((0, right - left, 0, bottom - top)))
             self.convolutions.append(initialised(nn.Conv2d(channels, filters, kernel, stride, (top, left)), he))

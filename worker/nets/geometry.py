@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from worker.common.errors import InputError
 from worker.config.settings import Settings
+from worker.envs.task import Task
 
 
 class Convolution(NamedTuple):
@@ -12,6 +13,8 @@ class Convolution(NamedTuple):
     stride: int
     padding: tuple[int, int, int, int]
     """Left, right, top, bottom."""
+    area: int
+    """Of its output."""
 
 
 def centred_shape(size: int) -> tuple[int, int, int]:
@@ -31,8 +34,15 @@ def convolutions(settings: Settings, height: int, width: int) -> list[Convolutio
             )
         height, top, bottom = _along_one_axis(height, kernel, stride, pad)
         width, left, right = _along_one_axis(width, kernel, stride, pad)
-        layers.append(Convolution(filters, kernel, stride, (left, right, top, bottom)))
+        layers.append(Convolution(filters, kernel, stride, (left, right, top, bottom), height * width))
     return layers
+
+
+def convolutions_for(settings: Settings, task: Task) -> list[Convolution]:
+    """Those that the model has on this task, if any."""
+    if not task.has_image or settings.model not in ("CNN", "LSTM"):
+        return []
+    return convolutions(settings, *(centred_shape(task.image_shape[1]) if settings.centred else task.image_shape)[1:])
 
 
 def _along_one_axis(size: int, kernel: int, stride: int, pad: str) -> tuple[int, int, int]:

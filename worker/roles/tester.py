@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 
 from worker.common.errors import InputError
-from worker.common.files import write_atomically
+from worker.config.settings import FLAGS
 from worker.evaluation.scoring import evaluate, restore_policy
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint
 from worker.run.events import EventLog
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.run.scores import Score, best_first, read_scores, write_scores
+from worker.run.scores import Score, Scoreboard, best_first, read_scoreboard, write_scoreboard
 from worker.training.devices import beat_while_computing, own_device, seed_globals
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     tester = Tester(folder, heartbeat)
     heartbeat.publish(ready=True)
+    tester.check_best()
+    heartbeat.publish(has_checked_best=True)
     while not folder.is_over():
         if steps := folder.unscored_steps():
             tester.score(steps[0])
@@ -29,27 +31,53 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
 
 
 class Tester:
+    """Each method is safe to repeat after a kill at any point."""
+
     def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
         self.settings = folder.read_run().settings
         self.folder = folder
         self.heartbeat = heartbeat
         self.device = own_device(self.settings)
+        self.board = read_scoreboard(folder)
         self.events = EventLog(folder.eval_events)
+        self.events.rewind(self.board.rows[-1].step if self.board.rows else -1)
+
+    def check_best(self) -> None:
+        """Scores the best checkpoint again if a resume has changed the evaluation, or if best.pt was lost."""
+        board = self.board
+        try:
+            best, warning = checkpoints.load_best(self.folder.path)
+        except InputError:
+            return
+        is_outdated = best.settings != self._as_scored(best).settings
+        is_known = board.best and board.best.step == best.snapshot.progress.step and not warning
+        if board.rows and (is_outdated or not (is_known and self.folder.best_checkpoint.exists())):
+            epoch = max((row.epoch for row in board.rows if row.step <= best.snapshot.progress.step), default=0)
+            self._save(replace(board, best=None, outdated=len(board.rows) if is_outdated else board.outdated), None)
+            self._save(replace(self.board, best=self._score(best, epoch)), best)
 
     def score(self, step: int) -> None:
-        """Safe to repeat after a kill at any point."""
-        scores = read_scores(self.folder.scores)
-        if not scores or scores[-1].step < step:
+        if not self.board.rows or self.board.rows[-1].step < step:
             try:
                 checkpoint = Checkpoint.load(self.folder.checkpoint(step))
             except InputError as error:
                 log.warning("Not scored: %s", error)
             else:
-                self._record(scores, self._new_rows(scores, checkpoint))
+                self._add(checkpoint)
         self.folder.unscored_mark(step).unlink(missing_ok=True)
         checkpoints.prune(self.folder, self.settings)
 
-    def _new_rows(self, scores: list[Score], checkpoint: Checkpoint) -> list[Score]:
+    def _add(self, checkpoint: Checkpoint) -> None:
+        rows, frequency = self.board.rows, self.settings.eval_freq
+        score = self._score(checkpoint, rows[-1].epoch + 1 if rows else 0)
+        # Epochs that ended too close together for a checkpoint each share this one.
+        passed = score.step // frequency - rows[-1].step // frequency if rows else 1
+        new = [score._replace(epoch=score.epoch + index) for index in range(max(1, passed))]
+        best = best_first([*filter(None, [self.board.best]), new[-1]])[0]
+        self._save(replace(self.board, rows=rows + new, best=best), checkpoint if best is new[-1] else None)
+        self.events.write({"eval/greedy_score": score.reward}, score.step)
+
+    def _score(self, checkpoint: Checkpoint, epoch: int) -> Score:
         settings, progress = self.settings, checkpoint.snapshot.progress
         seed_globals(settings.seed)
         policy = restore_policy(replace(checkpoint, settings=settings), self.device)
@@ -58,34 +86,29 @@ class Tester:
         log.info("Step %s scores %.3f ± %.3f.", f"{progress.step:,}", tally.mean, tally.stderr)
         if tally.capped:
             log.warning("%d of %d episodes were cut short by the length limit.", tally.capped, tally.episodes)
-        # Epochs that ended too close together for a checkpoint each share this one.
-        passed = progress.step // settings.eval_freq - scores[-1].step // settings.eval_freq if scores else 1
-        first = scores[-1].epoch + 1 if scores else 0
-        figures = (
-            round(tally.mean, 6),
-            round(tally.stderr, 6),
-            tally.episodes,
-            progress.step,
-            round(progress.seconds, 2),
-        )
-        return [Score(first + index, *figures) for index in range(max(1, passed))]
+        mean, stderr, seconds = round(tally.mean, 6), round(tally.stderr, 6), round(progress.seconds, 2)
+        return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds)
 
-    def _record(self, scores: list[Score], rows: list[Score]) -> None:
+    def _as_scored(self, checkpoint: Checkpoint) -> Checkpoint:
+        """best.pt holds the flags under which it earned its score."""
+        flags = {name: getattr(self.settings, name) for name, flag in FLAGS.items() if flag.affects_score}
+        return replace(checkpoint, settings=checkpoint.settings.changed(**flags))
+
+    def _save(self, board: Scoreboard, best: Checkpoint | None) -> None:
         """Waits out a full disk, as long as the run goes on."""
-        newest = rows[-1]
         while True:
             try:
-                if best_first([*scores, newest])[0].step == newest.step:
-                    write_atomically(self.folder.best_checkpoint, self.folder.checkpoint(newest.step).read_bytes())
-                write_scores(self.folder.scores, scores + rows)
+                if best:
+                    self._as_scored(best).save(self.folder.best_checkpoint)
+                write_scoreboard(self.folder, board)
                 break
             except OSError as error:
                 if self.heartbeat.ending:
                     raise
                 self.heartbeat.publish(save_warning=f"Cannot save the latest score: {error.strerror}.")
                 time.sleep(1)
+        self.board = replace(board, warning=None)
         self.heartbeat.publish(save_warning=None)
-        self.events.write({"eval/greedy_score": newest.reward}, newest.step)
 
     def _beat(self) -> None:
         self.heartbeat.beat()

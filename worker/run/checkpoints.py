@@ -14,7 +14,7 @@ from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
 from worker.config.settings import Settings
 from worker.run.folder import FORMAT, RunFolder, check_format
-from worker.run.scores import best_first, read_scores
+from worker.run.scores import best_first, read_scoreboard
 
 Shapes = dict[str, dict[str, list[int]]]
 """For each vector, the names and shapes of the tensors in it, in order."""
@@ -68,15 +68,29 @@ class Checkpoint:
             raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint of launch") from None
 
 
-def find_checkpoint(path: str | Path) -> Path:
-    """A file is itself. A run gives its best checkpoint or, before any was scored, its newest."""
+def load_best(path: str | Path, last: bool = False) -> tuple[Checkpoint, str | None]:
+    """A file, or a run's best whole checkpoint, and a warning if damaged ones had to be passed over.
+
+    A run that has no score yet gives its newest, as any run does with `last`.
+    """
     folder = RunFolder(path)
     if folder.path.is_file():
-        return folder.path
-    if folder.best_checkpoint.exists():
-        return folder.best_checkpoint
-    if steps := folder.checkpoint_steps():
-        return folder.checkpoint(steps[-1])
+        return Checkpoint.load(folder.path), None
+    ranked = [] if last else [score.step for score in best_first(read_scoreboard(folder).comparable())]
+    files = [*map(folder.checkpoint, [*ranked, *reversed(folder.checkpoint_steps())])]
+    damaged: list[str] = []
+    for file in dict.fromkeys(files if last else [folder.best_checkpoint, *files]):
+        try:
+            checkpoint = Checkpoint.load(file)
+        except DamagedCheckpoint:
+            damaged.append(f"{file.name} is damaged. ")
+        except InputError:
+            if file.exists():  # A live run prunes meanwhile.
+                raise
+        else:
+            return checkpoint, f"{''.join(damaged)}Using {file.name}." if damaged else None
+    if damaged:
+        raise DamagedCheckpoint(f"every checkpoint in {folder.checkpoints} is damaged")
     raise InputError(f"{folder.path} is neither a checkpoint nor a run that has one")
 
 
@@ -100,7 +114,7 @@ def load_newest(folder: RunFolder) -> tuple[Checkpoint | None, str | None]:
 def prune(folder: RunFolder, settings: Settings) -> None:
     # Marks first: the tester removes one only after it has written the score.
     keep = set(folder.unscored_steps())
-    keep.update(score.step for score in best_first(read_scores(folder.scores))[: _best_kept(settings)])
+    keep.update(score.step for score in best_first(read_scoreboard(folder).comparable())[: _best_kept(settings)])
     for step in folder.checkpoint_steps()[: -settings.keep_last]:
         if step not in keep:
             folder.checkpoint(step).unlink(missing_ok=True)

@@ -1,10 +1,15 @@
 """Curves for TensorBoard."""
 
+import contextlib
 import logging
 import os
+import struct
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -35,3 +40,31 @@ class EventLog:
                 RecordWriter(file).write(event.SerializeToString())
         except OSError as error:
             log.warning("Cannot write to %s: %s", self._path, error.strerror)
+
+
+class Point(NamedTuple):
+    tag: str
+    step: int
+    value: float
+    wall_time: float
+
+
+def read_points(directory: Path) -> list[Point]:
+    """As TensorBoard shows them: without those of training that was lost."""
+    points: list[Point] = []
+    for path in sorted(directory.glob("events.out.tfevents.*")):
+        for event in _read_events(path):
+            if event.session_log.status == SessionLog.START:
+                points = [point for point in points if point.step < event.step]
+            points += [Point(each.tag, event.step, each.simple_value, event.wall_time) for each in event.summary.value]
+    return points
+
+
+def _read_events(path: Path) -> Iterator[Event]:
+    """Up to one that is cut off. TensorBoard's own reader logs, and takes seconds over its checksums."""
+    data, position = path.read_bytes(), 0
+    with contextlib.suppress(struct.error, DecodeError):
+        while True:
+            (size,) = struct.unpack_from("<Q4x", data, position)
+            yield Event.FromString(struct.unpack_from(f"12x{size}s4x", data, position)[0])
+            position += size + 16

@@ -8,13 +8,26 @@ import socket
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from worker.common.errors import InputError
-from worker.common.files import PARTIAL_SUFFIX, user_path, write_atomically
+from worker.common.files import PARTIAL_SUFFIX, real_path, write_atomically
 from worker.common.machine import this_machine, this_network
 from worker.config.settings import Settings
 from worker.run.records import Lock, Record
+from worker.run.state import (
+    Assignment,
+    BatchJob,
+    Counter,
+    Ending,
+    Home,
+    ProcessFacts,
+    Rollback,
+    Silence,
+    Starts,
+    Supervision,
+    TrainingProgress,
+)
 
 FORMAT = 1
 LOOPBACK = "lo"
@@ -22,11 +35,23 @@ OVERRIDES = "LAUNCH_OVERRIDES"
 """An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
 PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
 _OWN_FILES = re.compile(
-    rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv|[\w-]+\.{PROCESS_NAME}\.out"
+    rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv(\.damaged)?|[\w-]+\.{PROCESS_NAME}\.out"
     r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
+    r"|checkpoints/set-aside-\d+(/((best|step-\d+)\.pt|eval\.csv))?"
     r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
     r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
 )
+REPLACED, DISCARDED = ".replaced", ".discarded-"
+"""Hidden folders in a run or a sweep: what --overwrite has moved aside, and what is being deleted."""
+
+
+def entries(folder: Path) -> list[Path]:
+    """Without those folders, and what NFS keeps of a deleted file that is still open."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((REPLACED, DISCARDED, ".nfs")))
+
+
+def is_joined(agent: str) -> bool:
+    return agent.startswith("join-")
 
 
 def check_format(number: Any, source: Path) -> None:
@@ -37,7 +62,7 @@ def check_format(number: Any, source: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Run:
+class Manifest:
     """The contents of run.json."""
 
     settings: Settings
@@ -50,18 +75,9 @@ class Run:
     """The one on which this process answers calls."""
 
 
-@dataclass(frozen=True)
-class Ending:
-    state: Literal["finished", "stopped", "failed"]
-    reason: str
-
-
-KILLED = Ending("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
-
-
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = user_path(path).resolve()
+        self.path = real_path(path)
         self.run_json = self.path / "run.json"
         self.cmd_script = self.path / "cmd.sh"
         self.kill_script = self.path / "kill.sh"
@@ -74,19 +90,16 @@ class RunFolder:
         self.best_checkpoint = self.checkpoints / "best.pt"
         self.state = self.path / "state"
         self.launch_lock = Lock(self.state / "launch.lock")
-        self.progress = Record(self.state / "progress.json")
-        """The global step, updates, skipped gradients and training seconds, as the chief last saw them."""
-        self.supervision = Record(self.state / "supervision.json")
-        """Each process's restarts, CPU and memory, as the monitor last saw them."""
-        self.home = Record(self.state / "home.json")
-        """Where the monitor and the chief run, and whether they have left."""
-        self.pulse = Record(self.state / "pulse.json")
-        """A count that rises while the monitor lives, for those who cannot see its lock."""
-        self.silence = Record(self.state / "silence.json")
-        """Counts that somebody has watched standing still, which spares the next reader the wait."""
-        self.job = Record(self.state / "job.json")
-        """The run's Slurm job."""
-        self._ending = Record(self.state / "ending.json")
+        self.scoreboard = self.state / "scores.json"
+        self.progress = Record(self.state / "progress.json", TrainingProgress)
+        self.supervision = Record(self.state / "supervision.json", Supervision)
+        self.home = Record(self.state / "home.json", Home)
+        self.pulse = Record(self.state / "pulse.json", Counter)
+        """It rises while the monitor lives, for those who cannot see its lock."""
+        self.silence = Record(self.state / "silence.json", Silence)
+        self.job = Record(self.state / "job.json", BatchJob)
+        self.rollback = Record(self.state / "rollback.json", Rollback)
+        self._ending = Record(self.state / "ending.json", Ending)
 
     def log(self, session: str, name: str) -> Path:
         return self.path / f"{session}.{name}.out"
@@ -98,20 +111,22 @@ class RunFolder:
         """While this file exists, the checkpoint at `step` is kept for the tester."""
         return self.state / f"{step}.unscored"
 
-    def record(self, name: str) -> Record:
-        return Record(self.state / f"{name}.json")
+    def record(self, name: str) -> Record[ProcessFacts]:
+        return Record(self.state / f"{name}.json", ProcessFacts)
 
     def lock(self, name: str) -> Lock:
         """Each machine has its own: a shared file system may keep a dead machine's lock, or show it to nobody."""
         return Lock(self.state / f"{name}@{this_machine()}.lock")
 
-    def assignment(self, agent: str) -> Record:
-        """Which processes the agent of a host is to run."""
-        return Record(self.state / f"{agent}-orders.json")
+    def assignment(self, agent: str) -> Record[Assignment]:
+        return Record(self.state / f"{agent}-orders.json", Assignment)
 
-    def report(self, agent: str) -> Record:
+    def assignments(self) -> dict[str, Assignment]:
+        return {agent: assignment for agent in self.agents() if (assignment := self.assignment(agent).find())}
+
+    def report(self, agent: str) -> Record[Supervision]:
         """As `supervision`, for an agent's processes."""
-        return Record(self.state / f"{agent}-report.json")
+        return Record(self.state / f"{agent}-report.json", Supervision)
 
     def joined_mark(self, name: str) -> Path:
         """Whoever creates this file owns the worker's name."""
@@ -131,25 +146,23 @@ class RunFolder:
                 path.unlink(missing_ok=True)
 
     def settle_here(self) -> None:
-        """Makes this machine the run's home. Processes of an earlier lease leave when they see that."""
-        place = {"machine": this_machine(), "network": this_network(), "host": socket.gethostname()}
-        self.home.write(place | {"lease": uuid.uuid4().hex})
+        self.home.write(Home(this_machine(), this_network(), socket.gethostname(), uuid.uuid4().hex))
 
     def is_home(self) -> bool:
-        return self.home.read().get("machine", this_machine()) == this_machine()
+        return (home := self.home.find()) is None or home.machine == this_machine()
 
     def is_running(self, name: str) -> bool:
         """Exact on the process's own machine. Elsewhere, true until it or its supervisor says otherwise."""
         facts = self.record(name).read()
-        if facts.get("machine", this_machine()) == this_machine():
+        if facts.machine in (None, this_machine()):
             return self.lock(name).holder() is not None
-        return not facts.get("gone")
+        return not facts.gone
 
     def mark_gone(self, name: str) -> None:
         record = self.record(name)
         with contextlib.suppress(OSError):
-            if facts := record.read():
-                record.write(facts | {"gone": True})
+            if record.find():
+                record.update(gone=True)
 
     def refresh(self) -> None:
         """Opening a folder makes NFS drop what it has cached about the names in it."""
@@ -167,9 +180,9 @@ class RunFolder:
 
     def count_start(self, name: str) -> int:
         """How often this process has started before, over all resumes. It keeps their random streams apart."""
-        record = Record(self.state / f"{name}-starts.json")
-        earlier = record.read().get("starts", 0)
-        record.write({"starts": earlier + 1})
+        record = Record(self.state / f"{name}-starts.json", Starts)
+        earlier = record.read().starts
+        record.write(Starts(earlier + 1))
         return earlier
 
     def checkpoint_steps(self) -> list[int]:
@@ -190,21 +203,21 @@ class RunFolder:
         foreign: list[Path] = []
         folders = [self.path] if self.path.is_dir() else []
         for folder in folders:
-            for path in sorted(folder.iterdir()):
+            for path in entries(folder):
                 is_own = _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()) and not path.is_symlink()
                 (own if is_own else foreign).append(path)
                 if is_own and path.is_dir():
                     folders.append(path)
         return own[::-1], foreign
 
-    def read_run(self) -> Run:
+    def read_run(self) -> Manifest:
         try:
             values = json.loads(self.run_json.read_bytes())
             check_format(values["format"], self.run_json)
             own = json.loads(os.environ.get(OVERRIDES, "{}"))
             interface = own.pop("interface", values["interface"])
             settings = Settings.from_json(values["settings"] | own)
-            return Run(settings, values["launch_id"], values["versions"], tuple(values["hosts"]), interface)
+            return Manifest(settings, values["launch_id"], values["versions"], tuple(values["hosts"]), interface)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} holds no run") from None
         except InputError:
@@ -212,23 +225,26 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read {self.run_json}: {error!r}") from None
 
-    def write_run(self, run: Run) -> None:
+    def write_run(self, run: Manifest) -> None:
         text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2)
         write_atomically(self.run_json, os.fsencode(text + "\n"))
 
     def ending(self) -> Ending | None:
         """How the run ends, once that is decided. Every process watches this."""
-        values = self._ending.read()
-        return Ending(**values) if values else None
+        return self._ending.find()
 
     def end(self, ending: Ending) -> None:
         """The first ending stands, except that a run is not finished until its last checkpoint is scored."""
         earlier = self.ending()
         if earlier is None or (earlier.state == "finished" and self.unscored_steps()):
-            self._ending.write(vars(ending))
+            self._ending.write(ending)
 
     def clear_ending(self) -> None:
-        self._ending.write({})
+        self._ending.write(None)
+
+    def has_updated(self) -> bool:
+        ending = self.ending()
+        return self.progress.read().updates > 0 or (ending is not None and ending.state == "finished")
 
     def is_over(self) -> bool:
         """Whether nothing is left to do, not even for the tester."""

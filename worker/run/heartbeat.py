@@ -3,10 +3,12 @@
 import contextlib
 import os
 import time
+from dataclasses import replace
 from typing import Any
 
 from worker.common.machine import this_machine
-from worker.run.folder import Ending, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.state import Ending, ProcessFacts
 
 INTERVAL = 0.5
 _SECONDS_BETWEEN_LOOKS_AT_HOME = 2.0
@@ -16,19 +18,19 @@ class Heartbeat:
     def __init__(self, folder: RunFolder, name: str, interval: float = INTERVAL) -> None:
         self._folder = folder
         self._record = folder.record(name)
-        self._facts: dict[str, Any] = {"pid": os.getpid(), "machine": this_machine(), "beats": 0}
+        self._facts = ProcessFacts(os.getpid(), this_machine())
         self._interval = interval
-        self._lease = folder.home.read().get("lease")
+        self._lease = folder.home.read().lease
         self._looked_at_home = time.monotonic()
         self._due = 0.0
         self.ending: Ending | None = None
 
     def publish(self, **facts: Any) -> None:
-        """Beat at once, with facts for other processes to read."""
+        """Beat at once, with fields of `ProcessFacts` for other processes to read."""
         if not self._folder.state.is_dir():
             raise SystemExit  # The folder was deleted or moved, and nobody could stop this process.
         self._leave_if_replaced()
-        self._facts |= facts | {"beats": self._facts["beats"] + 1}
+        self._facts = replace(self._facts, **facts, beats=self._facts.beats + 1)
         self._due = time.monotonic() + self._interval
         with contextlib.suppress(OSError):
             self._record.write(self._facts)
@@ -46,6 +48,6 @@ class Heartbeat:
     def _leave_if_replaced(self) -> None:
         """A host that was cut off or suspended may come back to a run that was resumed without it."""
         if time.monotonic() - self._looked_at_home > _SECONDS_BETWEEN_LOOKS_AT_HOME:
-            if self._folder.home.read().get("lease", self._lease) != self._lease:
+            if (home := self._folder.home.find()) and home.lease != self._lease:
                 raise SystemExit
             self._looked_at_home = time.monotonic()

@@ -4,41 +4,58 @@ import fcntl
 import json
 import os
 import struct
+import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 _BLOCK = 8192
 _READ_ATTEMPTS = 5
 _FLOCK = struct.Struct("hhqqi4x")
+_GUARD = threading.Lock()
+
+T = TypeVar("T")
 
 
-class Record:
+class Record(Generic[T]):
     """JSON that is padded and overwritten in place, so that it can still report a full disk.
 
     Each access opens and closes the file, which is what makes NFS show one host's write to the others.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        """`kind` is a dataclass."""
         self.path = path
+        self._kind = kind
 
-    def write(self, values: dict[str, Any]) -> None:
-        data = json.dumps(values).encode()
+    def write(self, value: T | None) -> None:
+        data = json.dumps(value or {}, default=vars).encode()
         file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
         try:
             os.pwrite(file, data.ljust(max(_BLOCK, os.fstat(file).st_size)), 0)
         finally:
             os.close(file)
 
-    def read(self) -> dict[str, Any]:
+    def update(self, **changes: Any) -> None:
+        self.write(self._kind(**vars(self.read()) | changes))
+
+    def read(self) -> T:
+        """With the type's defaults while nothing is written."""
+        return self.find() or self._kind()
+
+    def find(self) -> T | None:
         for _ in range(_READ_ATTEMPTS):
             try:
-                return json.loads(self.path.read_bytes() or b"{}")
-            except FileNotFoundError:
+                values = json.loads(self.path.read_bytes() or b"{}")
+            except (FileNotFoundError, NotADirectoryError):
                 break
             except ValueError:  # Caught in the middle of a write.
                 time.sleep(0.002)
-        return {}
+            else:
+                # Another version may have written other fields.
+                known = {name: value for name, value in values.items() if name in self._kind.__annotations__}
+                return self._kind(**known) if known else None
+        return None
 
 
 class Lock:
@@ -50,29 +67,32 @@ class Lock:
         self.path = path
 
     def acquire(self) -> bool:
-        if self.path in self._held:
+        """False also if another thread has it."""
+        with _GUARD:
+            if self.path in self._held:
+                return False
+            file = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                os.close(file)
+                return False
+            self._held[self.path] = file
             return True
-        file = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            os.close(file)
-            return False
-        self._held[self.path] = file
-        return True
 
     def release(self) -> None:
-        os.close(self._held.pop(self.path))
+        with _GUARD:
+            os.close(self._held.pop(self.path))
 
     def holder(self) -> int | None:
         """The id means nothing if the holder is on another machine."""
-        # Closing any descriptor of the file would drop our own lock.
-        if self.path in self._held:
-            return os.getpid()
-        try:
-            with self.path.open("rb") as file:
-                answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
-        except FileNotFoundError:
-            return None
+        with _GUARD:  # Closing any descriptor of the file would drop our own lock.
+            if self.path in self._held:
+                return os.getpid()
+            try:
+                with self.path.open("rb") as file:
+                    answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+            except FileNotFoundError:
+                return None
         kind, *_, pid = _FLOCK.unpack(answer)
         return None if kind == fcntl.F_UNLCK else pid

@@ -1,15 +1,18 @@
-"""eval.csv: one row per epoch."""
+"""The tester's scores: in state/ for the run itself, and as eval.csv for users, who may edit that."""
 
+import contextlib
 import csv
 import io
+import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from worker.common.errors import InputError
 from worker.common.files import write_atomically
 from worker.config.settings import Settings
+from worker.run.folder import RunFolder
 
 
 class Score(NamedTuple):
@@ -21,23 +24,54 @@ class Score(NamedTuple):
     seconds: float
 
 
-def read_scores(path: Path) -> list[Score]:
-    if not path.exists():
-        return []
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        try:
-            return [
-                Score(*(kind(row[name]) for name, kind in Score.__annotations__.items()))
-                for row in csv.DictReader(file)
-            ]
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{path} was changed: it needs numbers under {','.join(Score._fields)}") from None
+@dataclass(frozen=True)
+class Scoreboard:
+    rows: list[Score] = field(default_factory=list)
+    best: Score | None = None
+    """That of best.pt, under the current evaluation flags."""
+    outdated: int = 0
+    """How many of the first rows were taken under other flags."""
+    warning: str | None = None
+
+    def comparable(self) -> list[Score]:
+        return [*filter(None, [self.best]), *self.rows[self.outdated :]]
 
 
-def write_scores(path: Path, scores: Sequence[Score]) -> None:
+def read_scoreboard(folder: RunFolder) -> Scoreboard:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        stored = json.loads(folder.scoreboard.read_bytes())
+        best = stored["best"] and Score(*stored["best"])
+        return Scoreboard([Score(*row) for row in stored["rows"]], best, stored["outdated"])
+    try:  # The first release kept only eval.csv.
+        rows = _read_csv(folder.scores)
+    except FileNotFoundError:
+        return Scoreboard()
+    except (OSError, KeyError, AttributeError, ValueError, csv.Error):
+        columns = ",".join(Score._fields)
+        return Scoreboard(warning=f"eval.csv was changed and is left out: it needs numbers under {columns}.")
+    return Scoreboard(rows, next(iter(best_first(rows)), None))
+
+
+def write_scoreboard(folder: RunFolder, board: Scoreboard) -> None:
+    if board.warning:
+        with contextlib.suppress(FileNotFoundError):
+            folder.scores.replace(f"{folder.scores}.damaged")
+    write_csv(folder.scores, board.rows)
+    write_atomically(folder.scoreboard, json.dumps(vars(board) | {"warning": None}).encode())
+
+
+def write_csv(path: Path, scores: Sequence[Score]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([Score._fields, *scores])
     write_atomically(path, text.getvalue().encode())
+
+
+def _read_csv(path: Path) -> list[Score]:
+    """A spreadsheet may have saved it with semicolons and decimal commas."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    rows = csv.DictReader(lines, dialect=csv.Sniffer().sniff("".join(lines[:1]), ",;\t"))
+    kinds = Score.__annotations__.items()
+    return [Score(*(kind(row[name].replace(",", ".")) for name, kind in kinds)) for row in rows if any(row.values())]
 
 
 def best_first(scores: Sequence[Score]) -> list[Score]:
@@ -46,11 +80,11 @@ def best_first(scores: Sequence[Score]) -> list[Score]:
     return sorted(distinct, key=lambda s: (-math.inf if math.isnan(s.reward) else s.reward, s.step), reverse=True)
 
 
-def reason_to_finish(settings: Settings, step: int, seconds: float, scores: Sequence[Score]) -> str | None:
+def reason_to_finish(settings: Settings, step: int, seconds: float, best: Score | None) -> str | None:
     if 0 < settings.max_step <= step:
         return f"reached --max-step {settings.max_step}"
     if 0 < settings.max_time <= seconds:
         return f"reached --max-time {settings.max_time:g}"
-    if settings.target_score is not None and any(score.reward >= settings.target_score for score in scores):
+    if settings.target_score is not None and best and best.reward >= settings.target_score:
         return f"reached --target-score {settings.target_score:g}"
     return None

@@ -119,7 +119,7 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
     flags = *ECHO, "-m", "slurm", "-ps", 2, "--nodes", 2, "--checkpoint-interval", 1000, "-l", folder.path
     assert "invalid partition" in there(*flags, "--sbatch", "-p nowhere", expect=2)
     there(*flags, "--eval-freq", "1e9", "--auto-requeue", "--sbatch", """--time 20 --comment "it's #1" """)
-    job = folder.job.read()["id"]
+    job = folder.job.read().id
     assert login.sh(f"squeue --noheader --jobs={job} --format='%l %k'") == "20:00 it's #1"
 
     def wait_until_queued_and_saved():
@@ -129,7 +129,7 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
         assert (status["state"], status["warnings"], a.processes(), b.processes()) == ("starting", [], [], [])
         return status["checkpoint_step"]
 
-    step = wait_for(lambda: folder.progress.read().get("step"))
+    step = wait_for(lambda: folder.progress.read().step)
     assert b.processes() == ["host-0", "ps-1"]
     login.sh(f"scontrol update partition=main state=down; scontrol requeue {job}")
     saved = wait_until_queued_and_saved()
@@ -137,7 +137,7 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
     assert "already under way" in there("resume", folder.path, expect=2)
 
     login.sh(f"scontrol update job={job} StartTime=now; scontrol update partition=main state=up")
-    wait_for(lambda: folder.progress.read().get("step", 0) > saved, "the job to train on")
+    wait_for(lambda: folder.progress.read().step > saved, "the job to train on")
     assert f"Training starts from step {saved:,}." in launcher.log("chief")
     login.sh("scontrol update partition=main state=down")
     login.sh(f"scancel --batch --signal=USR1 {job}")  # What Slurm sends ahead of the time limit.

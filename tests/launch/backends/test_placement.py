@@ -12,10 +12,11 @@ import pytest
 from harness import LAUNCH
 
 from launch.backends import slurm
+from launch.backends.modes import backend_for, live_job
 from launch.backends.placement import shares
 from launch.backends.plan import plan
 from launch.backends.profile import check_versions
-from launch.backends.ssh import script_for, start_on
+from launch.backends.remote import script_for, start_on
 from launch.cli.follow import _notes
 from launch.runs import configure
 from launch.runs.host_checks import check_hosts
@@ -24,7 +25,10 @@ from worker.common.errors import InputError
 from worker.config.host_list import host_list
 from worker.config.settings import Settings, parse_values
 from worker.run import heartbeat
-from worker.run.folder import OVERRIDES, Run, RunFolder
+from worker.run.folder import OVERRIDES, Manifest, RunFolder
+from worker.run.state import BatchJob, Counter, Home, ProcessFacts
+
+SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
 
 
 @pytest.mark.parametrize(
@@ -98,19 +102,19 @@ def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
 
 @pytest.mark.parametrize(("workers", "notes"), [(1, ["Nothing runs on b, c"]), (3, [])])
 def test_hosts_that_get_no_process_are_named(tmp_path, workers, notes):
-    run = Run(Settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
-    assert [note.partition(":")[0] for note in _notes(run, RunFolder(tmp_path), wait=False)] == notes
+    run = Manifest(Settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
+    assert [note.partition(":")[0] for note in _notes(run, RunFolder(tmp_path))] == notes
 
 
 def test_under_slurm_gpu_ids_count_among_those_granted(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
-    specs = plan(Settings(mode="slurm", gpu=(0, 1)), RunFolder(tmp_path), ["monitor", "w-0", "w-1"])
+    specs = backend_for(Settings(mode="slurm", gpu=(0, 1))).plan(RunFolder(tmp_path), ["monitor", "w-0", "w-1"])
     assert [spec.environment.get("CUDA_VISIBLE_DEVICES") for spec in specs] == [None, "5", "6"]
 
 
 def test_a_joined_worker_reads_its_own_gpu_remote_and_interface(tmp_path, monkeypatch):
     folder, settings = RunFolder(tmp_path), Settings(num_workers=1, gpu=(7,), remotes=("theirs",))
-    folder.write_run(Run(settings, "id", {}, interface="eth0"))
+    folder.write_run(Manifest(settings, "id", {}, interface="eth0"))
     (spec,) = plan(settings, folder, ["w-3"], {"gpu": [], "remotes": {"w-3": "mine"}, "interface": "ib0"})
     monkeypatch.setenv(OVERRIDES, spec.environment[OVERRIDES])
     run = folder.read_run()
@@ -122,7 +126,7 @@ def test_a_remote_script_keeps_text_as_text_and_the_hosts_own_session(tmp_path, 
     monkeypatch.setenv("TOKEN", text)
     monkeypatch.setenv("SSH_AUTH_SOCK", "ours")
     show = "import json, os, sys; print(json.dumps([sys.argv[1], os.environ['TOKEN'], os.environ['SSH_AUTH_SOCK']]))"
-    script = script_for([sys.executable, "-c", show, text], Settings(directory=str(tmp_path)), {})
+    script = script_for([sys.executable, "-c", show, text], backend_for(Settings(directory=str(tmp_path))), {})
     output = subprocess.check_output(["/bin/sh"], input=script, env={"SSH_AUTH_SOCK": "theirs"}, text=True)
     assert json.loads(output) == [text, text, "theirs"]
 
@@ -160,13 +164,13 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
 def far_away(tmp_path):
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
-    folder.write_run(Run(Settings(host_timeout=2), uuid.uuid4().hex, {}))
-    folder.home.write({"machine": "other", "host": "far", "lease": "first"})
+    folder.write_run(Manifest(Settings(host_timeout=2), uuid.uuid4().hex, {}))
+    folder.home.write(Home("other", host="far", lease="first"))
     return folder
 
 
 def test_a_run_elsewhere_lives_by_its_pulse_and_not_by_clocks_or_process_ids(far_away, monkeypatch):
-    far_away.record("chief").write({"pid": os.getpid(), "machine": "other", "beats": 3})
+    far_away.record("chief").write(ProcessFacts(os.getpid(), "other", beats=3))
     os.utime(far_away.record("chief").path, (4e9, 4e9))
     assert not presence.is_live(far_away)
     with monkeypatch.context() as patch:
@@ -177,10 +181,10 @@ def test_a_run_elsewhere_lives_by_its_pulse_and_not_by_clocks_or_process_ids(far
 
     def beat():
         while not done.wait(0.05):
-            far_away.pulse.write({"count": uuid.uuid4().hex})
+            far_away.pulse.write(Counter(uuid.uuid4().int))
             os.utime(far_away.pulse.path, (0, 0))
 
-    far_away.pulse.write({"count": 0})
+    far_away.pulse.write(Counter(1))
     threading.Thread(target=beat).start()
     try:
         assert presence.is_live(far_away)
@@ -193,10 +197,10 @@ def test_a_process_that_wakes_in_a_resumed_run_leaves_without_writing(far_away, 
     old = heartbeat.Heartbeat(far_away, "ps-0")
     old.publish(address="old")
     far_away.settle_here()
-    far_away.record("ps-0").write({"address": "new"})
+    far_away.record("ps-0").write(ProcessFacts(address="new"))
     with pytest.raises(SystemExit):
         old.publish()
-    assert far_away.record("ps-0").read() == {"address": "new"}
+    assert far_away.record("ps-0").read().address == "new"
 
 
 @pytest.fixture
@@ -213,11 +217,12 @@ def stand_in(tmp_path, monkeypatch):
 
 def test_a_requeue_that_ends_scontrol_itself_has_worked(stand_in, monkeypatch):
     stand_in("scontrol", '[ "$2" = 7 ] && kill $$; echo no such job >&2; exit 1')
-    monkeypatch.setenv("SLURM_JOB_ID", "7")
-    slurm.requeue()
+    for name, value in {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "a", "ENVIRONMENT": "BATCH"}.items():
+        monkeypatch.setenv(name, value)
+    SLURM.after_signal("SIGUSR1")
     monkeypatch.setenv("SLURM_JOB_ID", "8")
     with pytest.raises(InputError, match="no such job"):
-        slurm.requeue()
+        SLURM.after_signal("SIGUSR1")
 
 
 @pytest.mark.parametrize(("gpu", "request_"), [((), "--gres=none"), ((0, 2), "--gres=gpu:3")])
@@ -227,7 +232,7 @@ def test_a_job_step_asks_for_its_gpus_and_inherits_no_share_of_the_job(tmp_path,
     for name in (*sizes, "SLURM_JOB_ID"):
         monkeypatch.setenv(name, "2")
     with (tmp_path / "said").open("wb") as output:
-        start_on("b", Settings(mode="slurm", gpu=gpu), "", output).wait()
+        start_on("b", backend_for(Settings(mode="slurm", gpu=gpu)), "", output).wait()
     said = (tmp_path / "said").read_text()
     assert request_ in said.split()
     assert [name for name in (*sizes, "SLURM_JOB_ID") if name in said] == ["SLURM_JOB_ID"]
@@ -245,13 +250,13 @@ def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in
     monkeypatch.setattr(slurm, "_SECONDS_BETWEEN_QUERIES", -1)
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
-    folder.job.write({"id": "7", "script": str(folder.job_script)})
+    folder.job.write(BatchJob("7", str(folder.job_script)))
     stand_in("squeue", f"echo 'PENDING|Priority||{folder.job_script}'")
-    assert str(slurm.live_job(folder)) == "Slurm job 7 is PENDING (Priority)"
+    assert str(live_job(folder)) == "Slurm job 7 is PENDING (Priority)"
     stand_in("squeue", "echo slurm_load_jobs error: Socket timed out on send/recv operation >&2; exit 1")
-    assert slurm.live_job(folder)
+    assert live_job(folder)
     stand_in("squeue", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1")
-    assert not slurm.live_job(folder)
+    assert not live_job(folder)
 
 
 def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, monkeypatch):
@@ -260,11 +265,11 @@ def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, 
         monkeypatch.setenv(f"SBATCH_{name}", name)
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
-    slurm.submit(folder)
-    assert folder.job.read()["id"] == "ACCOUNT"
+    SLURM.submit(folder)
+    assert folder.job.read().id == "ACCOUNT"
     monkeypatch.setenv("SBATCH_CLUSTERS", "far")
     with pytest.raises(InputError, match="unset SBATCH_CLUSTERS"):
-        slurm.test_submission(Run(Settings(mode="slurm"), "id", {}), folder)
+        SLURM.test_submission("")
 
 
 def test_a_new_job_is_not_taken_for_an_ended_one_with_its_id(tmp_path, monkeypatch):
@@ -272,8 +277,8 @@ def test_a_new_job_is_not_taken_for_an_ended_one_with_its_id(tmp_path, monkeypat
     folder.job.path.parent.mkdir()
     monkeypatch.setattr(slurm, "_answers", {})
     monkeypatch.setattr(slurm, "_ask", lambda program, *_: answers[program])
-    slurm.submit(folder)
-    assert not slurm.live_job(folder)
+    SLURM.submit(folder)
+    assert not live_job(folder)
     answers["squeue"] = f"PENDING|None||{folder.job_script}"
-    slurm.submit(folder)
-    assert slurm.live_job(folder)
+    SLURM.submit(folder)
+    assert live_job(folder)

@@ -1,6 +1,5 @@
 """Flags and refusals, none of which starts a process."""
 
-import ast
 import subprocess
 import sys
 from importlib.metadata import version
@@ -10,12 +9,12 @@ import pytest
 
 from launch.cli.options import COMMANDS
 from launch.runs.configure import new_settings
-from launch.runs.scripts import as_arguments
 from worker.algorithms.base import build_policy
+from worker.common.machine import cores
 from worker.common.seeds import derive_seed
 from worker.config.flags import long_flag
 from worker.config.presets import read_preset, shipped_presets
-from worker.config.settings import FLAGS, Settings, cores
+from worker.config.settings import FLAGS, Settings, as_arguments
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
 from worker.training import schedules
@@ -30,7 +29,7 @@ def given(monkeypatch, command):
 
     def given(*arguments):
         seen = {}
-        monkeypatch.setattr("launch.runs.start.launch", lambda values, *_: seen.update(values) or 0)
+        monkeypatch.setattr("launch.runs.start.train", lambda values, *_, **__: seen.update(values) or sys.exit(0))
         command(*arguments)
         return seen
 
@@ -71,7 +70,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("-l x stop", "'stop' belongs to no flag"),
         ("--preset cartpole runs/a", "a new folder follows -l"),
         ("-l --wait", "-l needs a value"),
-        ("-a PPO", "--alg: expected one of A3C, Q, VPN"),
+        ("-a TD3", "--alg: expected one of A3C, Q, VPN"),
         ("-m screen", "--mode: expected one of"),
         ("--branch 4,,4", "--branch: in the list '4,,4'"),
         ("--f-num 8,8", "--f-num has 2, --f-size has 3"),
@@ -88,9 +87,8 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("--preset vpn4", "Did you mean vpn"),
         ("-e CartPol-v1", "Did you mean CartPole-v1?"),
         ("-e nowhere:Task-v0", "cannot import 'nowhere'"),
-        ("-e mine/tasks.py:Counter-v0", "is a path. Name the module, tasks,"),
-        ("-mo tasks.py:Tanh", "is a path. Name the module, tasks,"),
-        ("-e tasks:Counter", "gymnasium.register. Did you mean Counter-v0?"),
+        ("-e mine/tasks.py:Counter-v0", "there is no such file"),
+        ("-e tasks:Counter-v", "gymnasium.register. Did you mean Counter-v0?"),
         ("-e random:Task-v0", "random.py) registers no 'Task-v0'"),
         ("-mo random:Encoder", "random.py) has no 'Encoder'"),
         ("-e Pendulum-v1 -a Q", "Box actions of Pendulum-v1. Use A3C"),
@@ -109,6 +107,13 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("stop --log=", "name is empty"),
         ("status nothing", "holds no run"),
         ("status a b", "'b' is one argument too many"),
+        (f"-l {'x' * 300}", "is too long"),
+        ("-d -mo broken:Encoder", "cannot import 'broken'"),
+        ("-d -a broken:Learner", "cannot import 'broken'"),
+        ("-a SAC -e Pendulum-v1 --alg-arg tau=1", "are flags: --batch-size"),
+        ("-e CartPole-v1 --centred", "--centred is for Collect"),
+        ("--nodes 2", "--nodes is for -m slurm"),
+        ("list nothing", "is not a folder"),
         ("--wait=no", "--wait takes no value"),
         ("plot -x epochs", "expected steps or time"),
         ("resume nothing", "holds no run"),
@@ -166,7 +171,7 @@ def test_a_dry_run_prints_the_plan_without_torch_and_changes_nothing(tmp_path):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_fits_the_terminal_and_cuts_nothing(command, monkeypatch, name):
     monkeypatch.setattr("launch.views.terminal.out._width", 80)
-    text = command(name, "--help")
+    text = command(name, "--help-all" if COMMANDS[name].flags else "--help")
     assert max(map(len, text.splitlines())) <= 80
     assert "None" not in text
     if name == "train":
@@ -174,6 +179,21 @@ def test_help_fits_the_terminal_and_cuts_nothing(command, monkeypatch, name):
         assert all(
             long_flag(setting) in text and flag.help in " ".join(text.split()) for setting, flag in FLAGS.items()
         )
+
+
+def test_the_first_help_fits_a_screen_and_leads_to_the_rest(command, monkeypatch):
+    monkeypatch.setattr("launch.views.terminal.out._width", 80)
+    text = command("--help")
+    assert len(text.splitlines()) < 24
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(word in text for word in (*COMMANDS, "--env-id", "--num-workers", "--help-all"))
+    assert "--tau" not in command("resume", "--help")
+
+
+def test_an_algorithms_help_has_its_own_flags_with_its_own_defaults(command):
+    text = " ".join(command("-a", "acer", "--help").split())
+    assert "Updates from replay per rollout. Default: 4." in text
+    assert "--branch" not in text
 
 
 def test_typed_flags_beat_the_preset_which_beats_the_defaults(given, tmp_path):
@@ -222,15 +242,3 @@ def test_schedules():
     linear = Settings(**vars(settings) | {"lr_schedule": "linear"})
     assert [schedules.learning_rate(linear, 2_000_000, seconds) for seconds in (0, 50, 200)] == [0.75, 0.5, 0]
     assert [schedules.epsilon(settings, step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
-
-
-@pytest.mark.parametrize(("package", "forbidden"), [("ps", {"worker", "launch"}), ("worker", {"launch", "libtmux"})])
-def test_imports_run_one_way(package, forbidden):
-    imported = set()
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                imported |= {name.partition(".")[0] for name in names}
-    assert "torch" in imported
-    assert not imported & forbidden

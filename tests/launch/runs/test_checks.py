@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from launch.runs.checks import warn_of_ignored_flags
+from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings
 from worker.common.errors import InputError
 from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS
@@ -46,9 +46,9 @@ def test_refusals(flags, message):
 @pytest.mark.parametrize(
     ("alg", "ignored"), [("SAC", ["--branch"]), ("CMAES", ["--branch", "--lr", "--tau"]), ("a:B", [])]
 )
-def test_ignored_flags_get_a_warning(capsys, alg, ignored):
-    warn_of_ignored_flags(Settings(alg=alg), ["branch", "lr", "tau", "seed"])
-    assert re.findall(r"--[\w-]+", capsys.readouterr().err) == ignored
+def test_ignored_flags_get_a_warning(alg, ignored):
+    warnings = flag_warnings(Settings(alg=alg), ["branch", "lr", "tau", "seed"])
+    assert re.findall(r"--[\w-]+", " ".join(warnings)) == ignored
 
 
 @pytest.mark.parametrize("alg", ALGORITHMS)

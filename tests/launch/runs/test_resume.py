@@ -12,7 +12,7 @@ from worker.config.settings import Settings
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint, DamagedCheckpoint
 from worker.run.folder import RunFolder
-from worker.run.scores import Score, write_scores
+from worker.run.scores import Score, write_csv
 
 
 def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):
@@ -100,7 +100,7 @@ def test_a_newer_checkpoint_is_refused_and_not_taken_for_damaged(folder):
 
 @pytest.mark.parametrize(("keep_best", "kept"), [(1, [4, 6, 7]), (2, [1, 3, 4, 6, 7])])
 def test_pruning_keeps_the_last_the_best_and_the_unscored(folder, keep_best, kept):
-    write_scores(
+    write_csv(
         folder.scores, [Score(step, reward, 0, 1, step, 0) for step, reward in enumerate([0, 9, float("nan"), 5])]
     )
     folder.unscored_mark(4).touch()

@@ -6,12 +6,13 @@ import pytest
 from sweep_parts import new_sweep, stored
 from sweep_parts import sleeping_launchers as sleeping_launchers
 
+from launch.runs.listener import Listener
 from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits
 from launch.sweeps.machine import GB, FreeResources
 from launch.sweeps.scheduler import Scheduler
 from worker.config.settings import Settings
-from worker.run.folder import Ending
+from worker.run.state import Ending
 
 NEEDS = Needs(cpus=1, memory=2 * GB, gpu_memory=3 * GB)
 STARTING, TRAINING = Reservation(NEEDS, True, gpu=0), Reservation(NEEDS, False, 2 * GB, gpu=0)
@@ -49,10 +50,11 @@ def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
     assert freest_gpu([TRAINING], FreeResources(1, 1, 0, {0: GB, 1: GB})) == 1
 
 
-def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning(capsys):
-    sweep = new_sweep("buffer-size=1e4,1e5", "eps=0.1,0.2", typed={"alg": "ACER", "num_workers": 2})
+def test_replay_memory_is_foreseen_and_a_flag_that_would_be_ignored_gets_one_warning():
+    listener = Listener()
+    sweep = new_sweep("buffer-size=1e4,1e5", "eps=0.1,0.2", typed={"alg": "ACER", "num_workers": 2}, listener=listener)
     assert sweep.replay_bytes == 2 * 100_000 * (16 + 4 * 2 + 9)  # An observation, two actions' odds, the outcome.
-    assert capsys.readouterr().err == "Warning: ACER ignores --eps.\n"
+    assert listener.warnings == ["Warning: ACER ignores --eps."]
 
 
 def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(
@@ -65,16 +67,16 @@ def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(
     assert "lists no GPU 3" in command("sweep", "--grid", "seed=1,2", "-gpu", "0,3", "-l", "other", expect=2)
 
     def gpus():
-        return [arguments[arguments.index("-gpu") + 1] for arguments in sleeping_launchers.arguments]
+        return [request.given["gpu"][0] for request in sleeping_launchers.requests]
 
     folder = stored(tmp_path / "sweep", new_sweep("seed=1,2,3,4,5", typed={"gpu": (0, 1)}))
     scheduler = Scheduler(folder)
     scheduler.tick()
     scheduler.tick()
-    assert (gpus(), folder.queue.read()) == (["1", "1", "0"], {"waiting_for": "GPU memory"})
+    assert (gpus(), folder.queue.read().waiting_for) == ([1, 1, 0], "GPU memory")
     sleeping_launchers.kill(2)
     scheduler.tick()
-    assert gpus() == ["1", "1", "0", "0"]
+    assert gpus() == [1, 1, 0, 0]
     failed = scheduler.observer.trials()[2]
     assert (failed.state, failed.reason) == ("failed", "out of luck")
 

@@ -65,7 +65,7 @@ def test_a_sweeps_own_flags_hide_no_setting():
         ("--grid lr=1 --range lr=1:2 --samples 2", "lr is swept twice"),
         ("--grid lr=1,2 -lr 3", "--lr is both set and swept"),
         ("--grid gpu=0,1", "cannot be swept"),
-        ("--grid env-arg=g=1,2", "as in env-arg.gravity"),
+        ("--grid env-arg=g=1,2", "as in env-arg.size"),
         ("--grid model=MLP,CNN", "with model=CNN: --model: CNN needs an image"),
         ("--grid lr=1,2 -ms 0 --lr-schedule constant", "a trial must end"),
         ("--grid lr=1,2 --max-parallel 0", "--max-parallel: expected a whole number from 1"),

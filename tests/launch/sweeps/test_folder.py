@@ -9,20 +9,25 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import contents_of
 from PIL import Image
 from sweep_parts import new_sweep, stored, trial
 from sweep_parts import sleeping_launchers as sleeping_launchers
 
-from launch.cli import plot, sweep_control
+import launch
+from launch.cli import plot
+from launch.runs.listener import Listener
 from launch.sweeps import checks
 from launch.sweeps.flags import Limits, Search
 from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
+from worker.common.errors import RunFailed
 from worker.config.settings import Settings
 from worker.envs import collect
-from worker.run.folder import Ending, Run
+from worker.run.folder import Manifest
+from worker.run.state import Ending
 
 
 @pytest.fixture
@@ -36,7 +41,7 @@ def ended(tmp_path):
     folder = stored(tmp_path / "my sweep", new_sweep("h-dim=4,4/2", "seed=1,2", typed={"num_workers": 1}), trials)
     folder.end(Ending("stopped", "asked to stop"))
     folder.run(0).path.mkdir()
-    folder.run(0).write_run(Run(Settings(), "0" * 32, {}))
+    folder.run(0).write_run(Manifest(Settings(), "0" * 32, {}))
     return folder
 
 
@@ -64,7 +69,7 @@ def test_the_commands_of_a_run_work_on_a_sweep(command, ended, tmp_path):
     assert "Nothing is running" in command("stop", ended.path)
     assert command("resume", ended.path, "-d").splitlines()[1:-1] == ["# trial-003: h-dim=2 seed=2"]
     assert "--lr cannot change" in command("resume", ended.path, "-lr", "1", expect=2)
-    assert sweep_control.best_run(ended).path.name == "trial-001"
+    assert launch.open_run(ended.path).best().path.name == "trial-001"
     assert list(plot.group_by_configuration(ended)) == ["h-dim=4,4 (2 seeds)", "h-dim=2 (1 of 2 seeds, failed)"]
     command("plot", ended.path)
     with Image.open(tmp_path / "scores.png") as picture:
@@ -89,9 +94,16 @@ def test_only_what_a_sweep_made_is_ever_erased(command, ended, tmp_path, monkeyp
     (ended.path / "trial-001").unlink()
     assert before <= set(tmp_path.rglob("*"))
 
-    monkeypatch.setattr("launch.sweeps.start._begin", lambda *_: sys.exit(0))
-    command("sweep", "--grid", "lr=1,2", "-m", "nohup", "-l", ended.path, "--overwrite")
-    assert {path.name for path in ended.path.rglob("*")} == {"sweep.json", "state", "launch.lock"}
+    def start_scheduler(folder, *_):
+        assert not folder.trial_numbers()
+        raise RunFailed("no scheduler")
+
+    monkeypatch.setattr("launch.sweeps.start._start_scheduler", start_scheduler)
+    files = contents_of(ended.path)
+    assert "no scheduler" in command(
+        "sweep", "--grid", "lr=1,2", "-m", "nohup", "-l", ended.path, "--overwrite", expect=1
+    )
+    assert contents_of(ended.path) == files
 
 
 def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
@@ -100,7 +112,7 @@ def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
     observer = Observer(ended)
     assert len(observer.trials()) == 3
     Study.prepare(ended)
-    Study(ended, observer.sweep).add(observer.sweep.grid[3])
+    Study(ended, observer.definition).add(observer.definition.grid[3])
     assert [each.state for each in Observer(ended).trials()] == ["finished", "finished", "failed", "waiting"]
 
     ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 2}))
@@ -117,17 +129,19 @@ def test_a_deleted_log_is_an_empty_one(command, ended):
 
 
 def test_a_resume_checks_the_trials_to_come_and_outlives_its_directory(command, tmp_path, monkeypatch):
-    def begin(folder, sweep, host):
+    def begin(folder, sweep):
         print(sweep.directory)
         sys.exit(0)
 
-    monkeypatch.setattr("launch.sweeps.start._begin", begin)
+    monkeypatch.setattr("launch.sweeps.start._prepare", begin)
     old, new = tmp_path / "old", tmp_path / "new"
     old.mkdir()
     shutil.copy(next(Path(collect.__file__).parent.glob("config/*.xml")), old / "mine.xml")
     with contextlib.chdir(old):
         typed = {"config": "mine.xml", "mode": "nohup"}
-        folder = stored(tmp_path / "sweep", checks.new_sweep(None, typed, Search(grid=("lr=1,2",)), Limits()))
+        folder = stored(
+            tmp_path / "sweep", checks.new_sweep(None, typed, Search(grid=("lr=1,2",)), Limits(), Listener())
+        )
     assert command("resume", folder.path).strip() == str(old)
 
     old.rename(new)
@@ -141,7 +155,7 @@ def test_the_log_says_why_a_trial_could_not_be_resumed(tmp_path, sleeping_launch
     folder = stored(tmp_path, sweep)
     Study(folder, sweep).add(sweep.grid[0])
     folder.run(0).state.mkdir(parents=True)
-    folder.run(0).write_run(Run(Settings(), "0" * 32, {}))
+    folder.run(0).write_run(Manifest(Settings(), "0" * 32, {}))
     folder.run(0).end(Ending("stopped", "asked to stop"))
     scheduler = Scheduler(folder)
     scheduler.tick()

@@ -11,7 +11,7 @@ from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import Learner, algorithm_class
 from worker.common.errors import InputError
-from worker.envs.make import make_single
+from worker.envs.families import family_of
 from worker.evaluation import export
 from worker.evaluation.agent import Agent, as_tensors
 from worker.evaluation.scoring import evaluate
@@ -87,7 +87,7 @@ def test_it_learns_and_plays(alg, feature):
     assert not torch.equal(weights, before)
     agent = Agent(checkpoint)
     assert np.isfinite(evaluate(agent.network, 2, 0).mean)
-    env = make_single(checkpoint.settings)
+    env = family_of(checkpoint.settings).make_single()
     assert agent(env.reset(seed=0)[0]) in env.action_space
 
 
@@ -103,7 +103,7 @@ def test_it_is_exported(alg, feature, tmp_path):
     agent = Agent(trained(flags_of(alg, feature))[0])
     export.run(agent, tmp_path / "policy.pt2")
     exported = torch.export.load(tmp_path / "policy.pt2").module()
-    observation = make_single(agent.network.settings).reset(seed=0)[0]
+    observation = family_of(agent.network.settings).make_single().reset(seed=0)[0]
     inputs = as_tensors(observation)
     action = exported(inputs, agent.memory)[0] if len(agent.memory) else exported(inputs)
     np.testing.assert_allclose(action.tolist(), agent(observation), atol=1e-5)

@@ -14,7 +14,7 @@ from ps.messages import Progress
 from worker.common.errors import InputError
 from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
-from worker.envs.make import make_watchable
+from worker.envs.families import family_of
 from worker.envs.task import Observer
 from worker.evaluation.scoring import evaluate
 
@@ -82,7 +82,7 @@ def test_a_vector_form_alone_will_do_if_nothing_needs_the_single_one(monkeypatch
     monkeypatch.setitem(gym.registry, "Pole-v0", EnvSpec("Pole-v0", vector_entry_point=cart_poles))
     settings = new_settings({"env_id": "Pole-v0"})
     assert EnvBatch(settings, 2, 0).task.vector_size == 4
-    assert make_watchable(settings, "rgb_array") is None
+    assert family_of(settings).make_watchable("rgb_array") is None
     with pytest.raises(InputError, match="register an entry_point"):
         new_settings({"env_id": "Pole-v0", "max_episode_length": 5})
 
@@ -179,7 +179,7 @@ def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
     policy = make_learner(env_id="tasks:Counter-v0", alg="A3C").policy
     policy.greedy = lambda states: torch.zeros(len(states), dtype=torch.long)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2 + 3 + 4, 0)
-    monkeypatch.setattr("worker.evaluation.scoring.LONGEST_EPISODE", 2)
+    monkeypatch.setattr("worker.envs.batch.LONGEST_EPISODE", 2)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2, 12)
 
 
@@ -228,4 +228,4 @@ def test_atari_repeats_its_starts_with_a_period_and_takes_numbers_beyond_an_int3
     first, second, third = envs.observation[0]
     assert np.array_equal(first, third)
     assert not np.array_equal(first, second)
-    assert make_watchable(settings, "rgb_array").reset(seed=2**32 - 1)[0].shape == (4, 84, 84)
+    assert family_of(settings).make_watchable("rgb_array").reset(seed=2**32 - 1)[0].shape == (4, 84, 84)

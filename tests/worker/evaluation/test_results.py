@@ -22,12 +22,12 @@ from worker.algorithms.base import build_policy
 from worker.common.errors import InputError
 from worker.config.settings import Settings
 from worker.envs.batch import task_of
-from worker.envs.make import make_single
+from worker.envs.families import family_of
 from worker.evaluation import export
 from worker.evaluation.agent import as_tensors
 from worker.run.checkpoints import Checkpoint
-from worker.run.folder import Run, RunFolder
-from worker.run.scores import Score, read_scores, write_scores
+from worker.run.folder import Manifest, RunFolder
+from worker.run.scores import Score, read_scoreboard, write_csv
 from worker.training.vectors import flatten, shapes_of
 
 RUN_EXPORTED = """
@@ -67,8 +67,8 @@ def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, 
     arguments = {"observation_space": MIXED, "action_space": spaces.Box(-2, 3, (2,))}
     monkeypatch.setattr(gym.registry["Spaces-v0"], "kwargs", arguments)
     agent = launch.load_policy(saved(**flags))
-    export.run(agent, tmp_path / "policy.pt2")
-    env = make_single(agent.network.settings)
+    export.export(agent, tmp_path / "policy.pt2")
+    env = family_of(agent.network.settings).make_single()
     observations = [env.reset(seed=seed)[0] for seed in range(8)]
     inputs = pickle.dumps(([as_tensors(observation) for observation in observations], agent.memory))
 
@@ -80,11 +80,11 @@ def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, 
 
 def test_eval_takes_another_branch_or_config_but_not_one_that_changes_the_network(saved, tmp_path):
     path = saved(model="MLP")
-    agent = evaluate.open_agent(path, (2,), "config/collect_stochastic.xml")
+    agent = evaluate.open_agent(path, branch=(2,), config="config/collect_stochastic.xml")
     assert (agent.network.settings.branch, agent.network.settings.collect["p_slip"], agent.step) == ((2,), 0.3, 7)
     (tmp_path / "small.xml").write_text("<maze size=8 /><meta remaining_time=1 />")
     with pytest.raises(InputError, match="changes the maze's size"):
-        evaluate.open_agent(path, None, str(tmp_path / "small.xml"))
+        evaluate.open_agent(path, config=str(tmp_path / "small.xml"))
 
 
 def test_play_shows_the_maze_the_values_and_the_plan(saved, capsys):
@@ -111,11 +111,11 @@ def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
     curves = [[(0, 0), (10, 1), (20, 5)], [(0, 2), (20, 4), (30, 9)], [(0, 0)]]
     for folder, curve, flags in zip(folders, curves, [{}, {"seed": 1}, {"lr": 0.5}], strict=True):
         folder.path.mkdir()
-        folder.write_run(Run(Settings(**flags), "", {}))
-        write_scores(folder.scores, [Score(0, reward, 0, 1, step, 0) for step, reward in curve])
+        folder.write_run(Manifest(Settings(**flags), "", {}))
+        write_csv(folder.scores, [Score(0, reward, 0, 1, step, 0) for step, reward in curve])
     groups = plot.group_by_experiment(folders)
     assert groups == {"VPN on maze --lr 0.0001 (2 seeds)": folders[:2], "VPN on maze --lr 0.5": folders[2:]}
-    x, scores = plot.aligned([read_scores(folder.scores) for folder in folders[:2]], against_time=False)
+    x, scores = plot.aligned([read_scoreboard(folder).rows for folder in folders[:2]], against_time=False)
     assert (x.tolist(), scores.tolist()) == ([0, 10, 20], [[0, 1, 5], [2, 3, 4]])
     plot.run(folders, tmp_path / "scores.png", against_time=False)
     with Image.open(tmp_path / "scores.png") as picture:

@@ -12,12 +12,10 @@ from torch import Tensor
 
 from worker.algorithms.evolution.population import Evolution, Trial
 from worker.algorithms.rounds import Job, JobContext, WorkerPool
-from worker.common.errors import RunFailed
 from worker.run.checkpoints import State
 from worker.training.vectors import WEIGHTS
 
 MOST_WEIGHTS_FOR_FULL_COVARIANCE = 1000
-_MOST_NUMBERS_IN_A_GENERATION = 100_000_000
 
 # What the search has learned. Its own way to save is a pickle, which a checkpoint must not hold.
 _LEARNED = {"mean", "sigma", "pc", "pc2", "countiter", "countevals", "adapt_sigma.ps"}
@@ -84,11 +82,6 @@ class CMAES(Evolution):
         import cma  # It takes seconds, which the workers and the tester are spared.
 
         weights, size = self.vectors[WEIGHTS], self.settings.pop_size
-        if len(weights) * size > _MOST_NUMBERS_IN_A_GENERATION:
-            raise RunFailed(
-                f"{size:,} candidates of {len(weights):,} weights pass the limit of "
-                f"{_MOST_NUMBERS_IN_A_GENERATION:,} numbers. Use a smaller network, or NES."
-            )
         options = {
             "popsize": size,
             "CMA_diagonal": not self._is_full,

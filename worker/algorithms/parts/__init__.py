@@ -1,1 +1,1 @@
-"""What the nine algorithms are built from: larger policies, searches, memories and shared loops."""
+"""What several algorithms share: options, policies, memories and loops."""

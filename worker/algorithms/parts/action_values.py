@@ -29,6 +29,10 @@ class ActionValuePolicy(Policy):
     def greedy(self, states: Tensor) -> Tensor:
         return self.action_values(states).argmax(1)
 
+    def intended_options(self, state: Tensor) -> list[int]:
+        """From one state on, if the policy plans."""
+        return []
+
 
 V = TypeVar("V", bound=ActionValuePolicy)
 

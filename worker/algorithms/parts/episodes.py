@@ -10,7 +10,6 @@ from torch import Tensor
 from ps.messages import Vectors
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import JobContext
-from worker.evaluation.scoring import Tally, play_wave
 from worker.rollouts import Observation
 from worker.training.vectors import STATISTICS, flatten
 
@@ -38,7 +37,7 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
         observation = Observation.from_arrays(envs.observation, context.device)
         return choose(observation, torch.tensor(playing, device=context.device)).cpu().numpy()
 
-    return Played(play_wave(envs, np.arange(envs.count) < count, act, Tally()), steps)
+    return Played(envs.play_episodes(np.arange(envs.count) < count, act).scores, steps)
 
 
 class Statistics:

@@ -1,1 +1,66 @@
-"""VPN."""
+"""The Value Prediction Network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from worker.algorithms.parts.options import ActionValues, fitting_steps
+from worker.common.errors import InputError
+from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
+from worker.config.flags import Group
+from worker.config.parsers import NOT_NEGATIVE, count, listed
+
+if TYPE_CHECKING:
+    from worker.config.settings import Settings
+    from worker.envs.task import Task
+
+
+MOST_EXPANSIONS = 100_000
+_BRANCH = listed(count(1, 4096), 1, 64)
+
+_flag = Group("VPN")
+
+
+@dataclass(frozen=True)
+class Planning(Options):
+    prediction_step: int = _flag(3, count(1, 64), "Model steps that VPN unrolls in training.")
+    branch: tuple[int, ...] = _flag(
+        (4, 4, 4), _BRANCH, "Options kept at each level of VPN's plan. The length is the depth.", affects_score=True
+    )
+    eval_branch: tuple[int, ...] | None = _flag(
+        None, _BRANCH, "VPN's plan in evaluation, if not --branch.", metavar="N,N", affects_score=True
+    )
+    buf: int = _flag(1_000_000, count(0), "Random-policy steps, over all workers, for VPN's outcome model.")
+    outcome_coef: float = _flag(1.0, NOT_NEGATIVE, "Weight of all VPN's losses but that of the value.")
+
+    @staticmethod
+    def suited_defaults(task: Task, length: int) -> dict[str, Any]:
+        return {"buf": fitting_steps(task, length // 10)}
+
+    @staticmethod
+    def check(settings: Settings, task: Task) -> None:
+        for flag, branch in (("--branch", settings.branch), ("--eval-branch", settings.eval_branch or ())):
+            expansions, states = 0, 1
+            for kept in branch:
+                expansions += states * task.action_size
+                states *= min(kept, task.action_size)
+            if expansions > MOST_EXPANSIONS:
+                raise InputError(
+                    f"{flag}: {','.join(map(str, branch))} expands {expansions:,} nodes for every decision. "
+                    f"The limit is {MOST_EXPANSIONS:,}."
+                )
+
+    @staticmethod
+    def replay_bytes(settings: Settings, task: Task, steps: int) -> dict[str, int]:
+        return {"--buf": settings.buf * task.observation_bytes}
+
+
+VPN = AlgorithmSpec(
+    "worker.algorithms.vpn.learner:VPN",
+    (Actions.DISCRETE,),
+    (ActionValues, Planning),
+    LEARNER_FLAGS | {"ld", "dim"},
+    models=("MAP",),
+    plans=True,
+)

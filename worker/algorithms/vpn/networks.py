@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from worker.algorithms.parts.action_values import ActionValuePolicy, huber
-from worker.algorithms.vpn.planning import Expansion, plan
+from worker.algorithms.vpn.planning import Expansion, best_line, plan
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.encoder import DEFAULT_WIDTHS
@@ -25,6 +25,9 @@ class PlanningNetwork(ActionValuePolicy):
 
     def action_values(self, states: Tensor) -> Tensor:
         return plan(self.expand, states, self.settings.branch, self.task.action_size)
+
+    def intended_options(self, state: Tensor) -> list[int]:
+        return best_line(self.expand, state, self.settings.branch, self.task.action_size)
 
     @abstractmethod
     def expand(self, states: Tensor) -> Expansion: ...

@@ -7,7 +7,7 @@ from typing import Any
 from worker.common.errors import InputError, suggestion
 from worker.common.files import read_user_text, user_path
 from worker.config import parsers
-from worker.config.settings import FLAGS, parse_value, parse_values, setting_spelled
+from worker.config.settings import FLAGS, KEYED, layered, parse_value, parse_values, setting_spelled
 
 _SHIPPED = Path(__file__).parent
 _NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.parse is parsers.boolean}
@@ -39,10 +39,7 @@ def read_preset(name: str) -> dict[str, Any]:
 
 
 def with_preset(name: str | None, typed: dict[str, Any]) -> dict[str, Any]:
-    """Typed values win. Each key of --env-arg counts as a value of its own."""
-    preset = {} if name is None else read_preset(name)
-    assignments = {text.partition("=")[0]: text for text in (*preset.get("env_arg", ()), *typed.get("env_arg", ()))}
-    return preset | typed | ({"env_arg": tuple(assignments.values())} if assignments else {})
+    return layered({} if name is None else read_preset(name), typed)
 
 
 def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
@@ -51,9 +48,7 @@ def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
     values = {}
     for key, value in table.items():
         name = key.strip().lstrip("-").lower().replace("-", "_")
-        if name == "env_arg" and isinstance(value, dict):
-            value = [_assignment(*pair) for pair in value.items()]
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name not in KEYED:
             raise InputError(f"[{key}] is a table. Write each flag at the top level, such as lr = 1e-3.")
         if name in _NEGATIONS:
             name, value = _NEGATIONS[name], not parse_value(_NEGATIONS[name], value, key)
@@ -64,8 +59,3 @@ def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"{key!r} is set twice")
         values[setting] = value
     return values
-
-
-def _assignment(key: str, value: Any) -> str:
-    """Text keeps its quotes, so that "3" stays text. A date becomes the text that it was written as."""
-    return f"{key}={value!r}" if isinstance(value, str) else f"{key}={value}"

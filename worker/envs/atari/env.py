@@ -46,15 +46,11 @@ _LARGEST_INT32 = 2**31 - 1
 _OLDER_ID = re.compile(r"(\w+?)(?:NoFrameskip|Deterministic)?-v[04]")
 
 
-def is_atari(env_id: str) -> bool:
-    return env_id.removeprefix("ale_py:").startswith("ALE/")
-
-
 def game_of(env_id: str) -> str | None:
     """The ROM behind an id such as ALE/Pong-v5, or None for an environment that is not Atari."""
     env_id = env_id.removeprefix("ale_py:")
     older = None if env_id in gym.registry and not _is_ale(env_id) else _OLDER_ID.fullmatch(env_id)
-    if not (is_atari(env_id) or older):
+    if not (env_id.startswith("ALE/") or older):
         return None
     if importlib.util.find_spec("ale_py") is None:
         if older and not re.search("NoFrameskip|Deterministic", env_id):

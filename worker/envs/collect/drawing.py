@@ -7,32 +7,24 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from worker.algorithms.parts.action_values import ActionValuePolicy
-from worker.algorithms.vpn.networks import PlanningNetwork
-from worker.algorithms.vpn.planning import best_line
-from worker.envs.collect.env import Arrays, CollectVectorEnv
+from worker.envs.collect.env import CollectVectorEnv
 from worker.envs.collect.mazes import moves
 from worker.envs.collect.rules import take_options
-from worker.evaluation.agent import Agent, as_tensors
+from worker.envs.family import Moment
 
 _ARROWS = "↑→↓←"
 _CELLS = {"#": ("██", "bright_black"), ".": ("  ", ""), "o": ("o ", "bold blue"), "x": ("x ", "bold yellow")}
 
 
-def position(agent: Agent, env: CollectVectorEnv, observation: Arrays, score: float, is_over: bool) -> RenderableType:
-    network, line = agent.network, []
-    notes = [Text(f"time {env.mazes.time[0]} of {env.config.time}   score {score:.1f}"), Text()]
-    if isinstance(network, ActionValuePolicy) and not is_over:
-        state, _ = agent.module.encode(as_tensors(observation), agent.memory)
-        values = network.action_values(state)[0].tolist()
-        for arrow, value in zip(_ARROWS, values, strict=True):
-            text = f"{arrow} {value:6.2f}" if np.isfinite(value) else f"{arrow} pruned"
-            notes.append(Text(text, "bold green" if value == max(values) else ""))
-        if isinstance(network, PlanningNetwork):
-            line = best_line(network.expand, state, network.settings.branch, len(_ARROWS))
-            notes += [Text(), Text(f"plan {' '.join(_ARROWS[option] for option in line)}", "green")]
+def position(env: CollectVectorEnv, moment: Moment) -> RenderableType:
+    notes = [Text(f"time {env.mazes.time[0]} of {env.config.time}   score {moment.score:.1f}"), Text()]
+    for arrow, value in zip(_ARROWS, moment.action_values, strict=False):
+        text = f"{arrow} {value:6.2f}" if np.isfinite(value) else f"{arrow} pruned"
+        notes.append(Text(text, "bold green" if value == max(moment.action_values) else ""))
+    if moment.plan:
+        notes += [Text(), Text(f"plan {' '.join(_ARROWS[option] for option in moment.plan)}", "green")]
     side_by_side = Table.grid(padding=(0, 3))
-    side_by_side.add_row(_grid(env, _path(env, line)), Group(*notes))
+    side_by_side.add_row(_grid(env, _path(env, moment.plan)), Group(*notes))
     return side_by_side
 
 

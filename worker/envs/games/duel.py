@@ -1,40 +1,39 @@
 """A person against the agent, in the terminal."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
-from launch.views.terminal import out
 from worker.envs.games.env import observe
-from worker.envs.games.rules import Game, Position, load_game, outcome
-from worker.evaluation.agent import Agent
+from worker.envs.games.rules import Game, Position, outcome
 
 _PLAYER_MARK = re.compile(r"^([xo](?=[\d(])|[BW] )")
 _MOST_MOVES_LISTED = 12
 
 
-def run(agent: Agent, games: int, seed: int) -> None:
+def play_against(game: Game, agent: Callable[[Any], int], games: int, seed: int) -> None:
     """With an even seed the person moves first. Sides then alternate."""
-    game = load_game(agent.network.settings.env_id)
     for number in range(games):
         if not _play(agent, game, (seed + number) % 2):
-            out.print("You left the game.")
+            print("You left the game.")
             return
 
 
-def _play(agent: Agent, game: Game, person: int) -> bool:
+def _play(agent: Callable[[Any], int], game: Game, person: int) -> bool:
     """Whether the game was played to its end."""
     position = game.after()
-    out.print(f"You move {'second' if person else 'first'}. Type a move, ? for all legal ones, or quit.")
+    print(f"You move {'second' if person else 'first'}. Type a move, ? for all legal ones, or quit.")
     while not position.is_terminal():
         if position.current_player() == person:
-            out.print(f"\n{_board(position)}")
+            print(f"\n{_board(position)}")
             if (move := _ask(position)) is None:
                 return False
         else:
             move = agent(observe(game, position))
-            out.print(f"The agent plays {_name(position, move)}.")
+            print(f"The agent plays {_name(position, move)}.")
         position.apply_action(move)
     verdict = {1: "You win.", 0: "It is a draw.", -1: "The agent wins."}[int(outcome(position)) * (1 - 2 * person)]
-    out.print(f"\n{_board(position)}\n{verdict}")
+    print(f"\n{_board(position)}\n{verdict}")
     return True
 
 
@@ -53,7 +52,7 @@ def _ask(position: Position) -> int | None:
         exact = [move for move, name in names.items() if name == typed]
         if matches := exact or [move for move, name in names.items() if _plain(name) == _plain(typed)]:
             return matches[0]
-        out.print(f"The legal moves are: {listed}", soft_wrap=False)
+        print(f"The legal moves are: {listed}")
 
 
 def _name(position: Position, move: int) -> str:

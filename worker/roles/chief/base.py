@@ -20,9 +20,10 @@ from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint, State
 from worker.run.curves import Curves
 from worker.run.events import EventLog
-from worker.run.folder import Ending, RunFolder
+from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.run.scores import read_scores, reason_to_finish
+from worker.run.scores import Score, read_scoreboard, reason_to_finish
+from worker.run.state import Ending, TrainingProgress
 from worker.training.devices import seed_globals
 from worker.training.schedules import fraction_done
 from worker.training.servers import connect
@@ -50,7 +51,7 @@ class Chief:
         self.saved_step = max(folder.checkpoint_steps(), default=-1)
         self.saved_updates = -1
         # Marks first: the tester removes one only after it has written the score.
-        self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scores(folder.scores))])
+        self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scoreboard(folder).rows)])
         self.leaving_since: float | None = None
         self.stop = StopSignal()
 
@@ -72,13 +73,17 @@ class Chief:
         self.curves.add(self.progress, metrics)
         self._publish(**{"has_trained": True} if metrics else {})
         step, frequency = self.progress.step, self.settings.eval_freq
-        scores = read_scores(self.folder.scores) if self.settings.target_score is not None else []
-        if reason := reason_to_finish(self.settings, step, self.progress.seconds, scores):
+        best = self._best_score() if self.settings.target_score is not None else None
+        if reason := reason_to_finish(self.settings, step, self.progress.seconds, best):
             self._finish(reason)
         elif step // frequency > self.epoch_step // frequency:
             self._save_or_warn(self.client.snapshot(), is_epoch=True)
         elif self._is_unsaved(self.progress) and self._is_save_due():
             self._save_or_warn(self.client.snapshot(), is_epoch=False)
+
+    def _best_score(self) -> Score | None:
+        """After a resume, the tester may first have to score the best checkpoint again."""
+        return read_scoreboard(self.folder).best if self.folder.record("test").read().has_checked_best else None
 
     def _is_unsaved(self, progress: Progress) -> bool:
         """Updates from replay, or from a pool, take no steps."""
@@ -126,7 +131,7 @@ class Chief:
     def _first_snapshot(self) -> Snapshot:
         settings = self.settings
         if settings.init_from:
-            load_weights(self.policy, Checkpoint.load(checkpoints.find_checkpoint(settings.init_from)))
+            load_weights(self.policy, checkpoints.load_best(settings.init_from)[0])
         elif settings.normalize:
             with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "origin"), first_remote(settings))) as envs:
                 self.policy.encoder.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
@@ -181,12 +186,13 @@ class Chief:
         finally:
             self._publish(saving=False)
         self.saved_step, self.saved_updates = step, snapshot.progress.updates
-        checkpoints.prune(self.folder, self.settings)
+        if not (self.heartbeat.ending and self.heartbeat.ending.state == "failed"):  # These weights may be the cause.
+            checkpoints.prune(self.folder, self.settings)
         log.info("Saved step %s.", f"{step:,}")
         return None
 
     def _publish(self, **facts: object) -> None:
-        self.folder.progress.write(vars(self.progress))
+        self.folder.progress.write(TrainingProgress(**vars(self.progress)))
         self.heartbeat.publish(ready=True, steps_per_second=self.curves.steps_per_second, **facts)
 
     def _is_leaving(self) -> bool:

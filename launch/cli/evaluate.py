@@ -1,0 +1,31 @@
+"""launch eval."""
+
+import json
+
+from rich.progress import Progress
+
+from launch.runs.evaluate import evaluate
+from launch.runs.evaluation import Baseline
+from launch.views.terminal import err, out
+from worker.evaluation.agent import Agent
+
+
+def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, as_json: bool) -> None:
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task("Playing")
+
+        def show(activity: str, done: int, total: int) -> None:
+            progress.update(bar, description=activity, completed=done, total=total)
+
+        result = evaluate(agent, episodes, seed, baselines, show)
+    for warning in result.warnings:
+        if warning != agent.warning:  # That was printed as it was opened.
+            err.print(warning, style="yellow")
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2))
+        return
+    out.print(f"Step {result.step:,}, over {result.episodes:,} episodes (mean ± standard error):")
+    for name, score in {agent.network.settings.alg: Baseline(result.mean, result.stderr), **result.baselines}.items():
+        out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")
+    if result.won is not None:
+        out.print(f"  won {result.won:,}, drawn {result.drawn:,}, lost {result.lost:,}")

@@ -1,0 +1,44 @@
+"""A launch's dealings with a person at a terminal."""
+
+import sys
+from pathlib import Path
+
+import typer
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from launch.runs.listener import SignalListener, overwrite_advice
+from launch.state.status import Status
+from launch.views.terminal import err
+from worker.common.errors import InputError
+
+
+class TerminalListener(SignalListener):
+    def __init__(self) -> None:
+        super().__init__()
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        self._progress = Progress(*columns, console=err, transient=True)
+        self._bar = self._progress.add_task("", start=False)
+        self._stage: str | None = None
+
+    def warn(self, text: str) -> None:
+        err.print(text, style="yellow")
+
+    def confirm_overwrite(self, path: Path, contents: str) -> None:
+        if not sys.stdin.isatty():
+            super().confirm_overwrite(path, contents)
+        if not typer.confirm(f"{path} already holds {contents}. Delete it?", default=False):
+            raise InputError(f"nothing was deleted. {overwrite_advice(path)}")
+
+    def starting(self, status: Status) -> None:
+        total = len(status.processes)
+        activity = "Waiting for the first update" if status.ready == total else f"Starting {total} processes"
+        previous, self._stage = self._stage, str(status.job or activity)
+        if err.is_terminal:
+            self._progress.start()
+            self._progress.start_task(self._bar)
+            self._progress.update(self._bar, description=self._stage, total=total + 1, completed=status.ready)
+        elif self._stage != previous:
+            err.print(f"{self._stage}…")
+
+    def started(self) -> None:
+        self._progress.live.stop()

@@ -1,0 +1,86 @@
+"""launch list."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from launch.library import Run, Sweep, list_runs
+from launch.views.dashboard import COLOURS
+from launch.views.terminal import err, out
+from worker.common.files import real_path
+from worker.config.settings import Settings
+
+_AT_ONCE = 16
+"""Reading a run that is on another machine may mean waiting for its heartbeat."""
+_UNREADABLE = "unreadable"
+
+
+class Entry(NamedTuple):
+    status: dict[str, Any]
+    """As `status --json` has it."""
+    algorithm: str = ""
+    task: str = ""
+    step: int | None = None
+    best_score: float | None = None
+    kind: str = ""
+
+
+def run(root: str, as_json: bool) -> None:
+    found = list_runs(root)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        entries = dict(zip((each.path for each in found), pool.map(_read, found), strict=True))
+    if as_json:
+        print(json.dumps([{"path": str(path)} | entry.status for path, entry in entries.items()], indent=2))
+    elif entries:
+        _print_table(entries, root)
+    else:
+        out.print(f"There are no runs under {real_path(root)}.")
+
+
+def _read(found: Run | Sweep) -> Entry:
+    try:
+        return _read_sweep(found) if isinstance(found, Sweep) else _read_run(found)
+    except Exception as error:  # Whatever is wrong with one folder must not hide the others.
+        return Entry({"state": _UNREADABLE, "reason": str(error)})
+
+
+def _read_run(run: Run) -> Entry:
+    status = run.status()
+    return Entry(status.to_json(), status.settings.alg, status.settings.env_id, status.step, status.best_score)
+
+
+def _read_sweep(sweep: Sweep) -> Entry:
+    status = sweep.status()
+    given = [status.definition.given_for(trial.values) for trial in status.trials] or [status.definition.given_for({})]
+    algorithms, tasks = (
+        ", ".join(dict.fromkeys(each.get(name, getattr(Settings, name)) for each in given))
+        for name in ("alg", "env_id")
+    )
+    leader, steps = status.best or next(iter(status.ranking), None), sum(trial.step for trial in status.trials)
+    kind = f" (sweep of {status.definition.total:,})"
+    return Entry(status.to_json(), algorithms, tasks, steps, leader.score if leader else None, kind)
+
+
+def _print_table(entries: dict[Path, Entry], root: str) -> None:
+    words = (Column(title, overflow="fold") for title in ("run", "state", "algorithm", "task"))
+    figures = (Column(title, justify="right", no_wrap=True) for title in ("step", "best score"))
+    table, top = Table(*words, *figures, box=None, pad_edge=False), real_path(root)
+    for path, entry in entries.items():
+        name, state = Path(root, path.relative_to(top)) if path.is_relative_to(top) else path, entry.status["state"]
+        table.add_row(
+            Text.assemble(os.fsencode(name).decode(errors="replace"), (entry.kind, "dim")),
+            Text(state, COLOURS.get(state, "red")),
+            Text(entry.algorithm),
+            Text(entry.task),
+            "" if entry.step is None else f"{entry.step:,}",
+            "" if entry.best_score is None else f"{entry.best_score:,.2f}",
+        )
+    out.print(table, soft_wrap=False)
+    for entry in entries.values():
+        if entry.status["state"] == _UNREADABLE:
+            err.print(entry.status["reason"], style="yellow")

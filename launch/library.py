@@ -1,0 +1,85 @@
+"""The functions of the Python interface. docs/python.md teaches them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from launch.runs import handle as run_handle
+from launch.runs.handle import Run
+from launch.runs.listener import Listener
+from launch.sweeps import handle as sweep_handle
+from launch.sweeps.finding import folder_at, folders_under
+from launch.sweeps.folder import SweepFolder
+from launch.sweeps.handle import Sweep
+from worker.common.errors import InputError, RunFailed
+from worker.config.presets import with_preset
+from worker.run.folder import RunFolder
+
+if TYPE_CHECKING:
+    from worker.evaluation.agent import Agent
+
+__all__ = ["InputError", "Run", "RunFailed", "Sweep", "list_runs", "load_policy", "open_run", "sweep", "train"]
+
+PathLike = str | os.PathLike[str]
+
+
+def train(*, preset: PathLike | None = None, overwrite: bool = False, **settings: Any) -> Run:
+    """Starts a run, and returns once it trains. Keywords are the flags, with _ for -.
+
+    Raises `InputError` before anything starts, and `RunFailed` if the start fails. The run outlives this process.
+    """
+    from launch.runs import start
+    from launch.runs.keywords import typed_values
+
+    launch = start.train(with_preset(_name(preset), typed_values(settings)), Listener(), overwrite)
+    if launch.outcome:
+        run_handle.raise_if_failed(launch.outcome)
+    return Run(launch.folder, launch.listener.warnings)
+
+
+def sweep(
+    *, preset: PathLike | None = None, grid: Any = None, range: Any = None, overwrite: bool = False, **settings: Any
+) -> Sweep:
+    """Starts a sweep, and returns once a trial trains. Keywords are the flags of `launch sweep`, with _ for -.
+
+    `grid` maps settings to lists of values, and `range` maps them to (low, high) or (low, high, "log").
+    """
+    from launch.runs.keywords import typed_values
+    from launch.sweeps import start
+    from launch.sweeps.flags import Limits, Search, take_flags
+    from launch.sweeps.keywords import grid_texts, range_texts
+
+    settings |= {"grid": grid_texts(grid), "range": range_texts(range)}
+    search, limits, listener = take_flags(Search, settings), take_flags(Limits, settings), Listener()
+    plan = start.plan_sweep(_name(preset), typed_values(settings), search, limits, listener, overwrite)
+    if outcome := start.start(plan, listener).outcome:
+        sweep_handle.raise_if_failed(outcome)
+    return Sweep(plan.folder, listener.warnings)
+
+
+def open_run(path: PathLike) -> Run | Sweep:
+    """The run or the sweep in a folder, live or not."""
+    folder = folder_at(Path(path))
+    if isinstance(folder, RunFolder) and not folder.run_json.exists():
+        raise InputError(f"{folder.path} holds no run")
+    return _handle(folder)
+
+
+def list_runs(folder: PathLike = ".") -> list[Run | Sweep]:
+    """The runs and sweeps at any depth under a folder. One that is damaged raises only when it is asked."""
+    return list(map(_handle, folders_under(Path(folder))))
+
+
+def load_policy(path: PathLike, *, last: bool = False) -> Agent:
+    """The greedy policy of a checkpoint file, or of a run folder's best or `last` checkpoint."""
+    return run_handle.load_agent(Path(path), last)
+
+
+def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:
+    return Sweep(folder) if isinstance(folder, SweepFolder) else Run(folder)
+
+
+def _name(preset: PathLike | None) -> str | None:
+    return None if preset is None else os.fspath(preset)

@@ -1,0 +1,78 @@
+"""The options that several algorithms share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from worker.config.algorithm_spec import Options
+from worker.config.flags import Group
+from worker.config.parsers import FRACTION, NOT_NEGATIVE, count, number
+
+if TYPE_CHECKING:
+    from worker.config.settings import Settings
+    from worker.envs.task import Task
+
+
+_MOST_BUFFER_BYTES = 500_000_000
+_BYTES_OF_AN_OUTCOME = 9
+
+_actor_critic, _values, _replay = Group("Actor-critics"), Group("Q and VPN"), Group("Replay and batches")
+
+
+def fitting_steps(task: Task, wanted: int) -> int:
+    """The default size of a buffer."""
+    return min(wanted, _MOST_BUFFER_BYTES // task.observation_bytes)
+
+
+@dataclass(frozen=True)
+class ValueLoss(Options):
+    value_coef: float = _actor_critic(0.25, NOT_NEGATIVE, "Weight of an actor-critic's squared value error.")
+
+
+@dataclass(frozen=True)
+class EntropyBonus(Options):
+    entropy_coef: float = _actor_critic(0.01, NOT_NEGATIVE, "Weight of the entropy bonus.")
+
+
+@dataclass(frozen=True)
+class ActionValues(Options):
+    sync: int = _values(10_000, count(0), "Global steps between target network copies. 0 uses none.", short="-s")
+    eps: float = _values(0.05, FRACTION, "Final share of random actions.")
+    eps_step: int = _values(1_000_000, count(0), "Global steps over which ε falls from 1 to --eps.")
+
+    @staticmethod
+    def suited_defaults(task: Task, length: int) -> dict[str, Any]:
+        return {"eps_step": length // 5, "sync": min(max(length // 200, 100), 10_000)}
+
+
+@dataclass(frozen=True)
+class Batches(Options):
+    batch_size: int = _replay(
+        256, count(1, 10**6), "Steps per update. ACER counts rollout segments, and REINFORCE episodes."
+    )
+
+
+@dataclass(frozen=True)
+class Buffer(Options):
+    buffer_size: int = _replay(100_000, count(1), "Steps in each worker's memory, or in AlphaZero's pool.")
+
+    @staticmethod
+    def suited_defaults(task: Task, length: int) -> dict[str, Any]:
+        return {"buffer_size": fitting_steps(task, Buffer.buffer_size)}
+
+
+@dataclass(frozen=True)
+class Replay(Options):
+    learning_starts: int = _replay(1000, count(0), "Steps that the workers gather between them before replay starts.")
+    replay_ratio: float = _replay(1.0, number(0, 1000, above=True), "Updates from replay per rollout.")
+    tau: float = _replay(
+        0.005, number(0, 1, above=True), "Share of the way to the weights that the target network moves per update."
+    )
+
+    @staticmethod
+    def replay_bytes(settings: Settings, task: Task, steps: int) -> dict[str, int]:
+        # A step is stored with the observation that it led to, which in a segment is mostly the next step's own.
+        copies = 1 + 1 / settings.t_max if task.is_discrete else 2
+        step = int(copies * task.observation_bytes) + 4 * task.action_size + _BYTES_OF_AN_OUTCOME
+        return {"--buffer-size, which is per worker": min(settings.num_workers * settings.buffer_size, steps) * step}

@@ -1,0 +1,43 @@
+"""Atari, as general code sees it."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from worker.config.parsers import assignments
+from worker.config.settings import Settings
+from worker.envs.atari import env as atari
+from worker.envs.family import Family
+from worker.envs.task import Task
+
+
+class Atari(Family):
+    name = "Atari"
+    clips_rewards = True
+    truncation_is_a_cap = True
+
+    @staticmethod
+    def claims(env_id: str) -> bool:
+        return atari.game_of(env_id) is not None
+
+    def recorded(self) -> Settings:
+        return replace(self.settings, env_arg=assignments(atari.PREPROCESSING | self.arguments()))
+
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        return super().defaults(task, given) | {"eval_num": 10}
+
+    def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
+        return atari.make_vector(self._game, count, self.settings, self.arguments())
+
+    def make_watchable(self, render_mode: str) -> gym.Env | None:
+        return atari.WatchedGame(self._game, self.settings, self.arguments()) if render_mode == "rgb_array" else None
+
+    def periodic_seeds(self, envs: VectorEnv, seed: int, period: int) -> Any:
+        return seed + np.arange(envs.num_envs) % period
+
+    @property
+    def _game(self) -> str:
+        return cast(str, atari.game_of(self.settings.env_id))

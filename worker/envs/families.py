@@ -1,0 +1,23 @@
+"""The table of environment families."""
+
+import functools
+import pkgutil
+
+from worker.config.settings import Settings
+from worker.envs.family import Family
+
+_PATHS = (
+    "collect.family:Collect",
+    "mtsp.family:Mtsp",
+    "games.family:BoardGames",
+    "atari.family:Atari",
+)
+
+
+@functools.cache
+def families() -> list[type[Family]]:
+    return [*(pkgutil.resolve_name(f"worker.envs.{path}") for path in _PATHS), Family]
+
+
+def family_of(settings: Settings) -> Family:
+    return next(family for family in families() if family.claims(settings.env_id))(settings)

@@ -1,0 +1,116 @@
+"""A family of environments owns its quirks. This one is that of plain Gymnasium, and the base of the others."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, ClassVar, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+
+from worker.common.errors import InputError
+from worker.config.algorithm_spec import Actions
+from worker.config.flags import long_flag
+from worker.config.settings import Settings
+from worker.envs import make
+from worker.envs.defaults import suited_defaults
+from worker.envs.task import Task
+
+
+class Moment(NamedTuple):
+    """Of an episode that somebody watches."""
+
+    score: float
+    action_values: list[float]
+    """Empty if the policy has none, or the episode is over."""
+    plan: list[int]
+
+
+class Family:
+    name: ClassVar[str] = "Gymnasium"
+    flags: ClassVar[tuple[str, ...]] = ()
+    """Those that only this family takes."""
+    models: ClassVar[tuple[str, ...]] = ()
+    """The values of --model that fit only this family."""
+    refused: ClassVar[tuple[str, ...]] = ()
+    """General flags that it cannot honour."""
+    evaluation_batch: ClassVar[int] = 10
+    clips_rewards: ClassVar[bool] = False
+    truncation_is_a_cap: ClassVar[bool] = False
+    """A task's own time limit is usually part of it, and does not count as cutting an episode short."""
+    has_opponent: ClassVar[bool] = False
+    """Episodes are won, drawn or lost, and a person can take the opponent's place in a `duel`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @staticmethod
+    def claims(env_id: str) -> bool:
+        return True
+
+    def recorded(self) -> Settings:
+        """Settings that no longer depend on a user's file, or on the defaults of this version."""
+        return self.settings
+
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        return suited_defaults(self.settings, task, given)
+
+    def actions(self, task: Task) -> Actions:
+        return Actions.DISCRETE if task.is_discrete else Actions.BOX if task.bounded.all() else Actions.UNBOUNDED
+
+    def check(self) -> None:
+        for name in self.refused:
+            if getattr(self.settings, name):
+                raise InputError(f"{long_flag(name)} cannot be used with {self.settings.env_id}")
+
+    def spec(self) -> EnvSpec:
+        return make.find_spec(self.settings)
+
+    def arguments(self) -> dict[str, Any]:
+        return make.env_arguments(self.settings)
+
+    def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
+        """`count` environments that reset on the step after their episode ends."""
+        return make.make_vector(self.spec(), self._all_arguments(remote), self.settings, count)
+
+    def make_single(self, **extra: Any) -> gym.Env:
+        arguments = self._all_arguments(make.first_remote(self.settings)) | extra
+        return make.make_single(self.spec(), arguments, self.settings)
+
+    def make_watchable(self, render_mode: str) -> gym.Env | None:
+        """One environment that renders in that mode, if it can."""
+        if self.spec().entry_point is None:
+            return None
+        with closing(self.make_single()) as env:
+            if render_mode not in env.metadata.get("render_modes", ()):
+                return None
+        return self.make_single(render_mode=render_mode)
+
+    def periodic_seeds(self, envs: VectorEnv, seed: int, period: int) -> Any:
+        """With which environments `period` apart start alike, unless a native vector form draws for them all."""
+        return [seed + index % period for index in range(envs.num_envs)] if isinstance(envs, SyncVectorEnv) else seed
+
+    def baselines(self) -> dict[str, Callable[[Any, np.ndarray], np.ndarray | None]]:
+        """Each scores the marked episodes of a freshly reset `EnvBatch`, or gives up with None. Only the last plays."""
+        return {}
+
+    def draw(self, env: gym.Env, moment: Moment) -> Any:
+        """Something that rich can print, of an environment in the render mode ansi."""
+        from rich.text import Text
+
+        return Text.from_ansi(f"{env.render()}\nscore {moment.score:.1f}")
+
+    def duel(self, act: Callable[[Any], int], games: int, seed: int) -> None:
+        raise InputError(f"{self.settings.env_id} has no opponent")
+
+    def _all_arguments(self, remote: str | None) -> dict[str, Any]:
+        arguments, settings = self.arguments(), self.settings
+        if settings.max_episode_length:
+            arguments["max_episode_steps"] = settings.max_episode_length
+        if remote is not None:
+            spec = self.spec()
+            if not make.accepts(spec.entry_point or spec.vector_entry_point, "remote"):
+                raise InputError(f"--remotes: the environment {settings.env_id} takes no remote= argument")
+            arguments["remote"] = remote
+        return arguments

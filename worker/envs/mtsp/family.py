@@ -1,0 +1,36 @@
+"""mtsp, as general code sees it."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from worker.common.errors import InputError
+from worker.config.algorithm_spec import Actions
+from worker.envs.family import Family
+from worker.envs.task import Task
+
+
+class Mtsp(Family):
+    name = "mtsp"
+    models = ("ATTENTION",)
+    refused = ("normalize", "wrapper", "eps_eval", "max_episode_length")
+    evaluation_batch = 250
+
+    @staticmethod
+    def claims(env_id: str) -> bool:
+        return env_id in ("mtsp", "MTSP-v0", "worker.envs:MTSP-v0")
+
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        return super().defaults(task, given) | {"model": "ATTENTION", "eval_num": 500}
+
+    def actions(self, task: Task) -> Actions:
+        return Actions.ROUTES
+
+    def check(self) -> None:
+        if self.settings.model not in self.models:
+            raise InputError("--model: mtsp takes only ATTENTION")
+        super().check()
+
+    def spec(self) -> EnvSpec:
+        return gym.registry["MTSP-v0"]

@@ -1,0 +1,76 @@
+"""Taking a run that has ended back to an earlier checkpoint. Nothing is deleted."""
+
+import itertools
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from worker.common.errors import InputError
+from worker.common.files import user_path
+from worker.config.flags import long_flag
+from worker.config.settings import FLAGS, Settings
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
+from worker.run.scores import read_scoreboard, reason_to_finish, write_csv, write_scoreboard
+from worker.run.state import TrainingProgress
+
+_GROWTH_OF_A_BLOW_UP = 100
+"""Of the largest weight, from one checkpoint to the next."""
+_MOST_EXAMINED = 10
+
+
+def last_healthy(folder: RunFolder) -> Path | None:
+    """Of a run that has failed, the checkpoint to go back to if its newest has blown up."""
+    files = [*map(folder.checkpoint, folder.checkpoint_steps()[-_MOST_EXAMINED:])]
+    end, healthy, newest, limit = folder.progress.read(), None, None, float("inf")
+    for file in [folder.best_checkpoint, *files] if len(files) < 2 else files:
+        try:
+            snapshot = Checkpoint.load(file).snapshot
+        except InputError:
+            continue
+        newest, progress, largest = file, snapshot.progress, float(snapshot.vectors["weights"].abs().max())
+        gave_only_bad_gradients = 0 < progress.skipped == end.skipped and progress.updates == end.updates
+        if largest <= limit and not gave_only_bad_gradients:
+            healthy, limit = file, _GROWTH_OF_A_BLOW_UP * max(1.0, largest)
+    return None if healthy == newest else healthy
+
+
+def find_own_checkpoint(folder: RunFolder, name: str, settings: Settings) -> Path:
+    """By its path, its file name or its step, if the run can train on from it under `settings`."""
+    in_run = [folder.checkpoints / user_path(each) for each in (name, f"{name}.pt", f"step-{name}.pt")]
+    file = next((path for path in (*in_run, folder.path / name, user_path(name)) if path.is_file()), None)
+    if file is None:
+        there = ", ".join(sorted(path.name for path in folder.checkpoints.glob("*.pt"))[-_MOST_EXAMINED:])
+        raise InputError(f"--from: there is no checkpoint {name}. The run has {there or 'none'}.")
+    checkpoint = Checkpoint.load(file)
+    for setting, flag in FLAGS.items():
+        if flag.fixed and getattr(checkpoint.settings, setting) != getattr(settings, setting):
+            raise InputError(f"--from: {name} is of a run with another {long_flag(setting)}. See --init-from.")
+    progress = checkpoint.snapshot.progress
+    if reason := reason_to_finish(settings, progress.step, progress.seconds, None):
+        raise InputError(f"--from: {name} has {reason}. To train on, resume with a higher limit.")
+    return file
+
+
+def rewind(folder: RunFolder, source: Path) -> Path:
+    """Makes `source` the newest checkpoint. Returns the folder that keeps the checkpoints and scores as they were."""
+    checkpoint, board = Checkpoint.load(source), read_scoreboard(folder)
+    step = checkpoint.snapshot.progress.step
+    names = (folder.checkpoints / f"set-aside-{number}" for number in itertools.count(1))
+    archive = next(path for path in names if not path.exists())
+    archive.mkdir()
+    for file in folder.checkpoints.glob("*.pt"):
+        shutil.copy2(file, archive)
+    write_csv(archive / folder.scores.name, board.rows)
+
+    checkpoint.save(folder.checkpoint(step))
+    for later in (each for each in folder.checkpoint_steps() if each > step):
+        folder.unscored_mark(later).unlink(missing_ok=True)
+        folder.checkpoint(later).unlink()
+    if board.best and board.best.step > step:  # The tester picks another.
+        folder.best_checkpoint.unlink(missing_ok=True)
+        board = replace(board, best=None)
+    rows = [row for row in board.rows if row.step <= step]
+    write_scoreboard(folder, replace(board, rows=rows, outdated=min(board.outdated, len(rows))))
+    folder.progress.write(TrainingProgress(**vars(checkpoint.snapshot.progress)))
+    return archive

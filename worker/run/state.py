@@ -1,0 +1,150 @@
+"""What each record in a run's state/ holds."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: Literal["finished", "stopped", "failed"]
+    reason: str
+
+    @classmethod
+    def caused_by(cls, error: BaseException) -> "Ending":
+        """That of a launch which raised this."""
+        return (
+            cls("failed", str(error)) if isinstance(error, Exception) else cls("stopped", "the launch was interrupted")
+        )
+
+
+KILLED = Ending("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
+
+
+@dataclass(frozen=True)
+class TrainingProgress:
+    """As the chief last saw it."""
+
+    step: int = 0
+    updates: int = 0
+    skipped: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class ProcessFacts:
+    """What a process publishes with each heartbeat."""
+
+    pid: int | None = None
+    machine: str | None = None
+    beats: int = 0
+    ready: bool = False
+    gone: bool = False
+    error: str | None = None
+    address: str | None = None
+    """Where it answers calls."""
+    url: str | None = None
+    """TensorBoard's."""
+    probe: tuple[str, int] | None = None
+    """Where the monitor or an agent lets other hosts test the network."""
+    attempt: int | None = None
+    """That of the assignment which an agent works on."""
+    saving: bool = False
+    has_trained: bool = False
+    has_checked_best: bool = False
+    """The tester has made sure that the best score is one under the current flags."""
+    steps_per_second: float = 0.0
+    restore_warning: str | None = None
+    save_warning: str | None = None
+    notice: str | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for text in (self.restore_warning, self.save_warning, self.notice) if text]
+
+
+@dataclass(frozen=True)
+class ProcessReport:
+    """A process as its supervisor sees it."""
+
+    pid: int | None = None
+    state: str = "starting"
+    restarts: int = 0
+    cpu: float = 0.0
+    memory: int = 0
+    given_up: bool = False
+
+
+@dataclass
+class Supervision:
+    """What the monitor or an agent last saw."""
+
+    processes: dict[str, ProcessReport] = field(default_factory=dict)
+    has_trained: bool = False
+    agents: dict[str, str] = field(default_factory=dict)
+    """The state of each."""
+
+    def __post_init__(self) -> None:
+        stored: dict[str, Any] = self.processes
+        self.processes = {
+            name: ProcessReport(**each) if isinstance(each, dict) else each for name, each in stored.items()
+        }
+
+    def of(self, name: str) -> ProcessReport:
+        return self.processes.get(name, ProcessReport())
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The processes that a host's agent is to run."""
+
+    host: str
+    names: list[str]
+    attempt: int = 0
+    """An agent leaves when this changes: the monitor has given it up, and starts another."""
+    probe: tuple[str, int] | None = None
+    """The monitor's address. A joined agent has none, since nobody could start it again if it left."""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    dump_stacks: bool = False
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where the monitor and the chief run. While a job waits in the queue, that is nowhere."""
+
+    machine: str | None = None
+    network: str | None = None
+    host: str | None = None
+    lease: str | None = None
+    """New with each start. Processes of an earlier one leave when they see that."""
+    vacated: bool = False
+
+
+@dataclass(frozen=True)
+class Counter:
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Starts:
+    starts: int = 0
+
+
+@dataclass(frozen=True)
+class Silence:
+    """Signs of life that somebody has watched standing still, which spares the next reader the wait."""
+
+    signs: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class BatchJob:
+    id: str | None = None
+    script: str | None = None
+    """Set if launch submitted the job itself."""
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """Why a launch that was to replace this run gave way to it again."""
+
+    reason: str | None = None
