@@ -1,17 +1,13 @@
 """Taking a run folder for one launch, without losing anything in it."""
 
+import contextlib
 import os
 import shlex
-import sys
 from collections.abc import Iterator
-import contextlib
-from pathlib import Path
-
-import typer
 
 from launch.backends.modes import live_job
-from launch.supervision.replacement import Replacement
 from launch.state.presence import is_live
+from launch.supervision.replacement import Replacement
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
 

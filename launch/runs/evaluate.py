@@ -1,13 +1,13 @@
 """Opening a trained policy, and scoring it."""
 
-from launch.runs.evaluation import Baseline, Evaluation
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from launch.runs.checks import check_family_flags
 from launch.runs.configure import open_environment
+from launch.runs.evaluation import Baseline, Evaluation
 from worker.common.errors import InputError
 from worker.common.seeds import derive_seed
 from worker.config.catalogue import spec_of

@@ -11,16 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from launch.backends import network
-from launch.backends import profile
-from launch.backends import remote
+from launch.backends import network, profile, remote
 from launch.backends.modes import backend_for
 from launch.backends.placement import HOME, shares
 from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
 from worker.common.machine import this_network
-from worker.run.folder import LOOPBACK, RunFolder
 from worker.config.settings import Settings
+from worker.run.folder import LOOPBACK, RunFolder
 
 _AT_ONCE = 32
 _SECONDS_TO_ANSWER = 120

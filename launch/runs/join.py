@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 from launch.backends import network, profile
-from launch.backends.plan import ProcessSpec, plan
 from launch.backends.background import Child
+from launch.backends.plan import ProcessSpec, plan
 from launch.backends.signalling import is_alive, send, wait_until
 from launch.backends.spawn import spawn
 from launch.runs.listener import Listener

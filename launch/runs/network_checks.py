@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 
 from worker.algorithms.base import Policy, build_policy
-from worker.run.checkpoints import load_best
-from worker.run.folder import RunFolder
-from worker.envs.task import Task
-from worker.training.devices import seeded
-from worker.envs.batch import task_of
 from worker.common.errors import InputError
 from worker.config.settings import Settings
+from worker.envs.batch import task_of
+from worker.envs.task import Task
+from worker.run.checkpoints import load_best
+from worker.run.folder import RunFolder
+from worker.training.devices import seeded
 from worker.training.vectors import check_shapes
 
 

@@ -1,6 +1,7 @@
 """From checked settings to a running monitor, or to a submitted job."""
 
 import contextlib
+import os
 import shlex
 import signal
 import uuid
@@ -19,10 +20,9 @@ from launch.runs import scripts
 from launch.runs.host_checks import check_hosts
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
+from worker.config.settings import Settings
 from worker.run.folder import Manifest, RunFolder
 from worker.run.state import BatchJob, Home
-from worker.config.settings import Settings
-import os
 
 _SILENCE_OF_A_HUNG_MONITOR = 10
 

@@ -1,0 +1,1 @@
+"""Configure, check, claim, start, resume, stop and evaluate one run. Nothing here prints."""

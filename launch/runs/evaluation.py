@@ -1,0 +1,28 @@
+"""The result of scoring a policy. Free of torch."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Baseline:
+    mean: float
+    stderr: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The fields of `launch eval --json`."""
+
+    mean: float
+    stderr: float
+    episodes: int
+    step: int
+    baselines: dict[str, Baseline]
+    won: int | None = None
+    drawn: int | None = None
+    lost: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None and name != "warnings"}

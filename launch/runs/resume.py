@@ -1,0 +1,126 @@
+"""Continuing a run, from its newest checkpoint or from an earlier one."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from launch.backends.modes import backend_for, live_job
+from launch.backends.signalling import wait_until
+from launch.runs import claim, configure, startup
+from launch.runs.checks import flag_warnings
+from launch.runs.following import Launch
+from launch.runs.listener import Listener
+from launch.runs.readiness import planned, ready_to_start
+from launch.state.presence import is_live
+from launch.supervision.replacement import Replacement
+from launch.supervision.shutdown import shut_down
+from worker.common.errors import InputError, RunFailed
+from worker.config.settings import Settings
+from worker.run.folder import Manifest, RunFolder
+from worker.run.scores import read_scoreboard, reason_to_finish
+from worker.run.state import KILLED, Ending
+
+
+def resume(
+    folder: RunFolder,
+    given: dict[str, Any],
+    listener: Listener,
+    source: str | None = None,
+    waits_in_queue: bool = False,
+    launch_id: str | None = None,
+) -> Launch:
+    """`source` names a checkpoint to go back to. With a `launch_id`, this carries out that launch, and is no new one."""
+    settings, checkpoint = _configured(folder, given, listener, source)
+    launch, backend = Launch(folder, listener), backend_for(settings)
+    with launch.replacement.attended():
+        with claim.exclusively(folder):
+            if job := live_job(folder):
+                raise InputError(f"{folder.path} is already under way: {job}")
+            if is_live(folder) and not folder.is_over() and not backend.is_requeued(folder):
+                run = folder.read_run()
+                startup.make_way_for_monitor(folder, is_changed=settings != run.settings or bool(source))
+                listener.before_start(backend)
+                listener.warn("The run is still training. Bringing back its monitor.")
+                launch.monitor = startup.start_monitor(folder, run)
+            else:
+                if is_live(folder) or not folder.home.read().vacated:
+                    shut_down(folder, KILLED)
+                settings = ready_to_start(settings, folder, given, listener)
+                if not checkpoint:
+                    _check_something_is_left(folder, settings)
+                run = startup.checked_run(folder, settings)
+                listener.before_start(backend)
+                _go_back(folder, checkpoint, listener)
+                with launch.stopped_on_error():
+                    launch.monitor = startup.begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
+        launch.until_training(waits_in_queue)
+    return launch
+
+
+def carry_out_job(folder: RunFolder, launch_id: str, listener: Listener) -> Launch:
+    """Inside the batch job that a launch has submitted. Nobody may be reading its output, so `status` must tell."""
+    folder.refresh()
+    # The job may be quicker than the launch that submitted it.
+    wait_until(lambda: folder.launch_lock.holder() is None and folder.job.read().id, 60)
+    if folder.read_run().launch_id != launch_id:
+        raise InputError(f"{folder.path} now holds another launch, which was left alone")
+    try:
+        launch = resume(folder, {}, listener, launch_id=launch_id)
+    except (InputError, RunFailed) as error:
+        ending = folder.ending()
+        if folder.read_run().launch_id != launch_id:
+            Replacement(folder).leave_note(str(error))
+        elif not (ending and ending.state == "finished") and not is_live(folder):
+            folder.clear_ending()
+            folder.end(Ending("failed", str(error)))
+            Replacement(folder).settle_if_unattended()
+        raise
+    if launch.outcome and launch.outcome.is_rolled_back:
+        launch.replacement.leave_note(launch.outcome.reason)
+    return launch
+
+
+def dry_run(folder: RunFolder, given: dict[str, Any], listener: Listener, source: str | None) -> Manifest:
+    return planned(_configured(folder, given, listener, source)[0], given, listener)
+
+
+def _configured(
+    folder: RunFolder, given: dict[str, Any], listener: Listener, source: str | None
+) -> tuple[Settings, Path | None]:
+    old = folder.read_run().settings
+    settings = configure.resumed_settings(old, given)
+    for warning in flag_warnings(settings, given):
+        listener.warn(warning)
+    # These import torch, which takes seconds.
+    if settings.alg_arg != old.alg_arg:
+        from launch.runs.network_checks import check_options_fit
+
+        check_options_fit(settings, folder)
+    if source is None:
+        return settings, None
+    from worker.run.rewind import find_own_checkpoint
+
+    return settings, find_own_checkpoint(folder, source, settings)
+
+
+def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
+    ending, progress = folder.ending(), folder.progress.find()
+    if ending and ending.state == "finished" and folder.is_over() and progress:
+        # Under other evaluation flags, the best score has yet to be taken again.
+        best = read_scoreboard(folder).best if settings.scores_as(folder.read_run().settings) else None
+        if reason := reason_to_finish(settings, progress.step, progress.seconds, best):
+            raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
+
+
+def _go_back(folder: RunFolder, checkpoint: Path | None, listener: Listener) -> None:
+    """To the one that was asked for or, after a blow-up, to the last healthy one."""
+    ending = folder.ending()
+    if not checkpoint and (not ending or ending.state != "failed" or ending == KILLED):
+        return
+    from worker.run.rewind import last_healthy, rewind  # Imports torch, which takes seconds.
+
+    if source := checkpoint or last_healthy(folder):
+        cause = "" if checkpoint else "The newest weights have blown up. "
+        archive = shlex.quote(str(rewind(folder, source)))
+        listener.warn(f"{cause}Going back to {source.name}. The checkpoints and scores so far are kept in {archive}")

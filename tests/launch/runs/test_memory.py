@@ -1,0 +1,64 @@
+"""A run that cannot fit is refused, with what it needs and what there is."""
+
+import pytest
+from tiny import TINY
+
+from launch.runs import memory
+from launch.runs.configure import new_settings, open_environment
+from launch.runs.network_checks import count_weights
+from worker.common.errors import InputError
+from worker.common.machine import memory_limit
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"f_num": (4096,) * 3, "f_size": (64,) * 3}, r"the network, of 139,\d{3},\d{3},\d{3} weights: that needs"),
+        ({"num_workers": 1024}, "--num-workers: that needs over 15"),
+        ({"alg": "CMAES", "env_id": "CartPole-v1", "num_workers": 2, "h_dim": (1024, 1024)}, "--pop-size"),
+    ],
+)
+def test_what_cannot_fit_is_refused(monkeypatch, flags, message):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 10**9 if "alg" in flags else 8 * 10**9)
+    with pytest.raises(InputError, match=rf"{message}.* GB of memory, and there are [28]\.0 GB"):
+        new_settings(flags)
+
+
+def test_only_this_machines_share_counts(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 10**9)
+    assert new_settings({"num_workers": 1024, "hosts": "a,b", "buf": 0}).num_workers == 1024
+    assert new_settings({"num_workers": 1024, "mode": "slurm"}).num_workers == 1024
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {},
+        {"model": "MAP"},
+        {"model": "LSTM", "lstm_dim": 2048},
+        {"env_id": "CartPole-v1", "alg": "VPN", "h_dim": (2048,)},
+        *({"alg": alg, "env_id": own.get("env_id", "maze")} for alg, own in TINY.items()),
+    ],
+    ids=str,
+)
+def test_the_estimate_that_spares_torch_never_lets_too_large_a_network_pass(flags):
+    settings = new_settings(flags | {"num_workers": 1})
+    task = open_environment(settings)
+    assert count_weights(settings, task) <= memory._ROOM_FOR_HEADS * memory._rough_weights(settings, task)
+
+
+@pytest.mark.parametrize(
+    ("groups", "mount", "file"),
+    [
+        ("0::/job/step", "cgroup2 cgroup2 rw", "memory.max"),
+        ("3:memory:/job/step", "cgroup x rw,memory", "memory.limit_in_bytes"),
+    ],
+)
+def test_the_tightest_cgroup_above_the_process_counts(tmp_path, groups, mount, file):
+    (tmp_path / "cgroup").write_text(f"{groups}\n")
+    (tmp_path / "mountinfo").write_text(f"30 20 0:26 / {tmp_path}/fs rw shared:4 - {mount}\n")
+    (tmp_path / "fs/job/step").mkdir(parents=True)
+    (tmp_path / "fs/job/step" / file).write_text("max\n")
+    assert memory_limit(tmp_path) > 10**9
+    (tmp_path / "fs/job" / file).write_text("123456\n")
+    assert memory_limit(tmp_path) == 123456

@@ -1,0 +1,119 @@
+"""No command loses or strands a run."""
+
+import errno
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import SMALL, contents_of, wait_for
+
+import launch
+from launch.runs import scripts
+from launch.supervision.replacement import Replacement
+from worker.common.errors import InputError
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
+from worker.run.state import TrainingProgress
+
+STORED = Path(__file__).parents[2] / "fixtures" / "format-1" / "run"
+
+
+@pytest.fixture
+def old(tmp_path):
+    return RunFolder(shutil.copytree(STORED, tmp_path / "run"))
+
+
+def test_an_overwrite_that_never_updates_leaves_the_old_run_as_it_was(launcher, old):
+    launcher.bring_user_code()
+    before, flags = contents_of(old.path), ("-e", "tasks:Faulty-v0", "-ps", 0, "--overwrite")
+    (launcher.directory / "raise").touch()
+    error = launcher.start(*flags, expect=1)
+    assert "the simulator broke" in error
+    assert "again holds what it was to replace" in error
+    assert contents_of(old.path) == before
+
+    (launcher.directory / "raise").rename(launcher.directory / "hang")
+    starting = launcher.in_background(*SMALL, "-l", old.path, "-m", "nohup", *flags)
+    wait_for(lambda: "w-0" in old.live_processes())
+    starting.kill()
+    starting.communicate()
+    launcher.kill_everything()
+    status = launcher.status_by_command()
+    assert (status["state"], status["step"]) == ("stopped", 4295)
+    assert "back as it was" in status["warnings"][0]
+    assert before.items() <= contents_of(old.path).items()
+
+
+@pytest.mark.parametrize("renames", [0, 1, 9, 20])
+def test_a_file_that_cannot_be_moved_leaves_no_half_of_a_run(old, monkeypatch, renames):
+    before, rename, calls = contents_of(old.path), Path.rename, []
+
+    def failing_once(path, target):
+        calls.append(path)
+        if len(calls) == renames + 1:
+            raise OSError(errno.EBUSY, "Device or resource busy", str(path))
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", failing_once)
+    with pytest.raises(InputError, match=r"cannot move .*busy"):
+        Replacement(old).begin()
+    assert contents_of(old.path) == before
+
+
+def test_a_file_that_cannot_be_deleted_is_in_nobodys_way(old, monkeypatch):
+    for folder in (old.path, old.checkpoints):
+        (folder / ".nfs000000000123").touch()
+    monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)
+    replacement = Replacement(old)
+    replacement.begin()
+    old.progress.write(TrainingProgress(updates=1))
+    assert not replacement.settle()
+    assert not replacement.is_pending
+    assert old.contents() == ([old.progress.path, old.launch_lock.path, old.state], [])
+
+
+def test_a_run_comes_back_from_a_blow_up_and_goes_back_on_request(launcher, old):
+    assert "lower --lr" in launcher("resume", old.path, "-ps", 0, "-lr", "1e9", "--wait", expect=1).lower()
+    blown_up = old.checkpoint_steps()[-1]
+    assert blown_up > 4295
+    said = launcher("resume", old.path, "-lr", "1e-4", "-ms", 4296, "--wait", both=True)
+    assert "Going back to step-4295.pt" in said
+    assert Checkpoint.load(old.checkpoint(old.checkpoint_steps()[-1])).snapshot.vectors["weights"].abs().max() < 100
+    assert (old.checkpoints / "set-aside-1" / f"step-{blown_up}.pt").exists()
+
+    assert "The run has best.pt, step-" in launcher("resume", old.path, "--from", 17, expect=2)
+    kept = set(contents_of(old.checkpoints).values()) | {old.scores.read_bytes()}
+    run = launch.open_run(old.path).resume(from_checkpoint="set-aside-1/step-4028.pt", max_step=4029, eval_num=7)
+    status = run.wait()
+    assert 4028 < status.step < 4295
+    assert kept <= set(contents_of(old.checkpoints).values())
+    # The best was scored again, under the new evaluation flags.
+    assert status.best.episodes == 7
+    assert run.evaluate(seed=status.settings.seed, baselines=False).mean == pytest.approx(status.best_score, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "save", [lambda text: text.replace(",", ";").replace(".", ",").encode("utf-8-sig"), lambda _: b"\xff\x00 gone"]
+)
+def test_eval_csv_is_not_needed_to_read_or_stop_a_run(command, old, save):
+    old.scores.write_bytes(save(old.scores.read_text()))
+    assert json.loads(command("status", old.path, "--json"))["step"] == 4295
+    assert "Nothing is running" in command("stop", old.path)
+
+
+def test_a_damaged_best_checkpoint_gives_way_to_a_whole_one(command, old):
+    old.best_checkpoint.write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"best\.pt is damaged\. Using step-4028\.pt"):
+        assert launch.load_policy(old.path).step == 4028
+    assert json.loads(command("eval", old.path, "--episodes", 1, "--json"))["step"] == 4028
+    assert json.loads(command("eval", old.path, "--episodes", 1, "--json", "--last"))["step"] == 4295
+
+
+@pytest.mark.parametrize("way", ['sh "$0" -d', 'cd "${0%/*}" && ./cmd.sh -d', 'bash -c \'. "$1" -d\' - "$0"'])
+def test_cmd_sh_aims_at_the_folder_that_it_is_in(old, tmp_path, way):
+    scripts.write_cmd_script(old, old.read_run().settings.changed(directory="/"), {"log": "run", "mode": "child"})
+    moved = old.path.rename(tmp_path / "it's $moved")
+    plan = subprocess.check_output(["sh", "-c", way, moved / "cmd.sh"], text=True)
+    assert f"They read from {moved}/run.json" in plan
