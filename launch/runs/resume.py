@@ -30,7 +30,7 @@ def resume(
     waits_in_queue: bool = False,
     launch_id: str | None = None,
 ) -> Launch:
-    """`source` names a checkpoint to go back to. With a `launch_id`, this carries out that launch, and is no new one."""
+    """`source` names a checkpoint to go back to. With a `launch_id`, this carries out that very launch."""
     settings, checkpoint = _configured(folder, given, listener, source)
     launch, backend = Launch(folder, listener), backend_for(settings)
     with launch.replacement.attended():
