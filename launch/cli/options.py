@@ -11,9 +11,11 @@ from typer.core import TyperCommand
 from launch.cli import help
 from worker.common.errors import InputError, suggestion
 from worker.config.flags import Flag, long_flag
-from worker.config.settings import FLAGS, PLACEMENT, Settings, parse_value
+from worker.config.settings import FLAGS, Settings, parse_value
 
 DEFAULT_COMMAND = "train"
+
+_POSITIONS = {name: position for position, name in enumerate(FLAGS)}
 
 Function = Callable[..., None]
 
@@ -88,7 +90,7 @@ def _with_flags(command: Command) -> Function:
 
 def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
     for holder in command.flags:
-        for field in sorted(fields(holder), key=lambda field: field.name in PLACEMENT):
+        for field in sorted(fields(holder), key=lambda field: _POSITIONS.get(field.name, 0)):
             if field.metadata:
                 yield _parameter(field.name, field.metadata["flag"], field.default, command)
 

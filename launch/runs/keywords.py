@@ -19,14 +19,12 @@ from worker.envs.families import family_of
 from worker.envs.family import Family
 
 _NAMING_CODE = ("env_id", "wrapper", "model", "alg")
-_RECORDED = ("directory", "collect")
-"""Keys of run.json's settings that a launch works out itself."""
 
 
 def typed_values(keywords: dict[str, Any]) -> dict[str, Any]:
     if module := module_being_imported():
         raise InputError(f"{module} starts a run as it is imported, and the run's processes import it. {GUARD_ADVICE}")
-    return {name: typed_value(name, value) for name, value in keywords.items() if name not in _RECORDED}
+    return {name: typed_value(name, value) for name, value in _without_recorded(keywords).items()}
 
 
 def typed_value(name: str, value: Any) -> Any:
@@ -38,6 +36,20 @@ def typed_value(name: str, value: Any) -> Any:
         except InputError as error:
             raise InputError(f"{long_flag(name)}: {error}") from None
     return parse_value(name, value)
+
+
+def _without_recorded(keywords: dict[str, Any]) -> dict[str, Any]:
+    """A whole `settings` of run.json also holds what a launch works out itself."""
+    rest = dict(keywords)
+    if real_path(directory := rest.pop("directory", ".")) != Path.cwd():
+        raise InputError(f"directory: a run starts in the current folder, so change to {directory} first")
+    if "collect" in rest:
+        recorded = rest.pop("collect")
+        if not recorded:
+            rest.pop("config", None)
+        elif recorded != family_of(Settings(config=rest.get("config", Settings.config))).recorded().collect:
+            raise InputError("collect: that is not what the file of --config holds. Change the file.")
+    return rest
 
 
 def _as_name(value: Any) -> Any:

@@ -44,7 +44,8 @@ def new_sweep(
     for settings, own in {settings.alg: (settings, own) for settings, own in trials}.values():
         for warning in flag_warnings(settings, own):
             listener.warn(warning)
-    return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials))
+    processes = {name: max(getattr(settings, name) for settings, _ in trials) for name in ("num_workers", "num_ps")}
+    return replace(sweep, replay_bytes=max(_replay_bytes(settings) for settings, _ in trials), processes=processes)
 
 
 def resumed_sweep(sweep: SweepDefinition, folder: Path, has_new_trials: bool, listener: Listener) -> SweepDefinition:

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import random
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -43,6 +43,8 @@ class SweepDefinition:
     directory: str
     replay_bytes: int = 0
     """What a trial's replay memory may grow to, long after its start."""
+    processes: dict[str, int] = field(default_factory=dict)
+    """The most workers and servers of any trial, for those that leave them to the task's defaults."""
 
     @cached_property
     def axes(self) -> list[Axis]:
@@ -103,9 +105,8 @@ class SweepDefinition:
             _refuse_unknown({*stored["search"], *stored["limits"]})
             presets = {name: _settings(values) for name, values in stored["presets"].items()}
             place, typed = _settings(stored["place"]), _settings(stored["typed"])
-            return cls(
-                search, limits, place, typed, stored["preset"], presets, stored["directory"], stored["replay_bytes"]
-            )
+            needs = stored["replay_bytes"], _settings(stored.get("processes", {}))
+            return cls(search, limits, place, typed, stored["preset"], presets, stored["directory"], *needs)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else repr(error)
             raise InputError(f"cannot read {folder.sweep_json}: {cause}") from None

@@ -156,7 +156,7 @@ class Scheduler:
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
 
     def _needs(self, trial: Trial) -> Needs:
-        settings = Settings(**self._sweep.given_for(trial.values))
+        settings = Settings(**self._sweep.processes | self._sweep.given_for(trial.values))
         return needs_of(settings, self._sweep.limits, self._sweep.replay_bytes, self._peak_memory)
 
     def _reservation(self, trial: Trial) -> Reservation:

@@ -98,8 +98,8 @@ def _is_unfinished(folder: SweepFolder, sweep: SweepDefinition) -> bool:
     """Whether the folder holds the same trials, and has work left. Limits and place may differ."""
     with contextlib.suppress(InputError):
         old = Observer(folder)
-        same = replace(old.definition, limits=sweep.limits, place=sweep.place, replay_bytes=sweep.replay_bytes) == sweep
-        return same and _has_work_left(old)
+        unimportant = {name: getattr(sweep, name) for name in ("limits", "place", "replay_bytes", "processes")}
+        return replace(old.definition, **unimportant) == sweep and _has_work_left(old)
     return False
 
 

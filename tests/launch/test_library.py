@@ -15,6 +15,8 @@ from harness import PATIENCE, USER_CODE
 from jupyter_client.manager import start_new_kernel
 
 import launch
+from launch.runs.configure import new_settings
+from launch.runs.keywords import typed_values
 from launch.sweeps.keywords import grid_texts, range_texts
 from worker.common.imports import import_object
 
@@ -166,6 +168,16 @@ def test_what_no_other_process_could_find_is_refused(tmp_path, monkeypatch):
         with pytest.raises(launch.InputError, match=message):
             launch.train(**keywords, log="run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("env_id", ["maze", "CartPole-v1"])
+def test_the_settings_of_run_json_are_keywords(env_id):
+    settings = new_settings({"env_id": env_id, "num_workers": 2})
+    stored = json.loads(json.dumps(settings.to_json()))
+    assert new_settings(typed_values(stored)) == settings
+    for change in ({"directory": "/"}, {"collect": {"size": 3}}):
+        with pytest.raises(launch.InputError, match=f"{min(change)}: "):
+            typed_values(stored | change)
 
 
 def test_python_values_become_the_axes_that_flags_would_give():

@@ -18,6 +18,8 @@ from worker.common.script_definitions import importable_part
 OUR_PACKAGES = ("launch", "worker", "ps")
 
 _importing = threading.local()
+_ONE_AT_A_TIME = threading.RLock()
+"""Another thread must not find a file's module half run."""
 
 
 def import_module(name: str, directory: str) -> ModuleType:
@@ -26,7 +28,8 @@ def import_module(name: str, directory: str) -> ModuleType:
     sys.path += [folder for folder in folders if folder not in sys.path]
     outer, _importing.name = module_being_imported(), name
     try:
-        return _import(name, folders)
+        with _ONE_AT_A_TIME:
+            return _import(name, folders)
     except InputError:
         raise
     except (Exception, SystemExit) as error:  # Other people's code may raise anything.
