@@ -121,6 +121,6 @@ def _go_back(folder: RunFolder, checkpoint: Path | None, listener: Listener) -> 
     from worker.run.rewind import last_healthy, rewind  # Imports torch, which takes seconds.
 
     if source := checkpoint or last_healthy(folder):
-        cause = "" if checkpoint else "The newest weights have blown up. "
+        cause = "" if checkpoint else "The newest weights seem to have blown up. "
         archive = shlex.quote(str(rewind(folder, source)))
         listener.warn(f"{cause}Going back to {source.name}. The checkpoints and scores so far are kept in {archive}")

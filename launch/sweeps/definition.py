@@ -43,7 +43,7 @@ class SweepDefinition:
     directory: str
     replay_bytes: int = 0
     """What a trial's replay memory may grow to, long after its start."""
-    processes: dict[str, int] = field(default_factory=dict)
+    processes: dict[str, Any] = field(default_factory=dict)
     """The most workers and servers of any trial, for those that leave them to the task's defaults."""
 
     @cached_property
