@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from worker.common.errors import InputError, suggestion
-from worker.config.parsers import number
+from worker.config.parsers import literal, number
 from worker.config.settings import FLAGS, KEYED, PLACEMENT, Settings, parse_value, setting_spelled, show_value
 
 PRESET, SEED = "preset", "seed"
@@ -61,6 +61,9 @@ class Axis:
         if FLAGS[self.setting].repeated:
             return parse_value(self.setting, text.split(",") if text else [])
         return parse_value(self.setting, text)
+
+    def value(self, text: str) -> Any:
+        return literal(text) if self.key else self.parse(text)
 
     def show(self, drawn: Any, extra_digits: int) -> str:
         """A sampled value, rounded so that it reads well in a command."""

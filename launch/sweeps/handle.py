@@ -66,10 +66,12 @@ class Sweep:
         return self
 
     def results(self) -> list[dict[str, Any]]:
-        """The rows of results.csv."""
+        """The rows of results.csv, in which swept values are no longer text."""
         from launch.sweeps.results import result_rows
 
-        return result_rows(self.status())
+        status = self.status()
+        axes = status.definition.axes
+        return [row | {axis.name: axis.value(row[axis.name]) for axis in axes} for row in result_rows(status)]
 
     def runs(self) -> list[Run]:
         """Of the trials that have begun, in order."""

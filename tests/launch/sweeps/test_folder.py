@@ -69,6 +69,10 @@ def test_the_commands_of_a_run_work_on_a_sweep(command, ended, tmp_path):
     assert "Nothing is running" in command("stop", ended.path)
     assert command("resume", ended.path, "-d").splitlines()[1:-1] == ["# trial-003: h-dim=2 seed=2"]
     assert "--lr cannot change" in command("resume", ended.path, "-lr", "1", expect=2)
+    assert [(row["h-dim"], row["seed"]) for row in launch.open_run(ended.path).results()][1:3] == [
+        ((4, 4), 2),
+        ((2,), 1),
+    ]
     assert launch.open_run(ended.path).best().path.name == "trial-001"
     assert list(plot.group_by_configuration(ended)) == ["h-dim=4,4 (2 seeds)", "h-dim=2 (1 of 2 seeds, failed)"]
     command("plot", ended.path)
