@@ -1,8 +1,8 @@
 """Staying with a run: through its start, or to its end."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import psutil
@@ -13,7 +13,6 @@ from launch.runs.listener import Listener
 from launch.state.status import Status, read_status
 from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down, stop_run
-from worker.common.errors import InputError
 from worker.common.files import last_lines
 from worker.run.folder import RunFolder
 from worker.run.state import KILLED, Ending
@@ -57,15 +56,8 @@ class Launch:
                 time.sleep(pause)
             return self._wind_up()
 
-    @contextlib.contextmanager
-    def stopped_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            with contextlib.suppress(OSError, InputError):
-                stop_run(self.folder, Ending.caused_by(error), self._starting())
-            self.replacement.settle()
-            raise
+    def stopped_on_error(self) -> AbstractContextManager[None]:
+        return self.replacement.undone_on_error(lambda ending: stop_run(self.folder, ending, self._starting()))
 
     def _through_start(self, waits_in_queue: bool) -> Status:
         folder, began = self.folder, time.monotonic()

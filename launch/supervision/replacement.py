@@ -6,7 +6,7 @@ Every step is a rename, and whatever a kill leaves half done is completed by the
 import contextlib
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -62,6 +62,18 @@ class Replacement:
             yield
         finally:
             self._leave()
+
+    @contextlib.contextmanager
+    def undone_on_error(self, stop: Callable[[Ending], None]) -> Iterator[None]:
+        """A launch that raises, or is interrupted, first has `stop` end what it has started."""
+        try:
+            yield
+        except BaseException as error:
+            is_failure = isinstance(error, Exception)
+            with contextlib.suppress(OSError, InputError):
+                stop(Ending("failed", str(error)) if is_failure else Ending("stopped", "the launch was interrupted"))
+            self.settle()
+            raise
 
     def commit_if_due(self) -> None:
         if self._all_moved.exists() and self._folder.has_updated():

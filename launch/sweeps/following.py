@@ -1,8 +1,8 @@
 """Staying with a sweep: until a trial trains, or to its end."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from launch.runs.listener import Listener
@@ -10,7 +10,6 @@ from launch.supervision.replacement import Replacement
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.status import Observer, SweepStatus
 from launch.sweeps.stop import shut_down
-from worker.common.errors import InputError
 from worker.run.state import Ending
 
 Watcher = Callable[[SweepStatus], None]
@@ -51,15 +50,8 @@ class SweepLaunch:
                     raise TimeoutError(f"the sweep in {self.folder.path} goes on after {timeout:g} s")
             return self._wind_up()
 
-    @contextlib.contextmanager
-    def stopped_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            with contextlib.suppress(OSError, InputError):
-                shut_down(self.folder, Ending.caused_by(error))
-            self.replacement.settle()
-            raise
+    def stopped_on_error(self) -> AbstractContextManager[None]:
+        return self.replacement.undone_on_error(lambda ending: shut_down(self.folder, ending))
 
     def _statuses(self) -> Iterator[SweepStatus]:
         observer = Observer(self.folder)

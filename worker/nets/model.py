@@ -9,7 +9,7 @@ from worker.nets.layers import Head, PerOption, glorot, he, state_layer
 
 
 class Transition(nn.Module):
-    """Like `Outcome`, it takes one option per state, or None for all options as `PerOption` assignment them."""
+    """Like `Outcome`, it takes one option per state, or None for all options as `PerOption` orders them."""
 
     def __init__(self, shape: Sequence[int], options: int) -> None:
         super().__init__()

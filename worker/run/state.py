@@ -9,13 +9,6 @@ class Ending:
     state: Literal["finished", "stopped", "failed"]
     reason: str
 
-    @classmethod
-    def caused_by(cls, error: BaseException) -> "Ending":
-        """That of a launch which raised this."""
-        return (
-            cls("failed", str(error)) if isinstance(error, Exception) else cls("stopped", "the launch was interrupted")
-        )
-
 
 KILLED = Ending("failed", "Its processes were killed. `launch resume` continues from the last checkpoint.")
 
