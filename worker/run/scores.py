@@ -68,10 +68,16 @@ def write_csv(path: Path, scores: Sequence[Score]) -> None:
 
 def _read_csv(path: Path) -> list[Score]:
     """A spreadsheet may have saved it with semicolons and decimal commas."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    rows = csv.DictReader(lines, dialect=csv.Sniffer().sniff("".join(lines[:1]), ",;\t"))
-    kinds = Score.__annotations__.items()
-    return [Score(*(kind(row[name].replace(",", ".")) for name, kind in kinds)) for row in rows if any(row.values())]
+    header, *lines = filter(str.strip, path.read_text(encoding="utf-8-sig").lower().splitlines())
+    header = header.replace(" ", "")
+    dialect = csv.Sniffer().sniff(header, ",;\t")
+    rows = csv.DictReader([header, *lines], dialect=dialect)
+    decimal_mark, kinds = "." if dialect.delimiter == "," else ",", Score.__annotations__.items()
+    return [
+        Score(*(kind(row[name].replace(decimal_mark, ".")) for name, kind in kinds))
+        for row in rows
+        if any(row.values())
+    ]
 
 
 def best_first(scores: Sequence[Score]) -> list[Score]:

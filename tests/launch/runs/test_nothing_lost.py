@@ -103,6 +103,12 @@ def test_eval_csv_is_not_needed_to_read_or_stop_a_run(command, old, save):
     assert "Nothing is running" in command("stop", old.path)
 
 
+def test_the_first_releases_scores_are_read_as_a_spreadsheet_saves_them(old):
+    scores = launch.open_run(old.path).scores()
+    old.scores.write_text(old.scores.read_text().title().replace(",", "; ").replace(".", ",") + " \n")
+    assert launch.open_run(old.path).scores() == scores != []
+
+
 def test_a_damaged_best_checkpoint_gives_way_to_a_whole_one(command, old):
     old.best_checkpoint.write_bytes(b"")
     with pytest.warns(UserWarning, match=r"best\.pt is damaged\. Using step-4028\.pt"):
