@@ -13,8 +13,9 @@ STACK_DUMP_SIGNAL = signal.SIGUSR1
 
 
 def find(pid: int | None) -> psutil.Process | None:
+    """For a lock that is held elsewhere, a file system may name the process 0 or, as CephFS does, one below 0."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid) if pid else None
+        return psutil.Process(pid) if pid and pid > 0 else None
     return None
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -57,7 +58,7 @@ class Job:
         return self.is_live or self.state == "COMPLETING"
 
     def cancel(self) -> None:
-        with contextlib.suppress(InputError):  # It has just ended.
+        with contextlib.suppress(InputError):  # It has just ended, or the next query shows that it lives.
             _ask("scancel", self.id)
         _answers.pop(self.id, None)
 
@@ -154,11 +155,13 @@ class Slurm(Backend):
     def test_submission(self, script: str) -> None:
         if os.environ.get("SBATCH_CLUSTERS"):
             raise InputError("launch cannot follow a job on another cluster. Log in there, and unset SBATCH_CLUSTERS.")
-        _ask("sbatch", "--test-only", stdin=script)
+        try:
+            _ask("sbatch", "--test-only", stdin=script)
+        except InputError:  # That also fails for a job that would only have to wait, as for nodes that are down.
+            _ask("scancel", _job_id(_ask("sbatch", "--parsable", "--hold", stdin=script)))
 
     def submit(self, folder: RunFolder) -> None:
-        answer = _ask("sbatch", "--parsable", str(folder.job_script))
-        job_id = answer.split()[-1].partition(";")[0]
+        job_id = _job_id(_ask("sbatch", "--parsable", str(folder.job_script)))
         _answers.pop(job_id, None)  # The folder's earlier job may have had this id.
         folder.job.write(BatchJob(job_id, str(folder.job_script)))
 
@@ -189,8 +192,12 @@ class Slurm(Backend):
             return None
         asked_at, job = _answers.get(record.id, (None, None))
         if asked_at is None or time.monotonic() - asked_at > _SECONDS_BETWEEN_QUERIES:
-            with contextlib.suppress(InputError):  # A busy controller often fails to answer. The last answer stands.
+            try:
                 job = _query(record.id, record.script)
+            except InputError as error:  # A busy controller often fails to answer. The last answer stands.
+                ending = folder.ending()
+                if asked_at is None and shutil.which("squeue") and not (ending and ending.state == "finished"):
+                    job = Job(record.id, "UNKNOWN", str(error), "")
             _answers[record.id] = time.monotonic(), job
         return job
 
@@ -202,6 +209,10 @@ def _allocation() -> str | None:
 def _is_batch_script() -> bool:
     """A job step inherits ENVIRONMENT from the script that started it."""
     return bool(_allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+
+
+def _job_id(answer: str) -> str:
+    return answer.split()[-1].partition(";")[0]
 
 
 def _query(job_id: str, script: str) -> Job | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from worker.common.errors import InputError
+from worker.common.errors import InputError, RunFailed
 from worker.run.folder import DISCARDED, REPLACED, entries
 from worker.run.records import Lock, Record
 from worker.run.state import KILLED, Ending, Rollback
@@ -70,7 +70,7 @@ class Replacement:
             yield
         except BaseException as error:
             is_failure = isinstance(error, Exception)
-            with contextlib.suppress(OSError, InputError):
+            with contextlib.suppress(OSError, InputError, RunFailed):
                 stop(Ending("failed", str(error)) if is_failure else Ending("stopped", "the launch was interrupted"))
             self.settle()
             raise

@@ -33,6 +33,8 @@ def stop_run(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Pr
     shut_down(folder, ending, starting)
     if job and not wait_until(lambda: not live_job(folder), _SECONDS_FOR_A_JOB_TO_END):
         job.cancel()
+        if not wait_until(lambda: not live_job(folder), _SECONDS_FOR_A_JOB_TO_END):
+            raise RunFailed(f"The run's job could not be cancelled, and may yet run. Stop it again. {live_job(folder)}")
 
 
 def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.Process] | None = None) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from worker.common.errors import InputError
+from worker.common.machine import cores, memory_limit
 
 GB = 1e9
 _SMOOTHING = 0.3
@@ -34,7 +35,7 @@ class ResourceMonitor:
         shares = [busy[core] for core in own] if max(own) < len(busy) else busy
         idle = len(own) * (1 - sum(shares) / len(shares) / 100)
         self._idle = idle if self._idle is None else self._idle + _SMOOTHING * (idle - self._idle)
-        return FreeResources(len(own), self._idle, psutil.virtual_memory().available)
+        return FreeResources(cores(), self._idle, min(psutil.virtual_memory().available, memory_limit()))
 
 
 def free_gpu_memory() -> dict[int, float]:

@@ -44,7 +44,7 @@ def stop_trials(folder: SweepFolder) -> None:
     """Returns when none has a process left. The sweep's ending must be written first."""
     busy = list(filter(folder.is_busy, folder.trial_numbers()))
     holders = (folder.launcher_lock(number).holder() for number in busy)
-    launchers = [process for pid in holders if pid and pid > 0 and (process := find(pid))]
+    launchers = [process for pid in holders if (process := find(pid))]
     for run in map(folder.run, busy):
         if run.live_processes() and not run.is_over():  # Told at once, they all save at the same time.
             run.end(_STOPPED)

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 from cluster import Cluster, needs
-from harness import LAUNCH, SMALL, needs_tmux, processes_naming, tmux, wait_for
+from harness import LAUNCH, SMALL, contents_of, needs_tmux, processes_naming, tmux, wait_for
 
 from worker.run.folder import RunFolder
 
@@ -146,7 +146,18 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
     there("stop", folder.path)
     assert there.status_by_command()["state"] == "stopped"
     assert not login.sh("squeue --noheader")
-    login.sh("scontrol update partition=main state=up")
+
+    # A job that has to wait for its nodes is queued, though `sbatch --test-only` refuses it.
+    login.sh("scontrol update node=a,b state=drain reason=repair; scontrol update partition=main state=up")
+    assert "failure" in login.sh("sbatch --test-only --wrap true 2>&1 || :")
+    before = contents_of(folder.path)
+    replacing = there.in_background(*flags, "--overwrite")
+    wait_for(lambda: folder.job.read().id not in (None, job), "the job to be queued")
+    assert "again holds what it was to replace" in there("stop", folder.path)
+    replacing.communicate()
+    assert not login.sh("squeue --noheader")
+    assert contents_of(folder.path) == before
+    login.sh("scontrol update node=a,b state=resume")
 
     # In an allocation of the user's own. If that is requeued, not even --overwrite starts the run afresh.
     flags = " ".join(map(str, [LAUNCH, *ECHO, "-m", "slurm", "-ms", 200, "-l", "own", "--overwrite", "--wait"]))

@@ -8,6 +8,7 @@ import sys
 import threading
 import uuid
 
+import psutil
 import pytest
 from harness import LAUNCH
 
@@ -17,10 +18,12 @@ from launch.backends.placement import shares
 from launch.backends.plan import plan
 from launch.backends.profile import check_versions
 from launch.backends.remote import script_for, start_on
+from launch.backends.signalling import find
 from launch.cli.follow import _notes
 from launch.runs import configure
 from launch.runs.host_checks import check_hosts
 from launch.state import presence
+from launch.supervision import shutdown
 from worker.common.errors import InputError
 from worker.config.host_list import host_list
 from worker.config.settings import Settings, parse_values
@@ -257,6 +260,26 @@ def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in
     assert live_job(folder)
     stand_in("squeue", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1")
     assert not live_job(folder)
+
+
+def test_a_job_of_which_slurm_says_nothing_is_not_taken_for_dead(command, tmp_path, stand_in, monkeypatch):
+    monkeypatch.setattr(slurm, "_answers", {})
+    monkeypatch.setattr(shutdown, "_SECONDS_FOR_A_JOB_TO_END", 0)
+    folder = RunFolder(tmp_path / "run")
+    folder.state.mkdir(parents=True)
+    folder.write_run(Manifest(Settings(mode="slurm"), uuid.uuid4().hex, {}))
+    folder.home.write(Home(vacated=True))
+    folder.job.write(BatchJob("7", str(folder.job_script)))
+    stand_in("squeue", "echo Socket timed out >&2; exit 1")
+    stand_in("scancel", f'echo "$@" >{tmp_path}/cancelled; exit 1')
+    assert "job 7 is UNKNOWN (Socket timed out)" in command("resume", folder.path, expect=2)
+    assert "holds a live run" in command("-l", folder.path, "--overwrite", expect=2)
+    assert "could not be cancelled" in command("stop", folder.path, expect=1)
+    assert (tmp_path / "cancelled").read_text() == "7\n"
+
+
+def test_a_lock_of_another_host_names_no_process_here():
+    assert [find(pid) for pid in (-4711, 0, os.getpid())] == [None, None, psutil.Process()]
 
 
 def test_sbatchs_variables_cannot_take_the_job_out_of_sight(tmp_path, stand_in, monkeypatch):

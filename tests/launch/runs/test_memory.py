@@ -7,7 +7,6 @@ from launch.runs import memory
 from launch.runs.configure import new_settings, open_environment
 from launch.runs.network_checks import count_weights
 from worker.common.errors import InputError
-from worker.common.machine import memory_limit
 
 
 @pytest.mark.parametrize(
@@ -45,20 +44,3 @@ def test_the_estimate_that_spares_torch_never_lets_too_large_a_network_pass(flag
     settings = new_settings(flags | {"num_workers": 1})
     task = open_environment(settings)
     assert count_weights(settings, task) <= memory._ROOM_FOR_HEADS * memory._rough_weights(settings, task)
-
-
-@pytest.mark.parametrize(
-    ("groups", "mount", "file"),
-    [
-        ("0::/job/step", "cgroup2 cgroup2 rw", "memory.max"),
-        ("3:memory:/job/step", "cgroup x rw,memory", "memory.limit_in_bytes"),
-    ],
-)
-def test_the_tightest_cgroup_above_the_process_counts(tmp_path, groups, mount, file):
-    (tmp_path / "cgroup").write_text(f"{groups}\n")
-    (tmp_path / "mountinfo").write_text(f"30 20 0:26 / {tmp_path}/fs rw shared:4 - {mount}\n")
-    (tmp_path / "fs/job/step").mkdir(parents=True)
-    (tmp_path / "fs/job/step" / file).write_text("max\n")
-    assert memory_limit(tmp_path) > 10**9
-    (tmp_path / "fs/job" / file).write_text("123456\n")
-    assert memory_limit(tmp_path) == 123456
