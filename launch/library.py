@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from launch.runs import handle as run_handle
 from launch.runs.handle import Run
 from launch.runs.listener import Listener
 from launch.sweeps import handle as sweep_handle
-from launch.sweeps.finding import folder_at, folders_under
+from launch.sweeps.finding import folder_at, folders_under, policy_source
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.handle import Sweep
 from worker.common.errors import InputError, RunFailed
+from worker.config.parsers import boolean, parse_as, text
 from worker.config.presets import with_preset
 from worker.run.folder import RunFolder
 
@@ -33,7 +33,9 @@ def train(*, preset: PathLike | None = None, overwrite: bool = False, **settings
     from launch.runs import start
     from launch.runs.keywords import typed_values
 
-    launch = start.train(with_preset(_name(preset), typed_values(settings)), Listener(), overwrite)
+    launch = start.train(
+        with_preset(_name(preset), typed_values(settings)), Listener(), parse_as("--overwrite", boolean, overwrite)
+    )
     if launch.outcome:
         run_handle.raise_if_failed(launch.outcome)
     return Run(launch.folder, launch.listener.warnings)
@@ -53,7 +55,9 @@ def sweep(
 
     settings |= {"grid": grid_texts(grid), "range": range_texts(range)}
     search, limits, listener = take_flags(Search, settings), take_flags(Limits, settings), Listener()
-    plan = start.plan_sweep(_name(preset), typed_values(settings), search, limits, listener, overwrite)
+    plan = start.plan_sweep(
+        _name(preset), typed_values(settings), search, limits, listener, parse_as("--overwrite", boolean, overwrite)
+    )
     if outcome := start.start(plan, listener).outcome:
         sweep_handle.raise_if_failed(outcome)
     return Sweep(plan.folder, listener.warnings)
@@ -61,7 +65,7 @@ def sweep(
 
 def open_run(path: PathLike) -> Run | Sweep:
     """The run or the sweep in a folder, live or not."""
-    folder = folder_at(Path(path))
+    folder = folder_at(parse_as("path", text, path))
     if isinstance(folder, RunFolder) and not folder.run_json.exists():
         raise InputError(f"{folder.path} holds no run")
     return _handle(folder)
@@ -69,12 +73,12 @@ def open_run(path: PathLike) -> Run | Sweep:
 
 def list_runs(folder: PathLike = ".") -> list[Run | Sweep]:
     """The runs and sweeps at any depth under a folder. One that is damaged raises only when it is asked."""
-    return list(map(_handle, folders_under(Path(folder))))
+    return list(map(_handle, folders_under(parse_as("folder", text, folder))))
 
 
 def load_policy(path: PathLike, *, last: bool = False) -> Agent:
-    """The greedy policy of a checkpoint file, or of a run folder's best or `last` checkpoint."""
-    return run_handle.load_agent(Path(path), last)
+    """The greedy policy of a checkpoint file, or of the best or `last` one of a run, or of a sweep's best trial."""
+    return run_handle.load_agent(policy_source(parse_as("path", text, path)), last)
 
 
 def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:
@@ -82,4 +86,4 @@ def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:
 
 
 def _name(preset: PathLike | None) -> str | None:
-    return None if preset is None else os.fspath(preset)
+    return None if preset is None else parse_as("--preset", text, preset)

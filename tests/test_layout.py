@@ -25,7 +25,7 @@ def test_no_modules_import_each_other():
 
 def test_the_library_prints_nothing():
     library = sources("launch/runs", "launch/sweeps", "launch/state", "launch/backends")
-    printing = [path.name for path, text in library.items() if re.search(r"\bprint\(|views\.terminal", text)]
+    printing = [path.name for path, text in library.items() if re.search(r"\n +print\(|views\.terminal", text)]
     assert printing == ["profile.py"]  # It answers over ssh.
 
 

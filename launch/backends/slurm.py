@@ -195,8 +195,7 @@ class Slurm(Backend):
             try:
                 job = _query(record.id, record.script)
             except InputError as error:  # A busy controller often fails to answer. The last answer stands.
-                ending = folder.ending()
-                if asked_at is None and shutil.which("squeue") and not (ending and ending.state == "finished"):
+                if asked_at is None and _may_be_queued(folder):
                     job = Job(record.id, "UNKNOWN", str(error), "")
             _answers[record.id] = time.monotonic(), job
         return job
@@ -209,6 +208,14 @@ def _allocation() -> str | None:
 def _is_batch_script() -> bool:
     """A job step inherits ENVIRONMENT from the script that started it."""
     return bool(_allocation()) and os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+
+
+def _may_be_queued(folder: RunFolder) -> bool:
+    """On a machine without Slurm, only a job that has neither begun nor been stopped counts, as nobody could tell."""
+    ending = folder.ending()
+    if shutil.which("squeue"):
+        return not (ending and ending.state == "finished")
+    return not (ending or folder.home.read().host)
 
 
 def _job_id(answer: str) -> str:

@@ -20,14 +20,16 @@ from launch.cli.arguments import (
     Source,
     Wait,
     named_folder,
+    named_path,
     typed_settings,
 )
 from launch.cli.options import DEFAULT_COMMAND, command, run_command
+from launch.sweeps.finding import policy_source
 from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err
 from worker.common.errors import InputError, RunFailed
-from worker.common.files import output_file
+from worker.common.files import output_file, real_path
 from worker.config.presets import with_preset
 from worker.config.settings import Settings, parse_value
 
@@ -294,11 +296,8 @@ def presets() -> None:
 
 
 def _open_agent(argument: str | None, log: str | None, last: bool, typed: dict[str, Any]) -> "Agent":
-    path = (folder := named_folder(argument, log)).path
-    if isinstance(folder, SweepFolder):
-        from launch.sweeps.handle import Sweep
-
-        path = Sweep(folder).best().path
+    path = policy_source(named := named_path(argument, log))
+    if path != real_path(named):
         err.print(f"Using {path.name}, the best trial of the best configuration.")
     from launch.runs.evaluate import open_agent
 

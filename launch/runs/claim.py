@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from launch.backends.modes import live_job
 from launch.state.presence import is_live
@@ -56,8 +56,14 @@ def check_usable(folder: RunFolder) -> None:
 
 def settle_abandoned_overwrite(folder: RunFolder) -> None:
     """If all of a launch with --overwrite was killed before its first update, the old run comes back."""
-    replacement = Replacement(folder)
-    if replacement.is_pending and (folder.run_json.exists() or not folder.contents()[1]):
-        with contextlib.suppress(InputError, OSError), exclusively(folder):
-            if not (live_job(folder) or is_live(folder)):
-                replacement.settle_if_unattended()
+    if Replacement(folder).is_pending and (folder.run_json.exists() or not folder.contents()[1]):
+        settle_if_dead(Replacement(folder), folder, lambda: bool(live_job(folder) or is_live(folder)))
+
+
+def settle_if_dead(replacement: Replacement, folder: RunFolder, is_alive: Callable[[], bool]) -> None:
+    """It asks before it takes the lock, which a job that is just starting must find free."""
+    with contextlib.suppress(InputError, OSError):
+        if not is_alive():
+            with exclusively(folder):
+                if not is_alive():
+                    replacement.settle_if_unattended()

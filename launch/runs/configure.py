@@ -84,11 +84,13 @@ def _with_options_recorded(settings: Settings, typed: tuple[str, ...]) -> Settin
             own = ", ".join(map(long_flag, spec_of(settings.alg).option_names))
             raise InputError(f"--alg-arg is for your own algorithm. The options of {settings.alg} are flags: {own}.")
         return settings
-    from worker.algorithms.base import options_class  # Imports torch, as the user's module will anyway.
+    from worker.algorithms.base import algorithm_class, options_class  # The user's module needs torch anyway.
 
     if (kind := options_class(settings)) is None:
+        if isinstance(getattr(algorithm_class(settings), "Options", None), type):
+            raise InputError(f"--alg: the class Options in {settings.alg} needs @dataclass")
         if typed:
             raise InputError(f"--alg-arg: {settings.alg} has no options. Give it a nested dataclass named Options.")
         return settings
-    options = build_options(kind, settings.alg_arg, typed)
-    return settings.changed(**layered({"alg_arg": settings.alg_arg}, {"alg_arg": spelled_out(options)}))
+    build_options(kind, settings.alg_arg, typed)
+    return settings.changed(**layered({"alg_arg": settings.alg_arg}, {"alg_arg": spelled_out(kind, settings.alg_arg)}))

@@ -21,7 +21,9 @@ from worker.training.devices import seeded
 
 def open_agent(path: str | Path, last: bool = False, branch: Any = None, config: Any = None) -> Agent:
     """Of a checkpoint, or of a run's best or `last` one."""
-    changes = parse_values({name: value for name, value in {"branch": branch, "config": config}.items() if value})
+    changes = parse_values(
+        {name: value for name, value in {"branch": branch, "config": config}.items() if value is not None}
+    )
     checkpoint, warning = load_best(path, last)
     settings = checkpoint.settings
     check_family_flags(settings, changes)
@@ -29,9 +31,7 @@ def open_agent(path: str | Path, last: bool = False, branch: Any = None, config:
     if config:
         settings = family_of(settings.changed(config=changes["config"])).recorded()
         if open_environment(settings) != task:
-            raise InputError(
-                f"--config: {config} changes the maze's size or remaining_time, which the network depends on"
-            )
+            raise InputError(f"--config: {config} changes the observations, which the network depends on")
     if branch:
         if not spec_of(settings.alg).plans:
             raise InputError(f"--branch: {settings.alg} does not plan")

@@ -16,6 +16,7 @@ from launch.runs.stop import stop
 from launch.state.status import Status, read_status
 from worker.common.errors import InputError, RunFailed, suggestion
 from worker.common.files import output_file
+from worker.config.parsers import parse_as, text
 from worker.run.folder import RunFolder
 from worker.run.scores import read_scoreboard
 
@@ -82,7 +83,7 @@ class Run:
         tags = sorted({point.tag for point in points})
         if tag is not None and tag not in tags and not self.status().is_live:
             raise InputError(
-                f"the run has no curve {tag!r}.{suggestion(tag, tags)} It has {', '.join(tags) or 'none'}."
+                f"the run has no curve {tag!r}.{suggestion(str(tag), tags)} It has {', '.join(tags) or 'none'}."
             )
         return [point._asdict() for point in points if tag in (None, point.tag)]
 
@@ -109,7 +110,7 @@ class Run:
         """Writes a .pt2 file that needs only torch."""
         from worker.evaluation.export import export
 
-        file = output_file(Path(path), ".pt2")
+        file = output_file(parse_as("path", text, path), ".pt2")
         export(load_agent(self.path, last), file)
         return file
 

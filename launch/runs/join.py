@@ -18,6 +18,7 @@ from launch.backends.plan import ProcessSpec, plan
 from launch.backends.signalling import is_alive, send, wait_until
 from launch.backends.spawn import spawn
 from launch.runs.listener import Listener
+from launch.runs.memory import check_room_for
 from launch.state.presence import is_live
 from launch.state.status import read_status
 from worker.common.errors import InputError, RunFailed
@@ -69,6 +70,7 @@ class JoinedWorkers:
 def dry_run(folder: RunFolder, typed: dict[str, Any]) -> list[ProcessSpec]:
     joined = folder.read_run()
     _check_remotes(joined, typed)
+    check_room_for(typed["num_workers"])
     names = _next_names(joined, typed["num_workers"], lambda name: not folder.joined_mark(name).exists())
     return plan(joined.settings, folder, names, _overrides(typed, names, typed.get("interface")))
 
@@ -76,6 +78,7 @@ def dry_run(folder: RunFolder, typed: dict[str, Any]) -> list[ProcessSpec]:
 def join(folder: RunFolder, typed: dict[str, Any], listener: Listener) -> JoinedWorkers:
     joined = folder.read_run()
     _check_remotes(joined, typed)
+    check_room_for(typed["num_workers"])
     if not is_live(folder) or folder.ending():
         status = read_status(folder)
         raise InputError(f"only a run that is training can be joined, and this one is not: {status.reason}")

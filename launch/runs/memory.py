@@ -28,9 +28,9 @@ _ALL_STEPS = 10**15
 
 def check_memory(settings: Settings, task: Task) -> None:
     backend = backend_for(settings)
-    if backend.is_scheduler:
+    if backend.is_scheduler and not backend.allocation():
         return
-    names, limit = shares(settings, backend.hosts())[HOME], memory_limit()
+    names, limit = shares(settings, backend.hosts(is_dry_run=True))[HOME], memory_limit()
     here = settings.changed(num_workers=sum(map(is_worker, names)))
     # A buffer is allocated whole, though the run may be too short to fill it.
     _check(replay_needs(here, task, _ALL_STEPS), limit)
@@ -41,6 +41,10 @@ def check_memory(settings: Settings, task: Task) -> None:
     from launch.runs.network_checks import count_weights  # Imports torch, which takes seconds.
 
     _check(_needs(here, task, len(names), count_weights(settings, task)), limit)
+
+
+def check_room_for(workers: int) -> None:
+    _check({"--num-workers": workers * _BYTES_OF_A_PROCESS}, memory_limit())
 
 
 def replay_needs(settings: Settings, task: Task, steps: int | None = None) -> dict[str, int]:

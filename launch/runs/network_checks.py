@@ -34,11 +34,10 @@ def count_weights(settings: Settings, task: Task) -> int:
     return _count(_build(settings, task))
 
 
-def check_network(settings: Settings) -> None:
-    """That it can be built, and that it fits the weights of --init-from."""
+def check_network(settings: Settings) -> str | None:
+    """That it can be built, and that it fits the weights of --init-from. Returns a warning about those."""
     policy = _build(settings, task_of(settings))
-    if settings.init_from:
-        _check_fit(policy, settings.init_from, "--init-from")
+    return _check_fit(policy, settings.init_from, "--init-from") if settings.init_from else None
 
 
 def check_options_fit(settings: Settings, folder: RunFolder) -> None:
@@ -48,9 +47,11 @@ def check_options_fit(settings: Settings, folder: RunFolder) -> None:
         _check_fit(policy, folder.path, "--alg-arg")
 
 
-def _check_fit(policy: Policy, source: str | Path, flag: str) -> None:
+def _check_fit(policy: Policy, source: str | Path, flag: str) -> str | None:
     try:
-        check_shapes(policy, load_best(source)[0])
+        checkpoint, warning = load_best(source)
+        check_shapes(policy, checkpoint)
+        return warning
     except InputError as error:
         raise InputError(f"{flag}: {error}") from None
 

@@ -16,6 +16,7 @@ from launch.state.presence import is_live
 from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down
 from worker.common.errors import InputError, RunFailed
+from worker.config.algorithm_spec import OPTIMISER_FLAGS
 from worker.config.settings import Settings
 from worker.run.folder import Manifest, RunFolder
 from worker.run.scores import read_scoreboard, reason_to_finish
@@ -51,7 +52,7 @@ def resume(
                     _check_something_is_left(folder, settings)
                 run = startup.checked_run(folder, settings)
                 listener.before_start(backend)
-                _go_back(folder, checkpoint, listener)
+                _go_back(folder, checkpoint, given, listener)
                 with launch.stopped_on_error():
                     launch.monitor = startup.begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
         launch.until_training(waits_in_queue)
@@ -113,14 +114,17 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
             raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
 
 
-def _go_back(folder: RunFolder, checkpoint: Path | None, listener: Listener) -> None:
+def _go_back(folder: RunFolder, checkpoint: Path | None, given: dict[str, Any], listener: Listener) -> None:
     """To the one that was asked for or, after a blow-up, to the last healthy one."""
     ending = folder.ending()
-    if not checkpoint and (not ending or ending.state != "failed" or ending == KILLED):
+    has_failed = ending is not None and ending.state == "failed" and ending != KILLED
+    if not (checkpoint or has_failed or given.keys() & OPTIMISER_FLAGS):
         return
     from worker.run.rewind import last_healthy, rewind  # Imports torch, which takes seconds.
 
-    if source := checkpoint or last_healthy(folder):
+    if source := checkpoint or last_healthy(folder, since_best=has_failed):
         cause = "" if checkpoint else "The newest weights seem to have blown up. "
         archive = shlex.quote(str(rewind(folder, source)))
         listener.warn(f"{cause}Going back to {source.name}. The checkpoints and scores so far are kept in {archive}")
+    elif not has_failed and last_healthy(folder, since_best=True):
+        listener.warn("The weights have grown a hundredfold since best.pt. If it learns no more, resume --from best.")

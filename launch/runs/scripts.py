@@ -17,7 +17,15 @@ def write_cmd_script(folder: RunFolder, settings: Settings, given: dict[str, Any
     """A preset is spelled out, since its file may change."""
     flags = shlex.join(as_arguments({name: value for name, value in given.items() if name != "log"}))
     comment = "Repeats the launch. Further flags are passed on, such as -l OTHER or --overwrite."
-    _write(folder.cmd_script, comment, f'cd {shlex.quote(settings.directory)} && {_LAUNCH} {flags} -l "$run" "$@"')
+    enter = f'cd {shlex.quote(settings.directory)} || echo "Starting in the current folder instead." >&2'
+    _write(folder.cmd_script, comment, f'{enter}\n{_LAUNCH} {flags} -l "$run" "$@"')
+
+
+def aim_cmd_script(folder: RunFolder, old_path: str) -> None:
+    """That of the first release names its folder outright."""
+    old, new = (os.fsencode(f" -l {shlex.quote(path)} ") for path in (old_path, str(folder.path)))
+    if old != new and folder.cmd_script.exists():
+        _write_executable(folder.cmd_script, folder.cmd_script.read_bytes().replace(old, new))
 
 
 def write_kill_script(folder: RunFolder, run: Manifest) -> None:
@@ -37,5 +45,9 @@ def _write(path: Path, comment: str, command: str) -> None:
         command,
         ")",
     ]
-    write_atomically(path, os.fsencode("\n".join([*lines, ""])))
+    _write_executable(path, os.fsencode("\n".join([*lines, ""])))
+
+
+def _write_executable(path: Path, script: bytes) -> None:
+    write_atomically(path, script)
     path.chmod(path.stat().st_mode | 0o100)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from launch.backends.modes import backend_for
-from launch.runs import claim, configure, scripts, startup
+from launch.runs import claim, configure, startup
 from launch.runs.checks import flag_warnings
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
@@ -23,7 +23,7 @@ def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, wa
         return resume(folder, {}, listener)
     claim.settle_abandoned_overwrite(folder)
     claim.check_usable(folder)
-    _check_network(settings, folder)
+    _check_network(settings, folder, listener)
     settings = ready_to_start(settings, folder, given, listener)
     if folder.run_json.exists() and not overwrite:
         listener.confirm_overwrite(folder.path, "a run")
@@ -39,8 +39,7 @@ def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, wa
             if folder.run_json.exists():
                 launch.replacement.begin()
             with launch.stopped_on_error():
-                launch.monitor = startup.begin(folder, run, given)
-                scripts.write_cmd_script(folder, settings, given)
+                launch.monitor = startup.begin(folder, run, given, is_new=True)
         launch.until_training(waits_in_queue)
     return launch
 
@@ -48,7 +47,7 @@ def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, wa
 def dry_run(given: dict[str, Any], listener: Listener) -> tuple[Manifest, RunFolder]:
     settings = _configured(given, listener)
     folder = RunFolder(settings.log)
-    _check_network(settings.changed(init_from=None), folder)  # A script may plan a run before that file exists.
+    _check_network(settings.changed(init_from=None), folder, listener)  # That file may be yet to come.
     return planned(settings, given, listener), folder
 
 
@@ -61,7 +60,7 @@ def _configured(given: dict[str, Any], listener: Listener) -> Settings:
     return settings
 
 
-def _check_network(settings: Settings, folder: RunFolder) -> None:
+def _check_network(settings: Settings, folder: RunFolder, listener: Listener) -> None:
     if settings.init_from and RunFolder(settings.init_from).path.is_relative_to(folder.path):
         raise InputError(
             f"--init-from: the new run would overwrite {settings.init_from}. Choose another folder with -l."
@@ -69,4 +68,5 @@ def _check_network(settings: Settings, folder: RunFolder) -> None:
     if settings.init_from or ":" in settings.model + settings.alg:
         from launch.runs.network_checks import check_network  # Imports torch, which takes seconds.
 
-        check_network(settings)
+        if warning := check_network(settings):
+            listener.warn(f"--init-from: {warning}")

@@ -38,24 +38,29 @@ def checked_run(folder: RunFolder, settings: Settings) -> Manifest:
     return replace(run, hosts=hosts, interface=check_hosts(settings, folder, hosts))
 
 
-def begin(folder: RunFolder, run: Manifest, given: dict[str, Any]) -> psutil.Process | None:
+def begin(folder: RunFolder, run: Manifest, given: dict[str, Any], is_new: bool = False) -> psutil.Process | None:
     """Returns the monitor, unless a job is to start it."""
-    backend = backend_for(run.settings)
+    backend, typed = backend_for(run.settings), given if is_new else None
     if script := backend.batch_script(run, folder):
-        _prepare(folder, run, script)
+        _prepare(folder, run, typed, script)
         backend.submit(folder)
         return None
     while True:
         with contextlib.suppress(NameTaken):
             attempt = replace(run, settings=backend.with_free_names(given))
-            _prepare(folder, attempt, None)
+            _prepare(folder, attempt, typed, None)
             return start_monitor(folder, attempt)
 
 
-def _prepare(folder: RunFolder, run: Manifest, batch_script: str | None) -> None:
+def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, batch_script: str | None) -> None:
+    """`typed` is None for a resume."""
     job = backend_for(run.settings).allocation()
     try:
+        if typed is None:
+            scripts.aim_cmd_script(folder, folder.read_run().settings.log)
         folder.write_run(run)
+        if typed is not None:
+            scripts.write_cmd_script(folder, run.settings, typed)
         folder.checkpoints.mkdir(exist_ok=True)
         folder.events.mkdir(exist_ok=True)
         folder.forget_agents()

@@ -4,6 +4,7 @@ Every step is a rename, and whatever a kill leaves half done is completed by the
 """
 
 import contextlib
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -35,13 +36,16 @@ class Replacement:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._old = folder.path / REPLACED
-        self._all_moved = self._old / f"{REPLACED}-whole"
+        # One mark, once all is moved. Renaming it decides between the two outcomes, whoever else tries the other.
+        self._undecided, self._committed, self._rolling_back = (
+            self._old / f"{REPLACED}-{stage}" for stage in ("undecided", "committed", "rolling-back")
+        )
         self._attendant = Lock(self._old / f"{REPLACED}.lock")
         self._is_attending = False
 
     @property
     def is_pending(self) -> bool:
-        return self._old.is_dir()
+        return os.path.isdir(self._old)  # noqa: PTH112 (pathlib raises in a folder that we may not enter)
 
     def begin(self) -> None:
         self._folder.remove_shared_memory()
@@ -49,7 +53,7 @@ class Replacement:
             (self._old / self._folder.state.name).mkdir(parents=True)
             self._attend()
             self._move_own_files(self._old)
-            self._all_moved.touch()
+            self._undecided.touch()
         except OSError as error:
             self.settle()
             raise InputError(f"--overwrite: cannot move {error.filename}: {error.strerror}") from None
@@ -76,7 +80,9 @@ class Replacement:
             raise
 
     def commit_if_due(self) -> None:
-        if self._all_moved.exists() and self._folder.has_updated():
+        if self._undecided.exists() and self._folder.has_updated():
+            self._decide(self._committed)
+        if self._committed.exists():
             self._discard()
 
     def settle(self) -> bool:
@@ -84,12 +90,16 @@ class Replacement:
         self.commit_if_due()
         if not (self.is_pending and self._attend()):
             return False
-        if self._all_moved.exists():
+        self._decide(self._rolling_back)
+        if self._committed.exists() or not self.is_pending:
+            self._discard()
+            return False
+        if self._rolling_back.exists():
             self._folder.remove_shared_memory()
             trash = self._new_trash()
             (trash / self._folder.state.name).mkdir(parents=True)
             self._move_own_files(trash)
-            self._all_moved.unlink()
+            self._rolling_back.unlink()
         old_state = self._old / self._folder.state.name
         for path in (*(entries(old_state) if old_state.is_dir() else ()), *entries(self._old)):
             if path != old_state:
@@ -99,7 +109,7 @@ class Replacement:
 
     def settle_if_unattended(self) -> bool:
         """As `settle`, where nobody is there to be told. The old run's status then says what happened."""
-        ending = (self._all_moved.exists() and self._folder.ending()) or KILLED
+        ending = (self._undecided.exists() and self._folder.ending()) or KILLED
         if is_back := self.settle():
             self.leave_note(ending.reason)
         return is_back
@@ -108,6 +118,10 @@ class Replacement:
         cause = "Its processes were killed." if reason == KILLED.reason else reason
         note = f"A launch with --overwrite ended before its first update, so this is back as it was. {cause}"
         self._folder.rollback.write(Rollback(note))
+
+    def _decide(self, outcome: Path) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._undecided.rename(outcome)
 
     def _attend(self) -> bool:
         with contextlib.suppress(OSError):

@@ -1,6 +1,5 @@
 """Taking a folder for a new sweep, without losing anything in it."""
 
-import contextlib
 import os
 import shlex
 
@@ -29,6 +28,4 @@ def check_usable(folder: SweepFolder) -> None:
 def settle_abandoned_overwrite(folder: SweepFolder) -> None:
     """If all of a sweep with --overwrite was killed before its first update, the old one comes back."""
     if (replacement := Replacement(folder)).is_pending and not RunFolder(folder.path).run_json.exists():
-        with contextlib.suppress(InputError, OSError), claim.exclusively(RunFolder(folder.path)):
-            if not folder.is_live():
-                replacement.settle_if_unattended()
+        claim.settle_if_dead(replacement, RunFolder(folder.path), folder.is_live)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from worker.common.errors import InputError
 from worker.config.flags import Group, long_flag
-from worker.config.parsers import boolean, choice, count, number, repeated, text
+from worker.config.parsers import boolean, choice, count, number, parse_as, repeated, text
 from worker.config.settings import PLACEMENT
 
 MOST_TRIALS = 10_000
@@ -68,8 +67,5 @@ def take_flags(holder: type[Holder], flags: dict[str, Any]) -> Holder:
     values = {}
     for field in fields(holder):
         if (value := flags.pop(field.name, None)) is not None:
-            try:
-                values[field.name] = field.metadata["flag"].parse(value)
-            except InputError as error:
-                raise InputError(f"{long_flag(field.name)}: {error}") from None
+            values[field.name] = parse_as(long_flag(field.name), field.metadata["flag"].parse, value)
     return holder(**values)

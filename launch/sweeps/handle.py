@@ -28,7 +28,7 @@ class Sweep:
         self._folder = folder
 
     def status(self) -> SweepStatus:
-        """The fields of `launch status --json`, as attributes."""
+        """The fields of `launch status --json`, as attributes. For the trials, see `results`."""
         from launch.sweeps.status import Observer
 
         settle_abandoned_overwrite(self._folder)

@@ -21,9 +21,10 @@ def range_texts(ranges: Any) -> Any:
 
 
 def _axes(keyword: str, axes: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
-    for name, values in axes.items():
+    for key, values in axes.items():
+        name = str(key)
         if isinstance(values, Mapping) and setting_spelled(name) in KEYED:
-            yield from _axes(keyword, {f"{name}.{key}": each for key, each in values.items()})
+            yield from _axes(keyword, {f"{name}.{inner}": each for inner, each in values.items()})
         elif isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise InputError(f"--{keyword} {name}: expected a list, but got {values!r}")
         else:

@@ -2,12 +2,14 @@
 
 import json
 import re
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
@@ -17,8 +19,10 @@ from jupyter_client.manager import start_new_kernel
 import launch
 from launch.runs.configure import new_settings
 from launch.runs.keywords import typed_values
+from launch.runs.listener import Listener
 from launch.sweeps.keywords import grid_texts, range_texts
 from worker.common.imports import import_object
+from worker.run.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"alg": "A3C", "h_dim": [8], "num_workers": 1, "num_ps": 0, "mode": "child", "tensorboard": False}
@@ -155,12 +159,14 @@ def test_bad_values_get_the_command_lines_message(command, keywords, flags):
 def test_what_no_other_process_could_find_is_refused(tmp_path, monkeypatch):
     class Local(gym.Env): ...
 
-    monkeypatch.setitem(gym.registry, "Local-v0", gym.envs.registration.EnvSpec("Local-v0", Local))
-    (tmp_path / "changing.py").write_text(SCRIPT + "PRIZE += 1")
+    monkeypatch.setitem(
+        gym.registry, "Local-v0", gym.envs.registration.EnvSpec("Local-v0", gym.spec("CartPole-v1").entry_point)
+    )
     for keywords, message in [
         ({"env_id": Local}, "at the top level of a .py file"),
         ({"env_id": "Local-v0"}, "registered only in this process"),
-        ({"env_id": "changing.py:Gift"}, "the script changes PRIZE"),
+        ({"overwrite": "perhaps"}, "--overwrite: expected"),
+        ({"preset": 3}, "--preset: expected some text"),
         ({"env_arg": {"reward": print}}, "cannot be stored in run.json"),
         ({"max_steps": 1}, "Did you mean max_step"),
         ({"num_workers": True}, "expected a whole number"),
@@ -168,6 +174,44 @@ def test_what_no_other_process_could_find_is_refused(tmp_path, monkeypatch):
         with pytest.raises(launch.InputError, match=message):
             launch.train(**keywords, log="run")
     assert not (tmp_path / "run").exists()
+
+
+START = "launch.train(env_id=Gift)"
+GUARDED = 'if __name__ == "__main__":\n    '
+
+
+@pytest.mark.parametrize(
+    ("rest", "outcome"),
+    [
+        (f"PRIZE += 1\n{START}", "the script changes PRIZE"),
+        (f"import sys\nclass Long(Gift): size = SIZE if 0 else 1\nSIZE = sys.argv\n{START}", "the script changes SIZE"),
+        (f"def change():\n    global PRIZE\n    PRIZE = 9\nchange()\n{START}", "uses PRIZE.* would find 5"),
+        (f"{GUARDED}PRIZE = 9\n    {START}", "uses PRIZE.* would find 5"),
+        (f"{GUARDED}Gift.action_space = gym.spaces.Discrete(3)\n    {START}", "uses Gift.action_space"),
+        (f"{GUARDED}times = 2\n    {START}\n    {START}", "started script.py:Gift"),
+        (f"try:\n    import math\nexcept ImportError: ...\ndef go(): {START}\ngo()", "started script.py:Gift"),
+        (
+            "ARGS = {'n': 2}\ndef make(): return Gift(ARGS['n'])\nARGS.get('n')\nlaunch.train(env_id=make)",
+            "started .*:make",
+        ),
+        ("gym.register('Gift-v0', Gift)\nlaunch.train(env_id='script.py:Gift-v0')", "started"),
+    ],
+)
+def test_a_scripts_class_is_taken_only_if_the_run_would_get_the_same(tmp_path, monkeypatch, rest, outcome):
+    def train(given, *_):
+        started.append(new_settings(given | SMALL).env_id)
+        return SimpleNamespace(outcome=None, folder=RunFolder("run"), listener=Listener())
+
+    started = []
+    monkeypatch.setattr("launch.runs.start.train", train)
+    (tmp_path / "script.py").write_text(SCRIPT + rest)
+    try:
+        runpy.run_path("script.py", run_name="__main__")
+        said = f"started {started[-1]}"
+    except launch.InputError as error:
+        said = str(error)
+    gym.registry.pop("Gift-v0", None)
+    assert re.search(outcome, said)
 
 
 @pytest.mark.parametrize("env_id", ["maze", "CartPole-v1"])

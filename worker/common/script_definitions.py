@@ -1,6 +1,7 @@
 """Importing classes from a script that starts runs at its top level, without starting them again."""
 
 import ast
+import re
 import symtable
 from pathlib import Path
 from types import CodeType
@@ -8,14 +9,19 @@ from types import CodeType
 from worker.common.errors import InputError
 
 GUARD_ADVICE = 'Keep the class at the top level, and put the rest of the script under `if __name__ == "__main__":`.'
+_STARTERS = ("train", "sweep")
+_READERS = ("get", "items", "keys", "values", "copy", "index", "count", "format", "split")
 
 
 def importable_part(file: Path) -> CodeType | None:
-    """The imports, the classes, and the functions and constants that these use. None if the whole file is safe."""
-    body = ast.parse(file.read_bytes(), file).body
-    if not any(map(_imports_launch, body)) or any(map(_is_main_guard, body)):
+    """Its imports, classes and registrations, and all that these use. None if the whole file is safe to import."""
+    tree = ast.parse(file.read_bytes(), file)
+    body = tree.body
+    if not _starts_runs(body):
         return None
-    kept: list[ast.stmt] = [each for each in body if isinstance(each, ast.Import | ast.ImportFrom | ast.ClassDef)]
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    passed_on = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called}
+    kept = [each for each in body if _is_set_up(each) or (isinstance(each, ast.FunctionDef) and each.name in passed_on)]
     for statement in kept:  # It grows meanwhile.
         used = _globals_read(statement)
         kept += [each for each in body if each not in kept and _defined_by(each) & used]
@@ -24,6 +30,8 @@ def importable_part(file: Path) -> CodeType | None:
     for statement in body:
         if statement in kept:
             doubtful = {name for name in _defined_by(statement) if defined.count(name) > 1}
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and re.search(r"\bargv\b", ast.unparse(statement)):
+                doubtful = _defined_by(statement)
         elif isinstance(statement, ast.FunctionDef):
             continue
         else:
@@ -36,10 +44,31 @@ def importable_part(file: Path) -> CodeType | None:
     return compile(ast.Module([each for each in body if each in kept], []), file, "exec", dont_inherit=True)
 
 
-def _imports_launch(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.ImportFrom):
-        return statement.module == "launch"
-    return isinstance(statement, ast.Import) and any(alias.name == "launch" for alias in statement.names)
+def _starts_runs(body: list[ast.stmt]) -> bool:
+    """Whether importing it would call `launch.train` or `launch.sweep`, perhaps through functions of its own."""
+    imports = [(each, alias) for each in body if isinstance(each, ast.Import | ast.ImportFrom) for alias in each.names]
+    modules = {alias.asname or alias.name for _, alias in imports if alias.name == "launch"}
+    starters = {f"{module}.{name}" for module in modules for name in _STARTERS}
+    for statement, alias in imports:
+        if getattr(statement, "module", None) == "launch" and alias.name in (*_STARTERS, "*"):
+            starters |= set(_STARTERS) if alias.name == "*" else {alias.asname or alias.name}
+
+    def starts(statement: ast.stmt) -> bool:
+        uses = (node for node in ast.walk(statement) if isinstance(node, ast.Name | ast.Attribute))
+        return any(ast.unparse(node) in starters for node in uses)
+
+    functions = [each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    while more := {each.name for each in functions if each.name not in starters and starts(each)}:
+        starters |= more
+    return any(starts(each) for each in body if each not in functions and not _is_main_guard(each))
+
+
+def _is_set_up(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return bool(re.fullmatch(r"(.*\.)?register(_envs)?|sys\.path\.\w+", ast.unparse(statement.value.func)))
+    if isinstance(statement, ast.Try):
+        return all(map(_is_set_up, statement.body))
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.ClassDef)
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:
@@ -67,7 +96,11 @@ def _changed_by(statement: ast.stmt) -> set[str]:
         for node in ast.walk(statement)
         if isinstance(node, ast.Call) or isinstance(getattr(node, "ctx", None), ast.Store)
     ]
-    parts = (owner.value for owner in owners if isinstance(owner, ast.Attribute | ast.Subscript))
+    parts = (
+        owner.value
+        for owner in owners
+        if isinstance(owner, ast.Attribute | ast.Subscript) and getattr(owner, "attr", None) not in _READERS
+    )
     return set[str]().union(*(_names(part, ast.Load) for part in parts))
 
 

@@ -15,6 +15,14 @@ Parser = Callable[[Any], Any]
 _NAMED_CONSTANTS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 
 
+def parse_as(name: str, parse: Parser, value: Any) -> Any:
+    """An error begins with the `name` under which the user gave the value."""
+    try:
+        return parse(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
 def _describe(low: float, high: float) -> str:
     return f"from {low:,.16g} to {high:,.16g}" if math.isfinite(low) else ""
 

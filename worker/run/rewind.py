@@ -19,11 +19,15 @@ _GROWTH_OF_A_BLOW_UP = 100
 _MOST_EXAMINED = 10
 
 
-def last_healthy(folder: RunFolder) -> Path | None:
-    """Of a run that has failed, the checkpoint to go back to if its newest has blown up."""
-    files = [*map(folder.checkpoint, folder.checkpoint_steps()[-_MOST_EXAMINED:])]
+def last_healthy(folder: RunFolder, since_best: bool) -> Path | None:
+    """The checkpoint to go back to, if the newest has blown up.
+
+    Pruning may have left only best.pt from before that. `since_best` compares with it too, however old it is.
+    """
+    steps, best = folder.checkpoint_steps()[-_MOST_EXAMINED:], read_scoreboard(folder).best
+    is_earlier = since_best and best and best.step < min(steps, default=0)
     end, healthy, newest, limit = folder.progress.read(), None, None, float("inf")
-    for file in [folder.best_checkpoint, *files] if len(files) < 2 else files:
+    for file in [*([folder.best_checkpoint] if is_earlier else []), *map(folder.checkpoint, steps)]:
         try:
             snapshot = Checkpoint.load(file).snapshot
         except InputError:

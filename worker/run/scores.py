@@ -38,7 +38,7 @@ class Scoreboard:
 
 
 def read_scoreboard(folder: RunFolder) -> Scoreboard:
-    with contextlib.suppress(FileNotFoundError, ValueError):
+    with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
         stored = json.loads(folder.scoreboard.read_bytes())
         best = stored["best"] and Score(*stored["best"])
         return Scoreboard([Score(*row) for row in stored["rows"]], best, stored["outdated"])

@@ -13,6 +13,7 @@ def test_runs_and_sweeps_are_listed_whatever_is_wrong_with_one(command, tmp_path
     for name in ("[red]a/run-10", "[red]a/run-2", "broken", ".hidden/run"):
         shutil.copytree(STORED, tmp_path / name)
     (tmp_path / "broken" / "run.json").write_text("{")
+    (tmp_path / "sweep.json").write_text('{"method": "bayes"}')  # Another tool's.
     (tmp_path / "loop").symlink_to(tmp_path)
     sweep = stored(tmp_path / "sweep", new_sweep("lr=1,2"), [trial(0, "lr=1", [0, 7], "finished", step=100)])
     shutil.copytree(STORED, sweep.run(0).path)

@@ -27,6 +27,10 @@ def test_only_this_machines_share_counts(monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 10**9)
     assert new_settings({"num_workers": 1024, "hosts": "a,b", "buf": 0}).num_workers == 1024
     assert new_settings({"num_workers": 1024, "mode": "slurm"}).num_workers == 1024
+    for name, value in {"SLURM_JOB_ID": "1", "SLURM_JOB_NODELIST": "a", "ENVIRONMENT": "BATCH"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match="GB of memory"):
+        new_settings({"num_workers": 1024, "mode": "slurm"})
 
 
 @pytest.mark.parametrize(

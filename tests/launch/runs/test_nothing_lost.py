@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import SMALL, contents_of, wait_for
+from sweep_parts import new_sweep, stored
 
 import launch
 from launch.runs import scripts
@@ -15,6 +16,7 @@ from launch.supervision.replacement import Replacement
 from worker.common.errors import InputError
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
+from worker.run.rewind import last_healthy
 from worker.run.state import TrainingProgress
 
 STORED = Path(__file__).parents[2] / "fixtures" / "format-1" / "run"
@@ -36,7 +38,7 @@ def test_an_overwrite_that_never_updates_leaves_the_old_run_as_it_was(launcher, 
 
     (launcher.directory / "raise").rename(launcher.directory / "hang")
     starting = launcher.in_background(*SMALL, "-l", old.path, "-m", "nohup", *flags)
-    wait_for(lambda: "w-0" in old.live_processes())
+    wait_for(lambda: old.live_processes().keys() == {"monitor", "chief", "w-0", "test"})
     starting.kill()
     starting.communicate()
     launcher.kill_everything()
@@ -62,6 +64,32 @@ def test_a_file_that_cannot_be_moved_leaves_no_half_of_a_run(old, monkeypatch, r
     assert contents_of(old.path) == before
 
 
+def test_the_old_runs_own_progress_is_never_taken_for_the_first_update(old, monkeypatch):
+    """Another process has begun to roll back just as this one looks."""
+    before, rolling_back = contents_of(old.path), Replacement(old)
+    rolling_back.begin()
+
+    def has_updated():
+        monkeypatch.undo()
+        monkeypatch.setattr(Replacement, "_discard", lambda replacement: discarded.append(replacement))
+        rolling_back.settle()
+        return old.has_updated()
+
+    discarded = []
+    monkeypatch.setattr(old, "has_updated", has_updated)
+    Replacement(old).commit_if_due()
+    assert discarded == [rolling_back]
+    assert before.items() <= contents_of(old.path).items()
+
+
+def test_a_sweep_that_was_killed_while_it_moved_comes_back(command, tmp_path):
+    folder = stored(tmp_path / "sweep", new_sweep("lr=1,2"))
+    shutil.copytree(STORED, folder.run(0).path)
+    (folder.path / ".replaced").mkdir()
+    folder.sweep_json.rename(folder.path / ".replaced" / "sweep.json")
+    assert "back as it was" in json.loads(command("status", folder.path, "--json"))["reason"]
+
+
 def test_a_file_that_cannot_be_deleted_is_in_nobodys_way(old, monkeypatch):
     for folder in (old.path, old.checkpoints):
         (folder / ".nfs000000000123").touch()
@@ -76,6 +104,7 @@ def test_a_file_that_cannot_be_deleted_is_in_nobodys_way(old, monkeypatch):
 
 def test_a_run_comes_back_from_a_blow_up_and_goes_back_on_request(launcher, old):
     assert "lower --lr" in launcher("resume", old.path, "-ps", 0, "-lr", "1e9", "--wait", expect=1).lower()
+    assert f" -l {old.path} " in old.cmd_script.read_text()
     blown_up = old.checkpoint_steps()[-1]
     assert blown_up > 4295
     said = launcher("resume", old.path, "-lr", "1e-4", "-ms", 4296, "--wait", both=True)
@@ -101,6 +130,18 @@ def test_eval_csv_is_not_needed_to_read_or_stop_a_run(command, old, save):
     old.scores.write_bytes(save(old.scores.read_text()))
     assert json.loads(command("status", old.path, "--json"))["step"] == 4295
     assert "Nothing is running" in command("stop", old.path)
+
+
+@pytest.mark.parametrize(("kept", "expected"), [([4295], ["step-4295.pt"] * 2), ([], [None, "best.pt"])])
+def test_a_blow_up_is_found_also_when_only_the_best_checkpoint_is_from_before_it(old, kept, expected):
+    checkpoint = Checkpoint.load(old.checkpoint(4295))
+    for step in set(old.checkpoint_steps()) - set(kept):
+        old.checkpoint(step).unlink()
+    checkpoint.snapshot.vectors["weights"].mul_(1e4)
+    for step in (5000, 6000):
+        checkpoint.save(old.checkpoint(step))
+    found = (last_healthy(old, since_best) for since_best in (False, True))
+    assert [file and file.name for file in found] == expected
 
 
 def test_the_first_releases_scores_are_read_as_a_spreadsheet_saves_them(old):

@@ -36,3 +36,10 @@ class Tuned(Learner):
 
 class Plain(Tuned):
     Options = None
+
+
+class Doubling(Tuned):
+    @dataclass
+    class Options(Tuned.Options):
+        def __post_init__(self):
+            self.scale = 2 / (1 / self.scale)

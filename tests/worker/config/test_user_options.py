@@ -8,6 +8,7 @@ from harness import USER_CODE
 from parts import make_learner
 
 from launch.runs.configure import new_settings, resumed_settings
+from worker.algorithms.base import options_of
 from worker.common.errors import InputError
 
 TUNED = {"alg": "learners:Tuned", "env_id": "CartPole-v1", "num_workers": 1}
@@ -43,6 +44,13 @@ def test_a_bad_option_is_refused_with_the_known_ones(command, text, message):
     error = command(*FLAGS, "-d", "--alg-arg", text, expect=2)
     assert message in error
     assert "width: int = 3, scale: float = 1.0, name: str = 'a'" in error
+
+
+def test_post_init_runs_once_on_the_users_value_however_often_the_run_is_resumed():
+    settings = resumed_settings(new_settings(TUNED | {"alg": "learners:Doubling", "alg_arg": {"scale": 3}}), {})
+    assert options_of(settings).scale == 6
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        resumed_settings(settings, {"alg_arg": {"scale": 0}})
 
 
 def test_an_algorithm_without_options_takes_none():

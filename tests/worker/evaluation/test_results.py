@@ -83,7 +83,7 @@ def test_eval_takes_another_branch_or_config_but_not_one_that_changes_the_networ
     agent = evaluate.open_agent(path, branch=(2,), config="config/collect_stochastic.xml")
     assert (agent.network.settings.branch, agent.network.settings.collect["p_slip"], agent.step) == ((2,), 0.3, 7)
     (tmp_path / "small.xml").write_text("<maze size=8 /><meta remaining_time=1 />")
-    with pytest.raises(InputError, match="changes the maze's size"):
+    with pytest.raises(InputError, match="changes the observations"):
         evaluate.open_agent(path, config=str(tmp_path / "small.xml"))
 
 
