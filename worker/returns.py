@@ -6,6 +6,20 @@ from torch import Tensor
 from worker.rollouts import Rollout
 
 
+def discounted_sums(terms: Tensor, factors: Tensor) -> Tensor:
+    """Sₜ = termₜ + factorₜ Sₜ₊₁ along the first axis, with nothing after the end.
+
+    Each pass doubles the number of terms in every sum, so T steps take log₂ T passes.
+    """
+    sums, reach = terms.clone(), 1
+    while reach < len(sums):
+        factors = factors[: len(sums) - reach]
+        sums[:-reach] += factors * sums[reach:]
+        factors = factors[:-reach] * factors[reach:]
+        reach *= 2
+    return sums
+
+
 def lambda_returns(rewards: Tensor, discounts: Tensor, traces: Tensor, next_values: Tensor) -> tuple[Tensor, Tensor]:
     """The return G from each step's start, and the return G′ from where it leads. All are [T, N].
 
@@ -15,11 +29,8 @@ def lambda_returns(rewards: Tensor, discounts: Tensor, traces: Tensor, next_valu
     With λ = 1 inside an episode this is the n-step return, and G − V is GAE(λ) for any λ.
     """
     next_returns = (1 - traces) * next_values
-    returns = torch.empty_like(rewards)
-    later = torch.zeros_like(rewards[0])
-    for t in reversed(range(len(rewards))):
-        next_returns[t].addcmul_(traces[t], later)
-        later = returns[t] = rewards[t].addcmul(discounts[t], next_returns[t])
+    returns = discounted_sums(rewards + discounts * next_returns, discounts * traces)
+    next_returns[:-1] += traces[:-1] * returns[1:]
     return returns, next_returns
 
 

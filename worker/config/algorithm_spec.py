@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -63,6 +64,8 @@ class AlgorithmSpec:
     reads: set[str] = field(default_factory=set)
     """The general flags that it reads, of those that some other algorithm ignores."""
     defaults: dict[str, Any] = field(default_factory=dict)
+    suited_defaults: Callable[[Settings, Task], dict[str, Any]] = lambda settings, task: {}
+    """Those that depend on the kind of task. They win over `defaults`, and never apply on Collect."""
     usual_steps: int = 500_000
     """The default length of a run, on a task without large images."""
     models: tuple[str, ...] = ()

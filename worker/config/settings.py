@@ -111,6 +111,9 @@ class Settings(Placement, _AlgorithmOptions):
         fixed=True)
     dim: int = _network(64, count(1, 16_384), "Hidden units of each head.", fixed=True)
     lstm_dim: int = _network(128, count(1, 16_384), "Units of the LSTM.", fixed=True)
+    activation: str = _network(
+        "elu", choice("elu", "relu", "tanh"), "elu, relu or tanh, after each layer of CNN and MLP.",
+        metavar="NAME", fixed=True)
     init_from: str | None = _network(
         None, text, "Start from the weights of this checkpoint or run.", metavar="CHECKPOINT", fixed=True)
 

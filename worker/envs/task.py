@@ -16,6 +16,7 @@ from worker.common.errors import InputError
 
 _MOST_FEATURES = 10_000_000
 _MOST_CHANNELS_LAST = 4
+_LARGE_IMAGE = 36
 
 Convert = Callable[[Any], Any]
 
@@ -36,6 +37,11 @@ class Task:
     @property
     def has_image(self) -> bool:
         return self.image_shape[0] > 0
+
+    @property
+    def has_large_image(self) -> bool:
+        """Pixels of a screen or a camera, as opposed to the cells of a grid."""
+        return min(self.image_shape[1:]) >= _LARGE_IMAGE
 
     @property
     def observation_bytes(self) -> int:

@@ -13,17 +13,21 @@ from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
-from worker.nets.layers import dense_stack, features, he, initialised
+from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
 from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
 
+Sums = list[Tensor]
+"""What some observations add to the statistics of --normalize. Empty without that flag."""
+
 
 class MLP(nn.Module):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        self.layers = dense_stack(math.prod(task.image_shape) + task.vector_size, settings.h_dim or DEFAULT_WIDTHS)
+        inputs = math.prod(task.image_shape) + task.vector_size
+        self.layers = dense_stack(inputs, settings.h_dim or DEFAULT_WIDTHS, settings.activation)
 
     def forward(self, image: Tensor, vector: Tensor) -> Tensor:
         return self.layers(torch.cat([image.flatten(1), vector], 1))
@@ -40,10 +44,10 @@ class CNN(nn.Module):
             if (left, top) != (right, bottom):
                 self.convolutions.append(nn.ZeroPad2d((0, right - left, 0, bottom - top)))
             self.convolutions.append(initialised(nn.Conv2d(channels, filters, kernel, stride, (top, left)), he))
-            self.convolutions.append(nn.ELU(inplace=True))
+            self.convolutions.append(ACTIVATIONS[settings.activation]())
             channels = filters
         planes = self.convolutions(torch.zeros(1, *task.image_shape))
-        self.dense = dense_stack(planes.numel() + task.vector_size, settings.h_dim)
+        self.dense = dense_stack(planes.numel() + task.vector_size, settings.h_dim, settings.activation)
 
     def forward(self, image: Tensor, vector: Tensor) -> Tensor:
         planes = self.convolutions(image.contiguous(memory_format=torch.channels_last))
@@ -110,15 +114,28 @@ class Encoder(nn.Module):
 
     def perceive(self, observation: Observation) -> Tensor:
         """The body's output, which without an LSTM is the state."""
+        return self.body(*self.normalised(observation))
+
+    def normalised(self, observation: Observation) -> list[Tensor]:
+        """The image and the vector, as the body gets them."""
         parts = self._inputs(observation)
         for index, normaliser in enumerate(self.normalisers):
             parts[index] = normaliser(parts[index])
-        return self.body(*parts)
+        return parts
 
     def absorb(self, observation: Observation) -> None:
         """Add a batch to the statistics of --normalize."""
         for normaliser, part in zip(self.normalisers, self._inputs(observation), strict=True):
             cast(Normaliser, normaliser).absorb(part)
+
+    def sums(self, observation: Observation) -> Sums:
+        """For another process to `add_sums`."""
+        pairs = zip(self.normalisers, self._inputs(observation), strict=True) if self.normalisers else ()
+        return [cast(Normaliser, normaliser).sums(part).cpu() for normaliser, part in pairs]
+
+    def add_sums(self, sums: Sums) -> None:
+        for normaliser, part in zip(self.normalisers, sums, strict=True):
+            cast(Normaliser, normaliser).add(part)
 
     def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image

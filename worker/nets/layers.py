@@ -15,6 +15,13 @@ Layer = TypeVar("Layer", bound=nn.Conv2d | nn.Linear)
 
 he: Init = nn.init.kaiming_normal_
 glorot: Init = nn.init.xavier_uniform_
+orthogonal: Init = partial(nn.init.orthogonal_, gain=math.sqrt(2))
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "elu": partial(nn.ELU, inplace=True),
+    "relu": partial(nn.ReLU, inplace=True),
+    "tanh": nn.Tanh,
+}
 
 
 def _rows_of_norm(norm: float, weight: Tensor) -> None:
@@ -36,10 +43,10 @@ def dense(inputs: int, outputs: int, init: Init = glorot) -> nn.Linear:
     return initialised(nn.Linear(inputs, outputs), init)
 
 
-def dense_stack(inputs: int, widths: Sequence[int]) -> nn.Sequential:
+def dense_stack(inputs: int, widths: Sequence[int], activation: str = "elu") -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in widths:
-        layers += [dense(inputs, width), nn.ELU(inplace=True)]
+        layers += [dense(inputs, width), ACTIVATIONS[activation]()]
         inputs = width
     return nn.Sequential(*layers)
 

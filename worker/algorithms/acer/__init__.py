@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worker.algorithms.parts.options import Batches, Buffer, EntropyBonus, Replay, ValueLoss
+from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Buffer, Replay
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import NOT_NEGATIVE, POSITIVE
@@ -19,7 +19,7 @@ class Corrections(Options):
 ACER = AlgorithmSpec(
     "worker.algorithms.acer.learner:ACER",
     (Actions.DISCRETE,),
-    (ValueLoss, EntropyBonus, Batches, Buffer, Replay, Corrections),
+    (*ACTOR_CRITIC, Batches, Buffer, Replay, Corrections),
     LEARNER_FLAGS | {"ld"},
     defaults={"replay_ratio": 4.0, "batch_size": 16, "tau": 0.01},
 )

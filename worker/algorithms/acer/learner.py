@@ -1,6 +1,5 @@
 """Actor-critic with experience replay (Wang et al., 2017), for discrete actions."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,11 +9,12 @@ from torch import Tensor
 from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import Update, weighted_sum
-from worker.algorithms.parts.direct import DirectPolicy, sample_logits
+from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.parts.direct import sample_logits
 from worker.algorithms.parts.replay import ReplayLearner, Segments
 from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.nets.layers import dense, features, near_zero
+from worker.nets.layers import features, near_zero
 from worker.returns import retrace
 from worker.rollouts import Rollout
 
@@ -40,10 +40,9 @@ def within_trust_region(gradient: Tensor, probabilities: Tensor, average: Tensor
     return gradient - excess / slope.square().sum(1, keepdim=True) * slope
 
 
-class ActorActionCritic(DirectPolicy):
+class ActorActionCritic(ActorCritic):
     def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        self.critic = dense(math.prod(self.encoder.shape), task.action_size, near_zero)
+        super().__init__(task, settings, task.action_size, near_zero)
 
     def probabilities(self, states: Tensor) -> Tensor:
         """Never 0, since they divide."""
@@ -78,6 +77,7 @@ class ACER(ReplayLearner[ActorActionCritic]):
             return sample_logits(behaviour[-1].log())
 
         rollout = self.actor.rollout(self.settings.t_max, choose)
+        self.policy.absorb_rewards(rollout)
         self._newest = rollout, torch.stack(behaviour)
         self.memory.add(*rollout, self._newest[1])
         return int(rollout.valid.sum())
@@ -85,10 +85,11 @@ class ACER(ReplayLearner[ActorActionCritic]):
     def loss(self, rollout: Rollout, behaviour: Tensor) -> Update:
         """−z · π + value_coef · (Q(a) − Qʳᵉᵗ)² − entropy_coef · entropy. `behaviour` is μ, [T, N, A]."""
         settings, policy, valid = self.settings, self.policy, rollout.valid
+        rollout = policy.with_scaled_rewards(rollout)
         everything = torch.ones_like(rollout.starts)
-        states, _ = policy.encoder.unroll(rollout, everything)
+        states, critic_states = policy.unroll(rollout, everything)
         all_probabilities = policy.probabilities(states).unflatten(0, everything.shape)
-        action_values = policy.critic(features(states)).unflatten(0, everything.shape)
+        action_values = policy.critic(features(critic_states)).unflatten(0, everything.shape)
         probabilities = all_probabilities[:-1][valid]
         taken = action_values[:-1].gather(2, rollout.actions[..., None]).squeeze(2)
 

@@ -1,6 +1,5 @@
 """What NES and CMA-ES share: workers score groups of candidate weights, side by side in their environments."""
 
-import copy
 import itertools
 from collections.abc import Sequence
 from functools import partial
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from ps.messages import Metrics, Vectors
 from worker.algorithms.parts.direct import DirectPolicy
-from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
+from worker.algorithms.parts.episodes import Choose, Statistics, play
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.errors import RunFailed
 from worker.common.seeds import derive_seed
+from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 class Trial(NamedTuple):
     fitness: np.ndarray
     steps: int
-    changes: Vectors
+    sums: Sums
 
 
 class Generation(NamedTuple):
@@ -42,7 +42,7 @@ class Evolution(Rounds[DirectPolicy]):
     def __init__(self, policy: DirectPolicy, vectors: Vectors) -> None:
         super().__init__(policy, vectors)
         self.generation = 0
-        self._statistics = Statistics(copy.deepcopy(policy))
+        self._statistics = Statistics(policy, vectors)
         self._group_size = self.settings.num_envs // self.settings.pop_episodes
 
     def seed(self, purpose: str, index: int = 0) -> int:
@@ -58,7 +58,8 @@ class Evolution(Rounds[DirectPolicy]):
         if not np.isfinite(fitness).all():
             raise RunFailed("A candidate's score is not finite. Check the environment's rewards.")
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
-        changes, steps = merged([trial.changes for trial in trials]), sum(trial.steps for trial in trials)
+        changes = self._statistics.changes([trial.sums for trial in trials])
+        steps = sum(trial.steps for trial in trials)
         return Generation(fitness, changes, steps, metrics | {"train/best_return": (fitness.max().item(), 1)})
 
     @torch.no_grad()
@@ -67,9 +68,9 @@ class Evolution(Rounds[DirectPolicy]):
         episodes = self.settings.pop_episodes
         # A short last group is filled up with candidates whose episodes do not count.
         filled = candidates[torch.arange(self._group_size) % len(candidates)].to(context.device)
-        self._statistics.begin(self.vectors)
+        self._statistics.begin()
         scores, steps = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
-        return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.changes(self.vectors))
+        return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.sums())
 
     def _start(self, candidates: Tensor, first: Observation) -> Choose:
         shapes = {name: weight.shape for name, weight in self.policy.named_parameters()}
@@ -98,7 +99,8 @@ class Evolution(Rounds[DirectPolicy]):
         return torch.func.functional_call(self.policy, weights, (Observation(image, vector), memory))
 
     def save(self) -> State:
-        return {"generation": self.generation}
+        return {"generation": self.generation} | self._statistics.save()
 
     def load(self, state: State) -> None:
         self.generation = state["generation"]
+        self._statistics.load(state)

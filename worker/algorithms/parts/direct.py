@@ -44,7 +44,7 @@ class StochasticPolicy(DirectPolicy):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
         if not task.is_discrete:
-            self.log_std = nn.Parameter(torch.zeros(task.action_size))
+            self.log_std = nn.Parameter(torch.full((task.action_size,), math.log(settings.initial_std)))
 
     def distribution(self, states: Tensor) -> Distribution:
         outputs = self.outputs(states)

@@ -1,6 +1,6 @@
 """Whole episodes on instances that a seed picks, for the algorithms that learn from scores alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from torch import Tensor
 from ps.messages import Vectors
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import JobContext
+from worker.nets.encoder import Sums
 from worker.rollouts import Observation
-from worker.training.vectors import STATISTICS, flatten
+from worker.run.checkpoints import State
+from worker.training.vectors import STATISTICS
 
-_STEPS_PER_ABSORPTION = 64
+_STEPS_PER_SUM = 64
 
 Choose = Callable[[Observation, Tensor], Tensor]
 """From every environment's observation, and a mask of those still playing, to every environment's action."""
@@ -41,37 +43,57 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
 
 
 class Statistics:
-    """Gathers what episodes add to --normalize's statistics, in a spare policy, so that they play undisturbed."""
+    """What episodes add to --normalize's statistics. Workers only sum it up, so that they play undisturbed."""
 
-    def __init__(self, spare: Policy) -> None:
-        self._spare = spare
-        self._vector = flatten(spare)[STATISTICS] if spare.settings.normalize else None
+    def __init__(self, policy: Policy, vectors: Vectors) -> None:
+        self._encoder = policy.encoder
+        self._vector = vectors[STATISTICS] if policy.settings.normalize else None
         self._seen: list[Observation] = []
+        self._sums: list[Sums] = []
 
-    def begin(self, vectors: Vectors) -> None:
+    def begin(self) -> None:
         self._seen.clear()
-        if self._vector is not None:
-            self._vector.copy_(vectors[STATISTICS])
+        self._sums.clear()
 
     def see(self, observation: Observation, playing: Tensor) -> None:
         if self._vector is not None:
             self._seen.append(observation[playing])
-            if len(self._seen) == _STEPS_PER_ABSORPTION:
-                self._absorb()
+            if len(self._seen) == _STEPS_PER_SUM:
+                self._sum_up()
 
-    def changes(self, vectors: Vectors) -> Vectors:
+    def sums(self) -> Sums:
+        """Of all that was seen since `begin`."""
+        self._sum_up()
+        return _total(self._sums)
+
+    def changes(self, sums: Sequence[Sums]) -> Vectors:
+        """On the chief: what the servers must add for all jobs' sums."""
         if self._vector is None:
             return {}
-        self._absorb()
-        return {STATISTICS: (self._vector - vectors[STATISTICS]).cpu()}
+        before = self._vector.clone()
+        self._encoder.add_sums(_total(sums))
+        change = self._vector - before
+        self._vector.copy_(before)
+        return {STATISTICS: change}
 
-    def _absorb(self) -> None:
+    def save(self) -> State:
+        """With it, a restarted chief rounds the statistics as an undisturbed one would."""
+        return {"unrecorded": [buffer.tolist() for buffer in self._unrecorded()]}
+
+    def load(self, state: State) -> None:
+        for buffer, values in zip(self._unrecorded(), state.get("unrecorded", ()), strict=False):
+            buffer.copy_(buffer.new_tensor(values))
+
+    def _unrecorded(self) -> list[Tensor]:
+        return [normaliser.get_buffer("unrecorded") for normaliser in self._encoder.normalisers]
+
+    def _sum_up(self) -> None:
         if self._seen:
             images, vectors = zip(*((seen.image, seen.vector) for seen in self._seen), strict=True)
-            self._spare.encoder.absorb(Observation(torch.cat(images), torch.cat(vectors)))
+            self._sums.append(self._encoder.sums(Observation(torch.cat(images), torch.cat(vectors))))
             self._seen.clear()
 
 
-def merged(changes: list[Vectors]) -> Vectors:
-    """Summed in order, so that rounding does not depend on who finished first."""
-    return {name: torch.stack([own[name] for own in changes]).sum(0) for name in changes[0]}
+def _total(sums: Sequence[Sums]) -> Sums:
+    """In order, so that rounding does not depend on who finished first."""
+    return [torch.stack(parts).sum(0) for parts in zip(*sums, strict=True)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from worker.common.errors import InputError
 from worker.config.algorithm_spec import Options
 from worker.config.flags import Group
-from worker.config.parsers import FRACTION, NOT_NEGATIVE, count, number
+from worker.config.parsers import FRACTION, NOT_NEGATIVE, POSITIVE, boolean, count, number
 
 if TYPE_CHECKING:
     from worker.config.settings import Settings
@@ -33,6 +34,33 @@ class ValueLoss(Options):
 @dataclass(frozen=True)
 class EntropyBonus(Options):
     entropy_coef: float = _actor_critic(0.01, NOT_NEGATIVE, "Weight of the entropy bonus.")
+
+
+@dataclass(frozen=True)
+class SeparateCritic(Options):
+    separate_critic: bool = _actor_critic(False, boolean, "The critic shares no layer with the policy.", fixed=True)
+
+    @staticmethod
+    def check(settings: Settings, task: Task) -> None:
+        if settings.separate_critic and settings.model == "LSTM":
+            raise InputError("--separate-critic: the critic needs the LSTM's memory. Use --no-separate-critic.")
+
+
+@dataclass(frozen=True)
+class ReturnScaling(Options):
+    normalize_rewards: bool = _actor_critic(
+        False, boolean, "Divide rewards by the running standard deviation of the discounted return.", fixed=True
+    )
+
+
+@dataclass(frozen=True)
+class Gaussian(Options):
+    initial_std: float = _actor_critic(
+        1.0, POSITIVE, "A Gaussian policy's first standard deviation. A bounded action's range is 2.", fixed=True
+    )
+
+
+ACTOR_CRITIC = (ValueLoss, EntropyBonus, SeparateCritic, ReturnScaling)
 
 
 @dataclass(frozen=True)

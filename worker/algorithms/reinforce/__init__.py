@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worker.algorithms.parts.options import Batches
+from worker.algorithms.parts.options import Batches, Gaussian
 from worker.config.algorithm_spec import OPTIMISER_FLAGS, PLAIN_ACTIONS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import count
@@ -19,7 +19,7 @@ class RolloutBaseline(Options):
 REINFORCE = AlgorithmSpec(
     "worker.algorithms.reinforce.learner:REINFORCE",
     (*PLAIN_ACTIONS, Actions.ROUTES),
-    (Batches, RolloutBaseline),
+    (Batches, Gaussian, RolloutBaseline),
     OPTIMISER_FLAGS | {"dim"},
     defaults={"optimizer": "adamw", "lr_schedule": "step", "num_envs": 128},
     usual_steps=20_000_000,

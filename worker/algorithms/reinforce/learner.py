@@ -13,18 +13,20 @@ from torch.distributions import Categorical
 
 from ps.messages import Metrics, Vectors
 from worker.algorithms.parts.direct import StochasticPolicy, sample_logits
-from worker.algorithms.parts.episodes import Choose, Statistics, merged, play
+from worker.algorithms.parts.episodes import Choose, Statistics, play
 from worker.algorithms.reinforce.router import Router
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
 from worker.training.descent import flat_gradient
-from worker.training.vectors import WEIGHTS, flatten
+from worker.training.vectors import flatten
 
 SIGNIFICANCE = 0.05
+_SAVED = ("baseline", "updates", "last_contest", "replacements")
 
 Player = StochasticPolicy | Router
 
@@ -46,8 +48,9 @@ class Contest(Job):
 
 
 class Gradient(NamedTuple):
-    vectors: Vectors
-    """The gradient of the summed loss, and the changes of the statistics."""
+    vector: Tensor
+    """Of the summed loss."""
+    sums: Sums
     steps: int
     score: float
     baseline_score: float
@@ -70,7 +73,7 @@ class REINFORCE(Rounds[Player]):
         super().__init__(policy, vectors)
         self._rival = copy.deepcopy(policy)
         self._rival_vectors = flatten(self._rival)
-        self._statistics = Statistics(copy.deepcopy(policy))
+        self._statistics = Statistics(policy, vectors)
         self.baseline = self._frozen()
         self.updates = self.last_contest = self.replacements = 0
         self._baseline_scores: np.ndarray | None = None
@@ -81,12 +84,12 @@ class REINFORCE(Rounds[Player]):
         contest = self._hold_contest(workers) if self.updates - self.last_contest >= settings.baseline_freq else {}
         parts = self._parts(settings.batch_size, "practice", self.updates)
         results: list[Gradient] = workers.map([Sampling(*part, self.baseline) for part in parts])
-        changes = merged([result.vectors for result in results])
+        changes = self._statistics.changes([result.sums for result in results])
         metrics: Metrics = {
             "train/return": (sum(result.score for result in results), settings.batch_size),
             "train/baseline_return": (sum(result.baseline_score for result in results), settings.batch_size),
         }
-        gradient = changes.pop(WEIGHTS) / settings.batch_size
+        gradient = torch.stack([result.vector for result in results]).sum(0) / settings.batch_size
         workers.descend(gradient, changes, sum(result.steps for result in results), metrics | contest)
         self.updates += 1
 
@@ -103,10 +106,11 @@ class REINFORCE(Rounds[Player]):
         return -log_likelihoods @ torch.from_numpy(advantages).to(log_likelihoods)
 
     def save(self) -> State:
-        return {name: getattr(self, name) for name in ("baseline", "updates", "last_contest", "replacements")}
+        return {name: getattr(self, name) for name in _SAVED} | self._statistics.save()
 
     def load(self, state: State) -> None:
-        vars(self).update(state)
+        vars(self).update({name: state[name] for name in _SAVED})
+        self._statistics.load(state)
 
     def _hold_contest(self, workers: WorkerPool) -> Metrics:
         """The instances follow from the number of replacements, so each new baseline gets new ones."""
@@ -127,13 +131,13 @@ class REINFORCE(Rounds[Player]):
 
     def _differentiate(self, job: Sampling, context: JobContext) -> Gradient:
         log_probabilities: list[Tensor] = []
-        self._statistics.begin(self.vectors)
+        self._statistics.begin()
         scores, steps = play(context, job.seed, job.episodes, partial(self._sample, log_probabilities))
         baseline_scores = self._play_greedily(job.baseline, job, context)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
         self.loss(likelihoods, scores - baseline_scores).backward()
-        vectors = {WEIGHTS: flat_gradient(self.policy).cpu()} | self._statistics.changes(self.vectors)
-        return Gradient(vectors, steps, float(scores.sum()), float(baseline_scores.sum()))
+        gradient, sums = flat_gradient(self.policy).cpu(), self._statistics.sums()
+        return Gradient(gradient, sums, steps, float(scores.sum()), float(baseline_scores.sum()))
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)
