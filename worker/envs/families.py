@@ -11,6 +11,8 @@ _PATHS = (
     "mtsp.family:Mtsp",
     "games.family:BoardGames",
     "atari.family:Atari",
+    "minigrid.family:MiniGrid",
+    "minatar.family:MinAtar",
 )
 
 

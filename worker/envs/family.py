@@ -72,11 +72,15 @@ class Family:
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         """`count` environments that reset on the step after their episode ends."""
-        return make.make_vector(self.spec(), self._all_arguments(remote), self.settings, count)
+        return make.make_vector(self.spec(), self._all_arguments(remote), self.settings, count, self.wrap)
 
     def make_single(self, **extra: Any) -> gym.Env:
         arguments = self._all_arguments(make.first_remote(self.settings)) | extra
-        return make.make_single(self.spec(), arguments, self.settings)
+        return self.wrap(make.make_single(self.spec(), arguments, self.settings))
+
+    def wrap(self, env: gym.Env) -> gym.Env:
+        """The family's own wrapper, which goes around the user's."""
+        return env
 
     def make_watchable(self, render_mode: str) -> gym.Env | None:
         """One environment that renders in that mode, if it can."""

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from worker.common.errors import InputError, suggestion
 from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
 from worker.config import parsers
 from worker.config.settings import Settings
+from worker.envs.extras import require_engine
 
 
 def first_remote(settings: Settings) -> str | None:
@@ -26,7 +28,9 @@ def make_single(spec: EnvSpec, arguments: dict[str, Any], settings: Settings) ->
     return env
 
 
-def make_vector(spec: EnvSpec, arguments: dict[str, Any], settings: Settings, count: int) -> VectorEnv:
+def make_vector(
+    spec: EnvSpec, arguments: dict[str, Any], settings: Settings, count: int, wrap: Callable[[gym.Env], gym.Env]
+) -> VectorEnv:
     if not settings.wrapper and (envs := _native_vector(spec, count, arguments)):
         return envs
     if spec.entry_point is None:
@@ -34,7 +38,7 @@ def make_vector(spec: EnvSpec, arguments: dict[str, Any], settings: Settings, co
             f"--env-id: register an entry_point for {spec.id}. Its vector form is used only if it takes all the "
             "arguments, has no wrapper, and declares AutoresetMode.NEXT_STEP in its metadata."
         )
-    makers = [lambda: _LearningInfo(make_single(spec, copy.deepcopy(arguments), settings))] * count
+    makers = [lambda: _LearningInfo(wrap(make_single(spec, copy.deepcopy(arguments), settings)))] * count
     return SyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
 
 
@@ -91,6 +95,7 @@ def find_spec(settings: Settings) -> EnvSpec:
             )
         return EnvSpec("Unregistered-v0", import_object(settings.env_id, settings.directory))
     spec = copy.copy(gym.registry[env_id])
+    require_engine(spec)
     for kind in ("entry_point", "vector_entry_point"):
         # Gymnasium would look for "worker:Env" in our package, not in the user's worker.py.
         if (path := str(getattr(spec, kind))).partition(":")[0] in OUR_PACKAGES:

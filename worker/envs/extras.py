@@ -1,0 +1,21 @@
+"""Naming the extra that an environment needs."""
+
+from importlib.util import find_spec
+
+from gymnasium.envs.registration import EnvSpec
+
+from worker.common.errors import InputError
+
+_MODULES = {"box2d": "Box2D", "mujoco": "mujoco", "minigrid": "minigrid", "minatar": "minatar"}
+
+
+def require_extra(extra: str, env_id: str) -> None:
+    if find_spec(_MODULES[extra]) is None:
+        raise InputError(f'{env_id} needs the {extra} extra. In a clone of launch, run: pip install ".[{extra}]"')
+
+
+def require_engine(spec: EnvSpec) -> None:
+    """Gymnasium registers its physics tasks whether or not their engine is installed."""
+    for extra in ("box2d", "mujoco"):
+        if str(spec.entry_point).startswith(f"gymnasium.envs.{extra}"):
+            require_extra(extra, spec.id)

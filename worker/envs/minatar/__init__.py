@@ -1,0 +1,1 @@
+"""MinAtar: five Atari games on a 10×10 grid."""

@@ -1,0 +1,38 @@
+"""MinAtar, as general code sees it."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from worker.envs.extras import require_extra
+from worker.envs.family import Family
+from worker.envs.minatar.env import Planes
+from worker.envs.task import Task
+
+
+class MinAtar(Family):
+    name = "MinAtar"
+
+    @staticmethod
+    def claims(env_id: str) -> bool:
+        return env_id.startswith("MinAtar/")
+
+    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+        defaults = super().defaults(task, given)
+        if given.keys() & {"f_num", "f_size", "f_stride", "f_pad"}:
+            return defaults
+        # The network of Young and Tian (2019).
+        return defaults | {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
+
+    def spec(self) -> EnvSpec:
+        require_extra("minatar", self.settings.env_id)
+        if not any(map(self.claims, gym.registry)):
+            from minatar.gym import register_envs
+
+            register_envs()
+        return super().spec()
+
+    def wrap(self, env: gym.Env) -> gym.Env:
+        is_unchanged = env.observation_space == env.unwrapped.observation_space
+        return Planes(env) if is_unchanged else env

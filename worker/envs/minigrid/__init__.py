@@ -1,0 +1,1 @@
+"""MiniGrid: grid worlds seen from the agent's place."""
