@@ -1,6 +1,5 @@
 """The manual stays true: its generated reference, its links, its commands and its worked examples."""
 
-import json
 import re
 import shlex
 import shutil
@@ -51,9 +50,12 @@ def test_every_command_in_the_manual_is_accepted(line, monkeypatch):
 
 def test_the_examples_train_together(launcher):
     shutil.copytree(ROOT / "examples", launcher.directory, dirs_exist_ok=True)
-    flags = "-e recall:Recall-v0 --env-arg delay=2 --wrapper recall:NoPenalty -mo encoder:Tanh -a sarsa:Sarsa -ms 500"
+    flags = "-e recall:Recall-v0 --env-arg delay=0 --wrapper recall:NoPenalty -mo encoder:Tanh -a sarsa:Sarsa -ms 2000"
     launcher.start(*flags.split(), "--wait")
-    assert 0.3 < json.loads(launcher("eval", launcher.run, "--episodes", 200, "--json"))["mean"] < 0.7
+    # Without a delay the task needs no memory, and without the penalty no episode scores below 0.
+    untrained, *_, trained = (float(row["reward"]) for row in launcher.scores())
+    assert 0 <= untrained < 0.8
+    assert trained == 1
 
 
 @pytest.mark.parametrize("alg", ["A3C", "Q", "VPN"])

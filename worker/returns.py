@@ -1,6 +1,5 @@
 """Returns, as pure functions of per-step arrays."""
 
-import torch
 from torch import Tensor
 
 from worker.rollouts import Rollout

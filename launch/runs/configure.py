@@ -24,7 +24,7 @@ def new_settings(given: dict[str, Any]) -> Settings:
     task = open_environment(settings)
     if "alg" not in given:
         settings = settings.changed(alg=_default_algorithm(settings, task))
-    defaults = family_of(settings).defaults(task, given) | spec_of(settings.alg).defaults
+    defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given)
     settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
     return _checked(settings, task, given)
 

@@ -26,6 +26,8 @@ MIXED = spaces.Dict(
     camera=spaces.Box(0, 255, (12, 11, 3), np.uint8),
     rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
 )
+PLAIN = {"normalize": False, "normalize_rewards": False, "separate_critic": False, "ld": 1.0, "entropy_coef": 0.01}
+"""Without what the defaults add outside Collect, for losses that are worked out by hand."""
 
 
 def make_learner(**flags):
@@ -73,21 +75,55 @@ class Function(torch.nn.Module):
         self.forward = function
 
 
+class Context:
+    """What a worker lends to a job."""
+
+    def __init__(self, pool, seed):
+        self.envs, self.device = EnvBatch(pool.settings, pool.settings.num_envs, seed), torch.device("cpu")
+        self._pool = pool
+
+    def beat(self):
+        pass
+
+    def count(self, steps):
+        self._pool.steps += steps
+
+    def infer(self, *inputs):
+        return self._pool.worker.policy.infer_from_host(*inputs)
+
+
 class OneProcess(WorkerPool):
-    """A chief, its servers and a worker in one. Jobs are done in reverse, and the worker's weights are its own."""
+    """A chief, its servers and workers in one. Jobs are done in reverse, and each worker's weights are its own."""
 
     def __init__(self, **flags):
         self.settings = settings = new_settings({"num_workers": 1, "shared": False} | flags)
-        self.envs, self.device = EnvBatch(settings, settings.num_envs, 0), torch.device("cpu")
+        self.contexts = {f"w-{index}": Context(self, 1000 * index) for index in range(settings.num_workers)}
+        self.envs = self.contexts["w-0"].envs
         policy = build_policy(self.envs.task, settings)
         if settings.normalize:
-            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, self.device)[:1])
-        self.chief, self.worker = (algorithm_class(settings)(p, flatten(p)) for p in (policy, copy.deepcopy(policy)))
+            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, torch.device("cpu"))[:1])
+        self.chief, self.workers = algorithm_class(settings)(policy, flatten(policy)), {}
+        for name in self.contexts:
+            self.restart(name)
+        self._stored = {name: vector.clone() for name, vector in self.chief.vectors.items()}
         self.descent = Descent(settings, policy, self.chief.vectors)
         self.jobs, self.notices, self.steps, self.metrics, self.gradient = [], [], 0, {}, None
 
+    @property
+    def worker(self):
+        return self.workers["w-0"]
+
+    @property
+    def progress(self):
+        return Progress(self.steps)
+
+    def restart(self, name):
+        policy = copy.deepcopy(self.chief.policy)
+        self.workers[name] = type(self.chief)(policy, flatten(policy))
+
     def play(self, rounds=1):
         for _ in range(rounds):
+            self._stored = {name: vector.clone() for name, vector in self.chief.vectors.items()}
             self.chief.round(self)
         return self.chief.vectors["weights"].clone()
 
@@ -100,30 +136,35 @@ class OneProcess(WorkerPool):
 
     def as_finished(self, jobs):
         for position, job in reversed(list(enumerate(jobs))):
-            for name, vector in self.chief.vectors.items():
-                self.worker.vectors[name].copy_(vector)
-            seed_globals(job.seed)
-            self.jobs.append(job)
-            yield position, self.worker.work(job, self)
+            yield position, self._do("w-0", job)
+
+    def present(self):
+        return list(self.workers)
+
+    def assign(self, jobs):
+        return {name: result for name, job in jobs.items() if (result := self._do(name, job)) is not None}
 
     def descend(self, gradient, changes, steps, metrics):
         self.gradient = gradient.clone()
-        self.add(self.descent.push(gradient, changes, steps, metrics, Progress()).gradients, steps, metrics)
+        self._apply(self.descent.push(gradient, changes, steps, metrics, Progress()))
 
     def add(self, changes, steps, metrics):
-        for name, change in changes.items():
-            self.chief.vectors[name] += change
-        self.steps += steps
-        self.metrics |= {name: total / count for name, (total, count) in metrics.items()}
+        self._apply(self.descent.addition(changes, steps, metrics))
 
     def notify(self, text):
         self.notices.append(text)
 
-    def beat(self):
-        pass
+    def _do(self, name, job):
+        for key, vector in self._stored.items() if job.pulls else ():
+            self.workers[name].vectors[key].copy_(vector)
+        seed_globals(job.seed)
+        self.jobs.append(job)
+        return self.workers[name].work(job, self.contexts[name])
 
-    def count(self, steps):
-        self.steps += steps
-
-    def infer(self, *inputs):
-        return self.worker.policy.infer_from_host(*inputs)
+    def _apply(self, push):
+        for name, change in (push.gradients or {}).items():
+            self._stored[name] += change
+        for name, vector in self._stored.items():
+            self.chief.vectors[name].copy_(vector)
+        self.steps += push.steps
+        self.metrics |= {name: total / count for name, (total, count) in push.metrics.items()}

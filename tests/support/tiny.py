@@ -9,6 +9,7 @@ OWN = {
     "VPN": {"f_num": (2, 2, 2), "h_dim": (), "dim": 4, "branch": (2, 1), "buf": 80, "sync": 100, "eps_step": 100},
     "ACER": {"env_id": "CartPole-v1", "learning_starts": 40, "batch_size": 4, "buffer_size": 400},
     "SAC": {"env_id": "Pendulum-v1", "dim": 8, "learning_starts": 40, "batch_size": 8, "buffer_size": 400},
+    "PPO": {"env_id": "CartPole-v1", "rollout_steps": 64, "batch_size": 32, "update_epochs": 2, "t_max": 4},
     "NES": {"env_id": "CartPole-v1", "pop_size": 4, "pop_episodes": 2},
     "CMAES": {"env_id": "CartPole-v1", "h_dim": (3,), "pop_size": 4, "pop_episodes": 2},
     "REINFORCE": {"env_id": "mtsp", "dim": 8, "batch_size": 4, "baseline_freq": 2, "baseline_episodes": 8},

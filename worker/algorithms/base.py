@@ -18,7 +18,8 @@ from worker.config.settings import Settings
 from worker.config.user_options import build_options
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
-from worker.rollouts import Observation
+from worker.nets.normaliser import RewardNormaliser
+from worker.rollouts import Observation, Rollout
 
 
 class Policy(nn.Module, ABC):
@@ -30,6 +31,7 @@ class Policy(nn.Module, ABC):
         self.task = task
         self.settings = settings
         self.encoder = Encoder(task, settings, body)
+        self.reward_normaliser = RewardNormaliser(settings.gamma) if settings.normalize_rewards else None
 
     @abstractmethod
     def greedy(self, states: Tensor) -> Tensor:
@@ -38,6 +40,14 @@ class Policy(nn.Module, ABC):
     def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
         states, memory = self.encoder(observation, memory)
         return self.greedy(states), memory
+
+    def absorb_rewards(self, rollout: Rollout) -> None:
+        """Pass every rollout of one actor, in order."""
+        if self.reward_normaliser:
+            self.reward_normaliser.add(self.reward_normaliser.follow(rollout))
+
+    def with_scaled_rewards(self, rollout: Rollout) -> Rollout:
+        return rollout._replace(rewards=self.reward_normaliser(rollout.rewards)) if self.reward_normaliser else rollout
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """For an algorithm that searches: the network's work on a batch, which an evaluator may do instead."""
@@ -60,6 +70,10 @@ class Update:
 
     def with_metrics(self, more: Mapping[str, Tensor | float]) -> "Update":
         return Update(self.loss, self.steps, {**self.metrics, **more})
+
+    def with_means(self, **per_step: Tensor) -> "Update":
+        """Each becomes a curve under train/, unless the rollout had no step to take it from."""
+        return self.with_metrics({f"train/{name}": own.detach().mean() for name, own in per_step.items() if len(own)})
 
     def scalars(self) -> dict[str, float]:
         return {name: torch.as_tensor(value).item() for name, value in self.metrics.items()}

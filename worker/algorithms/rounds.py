@@ -1,14 +1,14 @@
 """Synchronous algorithms: the chief plays rounds, and workers do the jobs that a round consists of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol
+from typing import Any, ClassVar, Generic, Protocol
 
 import torch
 from torch import Tensor
 
-from ps.messages import Metrics, Vectors
+from ps.messages import Metrics, Progress, Vectors
 from worker.algorithms.base import Algorithm, P
 from worker.envs.batch import EnvBatch
 from worker.run.checkpoints import State
@@ -18,10 +18,14 @@ from worker.run.checkpoints import State
 class Job:
     seed: int
     """The worker seeds torch and NumPy with it, so that the result does not depend on who does the job."""
+    pulls: ClassVar[bool] = True
+    """Whether the worker first takes the servers' vectors."""
 
 
 class WorkerPool(ABC):
     """The workers and the servers, as a round sees them."""
+
+    progress: Progress
 
     @abstractmethod
     def as_finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
@@ -32,12 +36,20 @@ class WorkerPool(ABC):
         return [results[position] for position in range(len(jobs))]
 
     @abstractmethod
+    def present(self) -> list[str]:
+        """The names of the workers that can be given a job of their own."""
+
+    @abstractmethod
+    def assign(self, jobs: Mapping[str, Job]) -> dict[str, Any]:
+        """Each named worker does its own job. One that is gone, or whose result is None, is left out."""
+
+    @abstractmethod
     def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
         """One step of the optimiser. `changes` are added to the other vectors."""
 
     @abstractmethod
     def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        """An update without the optimiser."""
+        """An update without the optimiser. Like a gradient, it is dropped unless it is finite."""
 
     @abstractmethod
     def notify(self, text: str) -> None:

@@ -114,6 +114,8 @@ class Settings(Placement, _AlgorithmOptions):
     activation: str = _network(
         "elu", choice("elu", "relu", "tanh"), "elu, relu or tanh, after each layer of CNN and MLP.",
         metavar="NAME", fixed=True)
+    bfloat16: bool = _network(
+        False, boolean, "Train hidden layers in bfloat16 where the processor has it. Evaluation uses float32.")
     init_from: str | None = _network(
         None, text, "Start from the weights of this checkpoint or run.", metavar="CHECKPOINT", fixed=True)
 

@@ -15,6 +15,7 @@ from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
+from worker.nets.precision import low_precision
 from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
@@ -78,6 +79,7 @@ class Encoder(nn.Module):
         super().__init__()
         self._image_scale = task.image_scale
         self._centres = settings.centred
+        self._bfloat16 = settings.bfloat16
         if settings.centred:
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
         shapes = (task.image_shape, (task.vector_size,)) if settings.normalize else ()
@@ -114,7 +116,11 @@ class Encoder(nn.Module):
 
     def perceive(self, observation: Observation) -> Tensor:
         """The body's output, which without an LSTM is the state."""
-        return self.body(*self.normalised(observation))
+        image, vector = self.normalised(observation)
+        if not (self._bfloat16 and self.training):
+            return self.body(image, vector)
+        with low_precision(True, vector):
+            return self.body(image, vector).float()
 
     def normalised(self, observation: Observation) -> list[Tensor]:
         """The image and the vector, as the body gets them."""

@@ -44,7 +44,7 @@ class Moments(nn.Module):
     def add(self, sums: Tensor) -> None:
         """Each sum moves by whole units of its last place, which a server adds without rounding. The rest waits."""
         recorded = self.count, self.total, self.squares
-        exact = torch.cat([part.flatten() for part in recorded]) + self.unrecorded + sums
+        exact = torch.cat([part.flatten() for part in recorded]) + self.unrecorded + sums.to(self.unrecorded)
         rounded = exact.float()
         # The servers refuse sums that are not finite, so those must leave no trace here.
         self.unrecorded.copy_((exact - rounded).nan_to_num(0, 0, 0))

@@ -34,20 +34,28 @@ class Descent:
 
     def push(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics, progress: Progress) -> Push:
         """Clips the gradient, or drops it if it is not finite. `changes` are for the other vectors."""
-        if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
-            raise RunFailed(
-                f"{_MOST_SKIPS_IN_A_ROW} gradients in a row were not finite. "
-                "Check the environment's observations and rewards, or lower --lr."
-            )
         norm, most = float(gradient.norm()), self._settings.max_grad_norm
-        if not math.isfinite(norm):
-            self._skips_in_a_row += 1
-            log.warning("Dropped a gradient that is not finite.")
+        if self._drops(norm):
             return Push(None)
-        self._skips_in_a_row = 0
         if norm > most:
             gradient *= most / norm
         lr = learning_rate(self._settings, progress.step, progress.seconds)
         weights = self._optimiser.change(gradient, lr) if self._optimiser else gradient
         own: Metrics = {"train/lr": (lr, 1), "train/gradient_norm": (norm, 1)}
         return Push({WEIGHTS: weights} | changes, lr, steps, metrics | own)
+
+    def addition(self, changes: Vectors, steps: int, metrics: Metrics) -> Push:
+        """Finished changes, unless they are not finite."""
+        total = sum(float(change.sum()) for change in changes.values())
+        return Push(None) if self._drops(total) else Push(changes, steps=steps, metrics=metrics)
+
+    def _drops(self, size: float) -> bool:
+        if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            raise RunFailed(
+                f"{_MOST_SKIPS_IN_A_ROW} gradients in a row were not finite. "
+                "Check the environment's observations and rewards, or lower --lr."
+            )
+        self._skips_in_a_row = 0 if math.isfinite(size) else self._skips_in_a_row + 1
+        if self._skips_in_a_row:
+            log.warning("Dropped a gradient that is not finite.")
+        return self._skips_in_a_row > 0

@@ -43,7 +43,7 @@ def test_candidates_score_side_by_side_as_each_does_alone(model):
                 envs.step(actions.detach().numpy())
             scores.append(envs.scores[0])
         candidates.append((weights, np.mean(scores)))
-    trial = workers.worker.score(torch.stack([weights for weights, _ in candidates]), 5, workers)
+    trial = workers.worker.score(torch.stack([weights for weights, _ in candidates]), 5, workers.contexts["w-0"])
     assert trial.fitness.tolist() == pytest.approx([score for _, score in candidates], rel=1e-4)
     assert trial.steps == 3 * 2 * 9
 

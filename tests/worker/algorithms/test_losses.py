@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import Function, make_learner, rollout_of
+from parts import PLAIN, Function, make_learner, rollout_of
 
 from worker.returns import rollout_returns
 
@@ -15,7 +15,7 @@ ROLLOUT = rollout_of([1, 2, 3, 4, 5], [0, 1, 0, 1], [1, 2, 0, -1], [1, 2, 0, 2],
 
 
 def learner_on_raw_states(**flags):
-    learner = make_learner(env_id="tasks:Counter-v0", gamma=0.5, **flags)
+    learner = make_learner(env_id="tasks:Counter-v0", gamma=0.5, **PLAIN | flags)
     learner.policy.encoder.body = learner.target.encoder.body = Function(lambda image, vector: vector)
     return learner
 

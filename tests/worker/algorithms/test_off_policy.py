@@ -4,15 +4,17 @@ import math
 
 import pytest
 import torch
-from parts import Function, make_learner, rollout_of
+from parts import PLAIN, Function, make_learner, rollout_of
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from ps.messages import Progress
 from worker.algorithms.acer.learner import policy_gradient, within_trust_region
 from worker.algorithms.parts.replay import Ring
 from worker.algorithms.sac.learner import squash
+from worker.nets import precision
 from worker.returns import retrace
 from worker.rollouts import Observation, Steps
+from worker.training.descent import flat_gradient
 
 
 def column(*values):
@@ -53,7 +55,7 @@ def test_the_trust_region_step(gradient, expected):
 
 @pytest.mark.parametrize("end", "TC")
 def test_acer_loss_stops_at_an_episodes_end(end):
-    learner = make_learner(env_id="tasks:Counter-v0", alg="ACER", gamma=0.5, trust_region=0)
+    learner = make_learner(env_id="tasks:Counter-v0", alg="ACER", gamma=0.5, trust_region=0, **PLAIN)
     learner.policy.encoder.body = Function(lambda image, vector: vector)
     learner.policy.actor = Function(lambda states: torch.zeros(len(states), 2))
     learner.policy.critic = Function(lambda states: states * row(1, 3))  # So V(s) = 2 s.
@@ -83,7 +85,7 @@ def loss_terms(update):
 
 
 def test_sac_losses():
-    learner = make_learner(env_id="Pendulum-v1", alg="SAC", gamma=0.5)
+    learner = make_learner(env_id="Pendulum-v1", alg="SAC", gamma=0.5, **PLAIN)
     for network, scale in ((learner.policy, 1), (learner.target, 2)):
         network.encoder.body = Function(lambda image, vector: vector)
         # Q₁ = s + a and Q₂ = 2 s, and twice that in the target network.
@@ -102,8 +104,9 @@ def test_sac_losses():
     assert losses == pytest.approx({"value": value, "policy": policy, "temperature": -math.log(0.1) * (-1 - 1)})
 
 
-def test_each_sac_loss_reaches_only_its_own_weights():
-    learner = make_learner(env_id="Pendulum-v1", alg="SAC")
+@pytest.mark.parametrize(("separate", "owner"), [(False, "value"), (True, "policy")])
+def test_each_sac_loss_reaches_only_its_own_weights(separate, owner):
+    learner = make_learner(env_id="Pendulum-v1", alg="SAC", separate_critic=separate)
     seen = Observation(torch.zeros(4, 0, 0, 0), torch.randn(4, 3))
     steps = Steps(torch.rand(4, 1), torch.ones(4), torch.ones(4), torch.zeros(4, dtype=bool), seen)
     reached = {}
@@ -111,7 +114,23 @@ def test_each_sac_loss_reaches_only_its_own_weights():
         learner.policy.zero_grad()
         loss.backward()
         reached[name] = {n.split(".")[0] for n, weight in learner.policy.named_parameters() if weight.grad is not None}
-    assert reached == {"value": {"encoder", "critics"}, "policy": {"actor"}, "temperature": {"log_temperature"}}
+    expected = {"value": {"critics"}, "policy": {"actor"}, "temperature": {"log_temperature"}}
+    assert reached == expected | {owner: expected[owner] | {"encoder"}}
+
+
+def test_bfloat16_gives_nearly_the_same_gradient_and_leaves_evaluation_alone(monkeypatch):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: True)
+    gradients, actions = [], []
+    for bfloat16 in (False, True):
+        torch.manual_seed(0)
+        learner = make_learner(env_id="Pendulum-v1", alg="SAC", h_dim=(32,), dim=32, bfloat16=bfloat16)
+        seen = Observation(torch.zeros(64, 0, 0, 0), torch.randn(64, 3))
+        steps = Steps(torch.rand(64, 1), torch.ones(64), torch.ones(64), torch.zeros(64, dtype=bool), seen)
+        learner.loss(seen, steps).loss.backward()
+        gradients.append(flat_gradient(learner.policy))
+        actions.append(learner.policy.eval()(seen, torch.zeros(64, 0))[0])
+    assert 0 < (gradients[0] - gradients[1]).norm() < 0.03 * gradients[0].norm()
+    assert torch.equal(*actions)
 
 
 @pytest.mark.parametrize(

@@ -114,3 +114,46 @@ def test_self_play_resumes_and_can_be_played_against(launcher):
     ).stdout
     assert "The legal moves are: 0,0  0,1" in screen
     assert screen.splitlines()[-1] in ("You win.", "The agent wins.", "It is a draw.")
+
+
+def test_a_reserved_job_waits_for_its_worker_even_through_a_restart():
+    board = JobBoard(["w-0", "w-1"])
+    idle = board.exchange("w-0", None)
+    results = board.post(["a"], ["w-1"])
+    board.exchange("w-1", None)
+    ticket, job = board.exchange("w-1", None).value()
+    board.exchange("w-1", (ticket, job.upper()))
+    assert results.get_nowait() == (0, "A")
+    assert not idle.done()
+
+
+def test_a_vanished_workers_reserved_job_is_given_up_until_it_asks_again(monkeypatch):
+    board = JobBoard(["w-0", "w-2", "w-10"])
+    results = board.post(["a"], ["w-2"])
+    ticket, _ = board.exchange("w-2", None).value()
+    monkeypatch.setattr(job_board, "_FIRST_PATIENCE", 0)
+    board.reassign_overdue()
+    assert results.empty(), "nobody else is waiting"
+    board.exchange("w-0", None)
+    board.reassign_overdue()
+    assert (results.get_nowait(), board.present()) == ((0, None), ["w-0", "w-10"])
+    board.exchange("w-2", (ticket, "late"))
+    assert (results.empty(), board.present()) == (True, ["w-0", "w-2", "w-10"])
+
+
+@pytest.mark.parametrize(
+    "network", [("--h-dim", 16), pytest.param(("--h-dim", "256,256", "--batch-size", 512), marks=pytest.mark.matrix)]
+)
+def test_ppo_learns_on_after_any_kill(launcher, network):
+    """The larger network's gradient is shared among the workers."""
+    flags = "-a", "PPO", "-e", "CartPole-v1", "-w", 2, "-ms", 0, "--rollout-steps", 512, "--checkpoint-interval", 1
+    launcher.start(*flags, *network)
+    for name in ("w-0", "chief", "ps-0"):
+        launcher.wait_for_restart(name, launcher.signal(name))
+        goal = launcher.status()["step"] + 2000
+        wait_for(lambda goal=goal: launcher.status()["step"] > goal)
+    launcher("stop", launcher.run)
+    checkpoint = last_checkpoint(launcher)
+    progress = checkpoint.snapshot.progress
+    assert (checkpoint.state["rounds"], progress.skipped) == (progress.updates, 0)
+    assert checkpoint.state["steps"] > progress.updates

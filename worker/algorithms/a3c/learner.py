@@ -26,10 +26,12 @@ class A3C(Learner[ActorCritic]):
 
         advantages = returns[valid] - values[starts[wanted]]
         distribution = self.policy.distribution(states[starts[wanted]])
+        entropies = distribution.entropy()
         environments = valid.shape[1]
         losses = {
             "policy": -(distribution.log_prob(rollout.actions[valid]) * advantages.detach()).sum() / environments,
             "value": advantages.square().sum() / environments,
-            "entropy": distribution.entropy().sum() / environments,
+            "entropy": entropies.sum() / environments,
         }
-        return weighted_sum(losses, len(advantages), value=settings.value_coef, entropy=-settings.entropy_coef)
+        update = weighted_sum(losses, len(advantages), value=settings.value_coef, entropy=-settings.entropy_coef)
+        return update.with_means(entropy=entropies, value=values)

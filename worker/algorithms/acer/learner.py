@@ -107,10 +107,11 @@ class ACER(ReplayLearner[ActorActionCritic]):
                 average = self.target.probabilities(self.target.encoder.unroll(rollout, rollout.starts)[0])
                 gradient = within_trust_region(gradient, probabilities, average, settings.trust_region)
 
-        segments = valid.shape[1]
+        segments, entropies = valid.shape[1], -(probabilities * probabilities.log()).sum(1)
         losses = {
             "policy": -(gradient * probabilities).sum() / segments,
             "value": (taken - returns)[valid].square().sum() / segments,
-            "entropy": -(probabilities * probabilities.log()).sum() / segments,
+            "entropy": entropies.sum() / segments,
         }
-        return weighted_sum(losses, 0, value=settings.value_coef, entropy=-settings.entropy_coef)
+        update = weighted_sum(losses, 0, value=settings.value_coef, entropy=-settings.entropy_coef)
+        return update.with_means(entropy=entropies, value=values[:-1][valid])

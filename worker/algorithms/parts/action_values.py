@@ -53,8 +53,9 @@ class ActionValueLearner(Learner[V]):
 
     def update(self, progress: Progress) -> Update:
         share = epsilon(self.settings, progress.step)
-        update = self.loss(self.actor.rollout(self.settings.t_max, partial(self._explore, share)))
-        return update.with_metrics({"train/epsilon": share})
+        rollout = self.actor.rollout(self.settings.t_max, partial(self._explore, share))
+        self.policy.absorb_rewards(rollout)
+        return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": share})
 
     @torch.no_grad()
     def returns(self, rollout: Rollout) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,6 @@ from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
 from worker.nets.layers import Init, dense, features, unit_norm
-from worker.nets.normaliser import RewardNormaliser
 from worker.rollouts import Rollout
 
 
@@ -25,7 +24,6 @@ class ActorCritic(StochasticPolicy):
         self.critic_encoder = Encoder(task, settings) if settings.separate_critic else None
         if self.critic_encoder:
             self.critic_encoder.normalisers = self.encoder.normalisers
-        self.reward_normaliser = RewardNormaliser(settings.gamma) if settings.normalize_rewards else None
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The actor's and the critic's states of the observations that `wanted` marks."""
@@ -34,11 +32,3 @@ class ActorCritic(StochasticPolicy):
 
     def value(self, critic_states: Tensor) -> Tensor:
         return self.critic(features(critic_states)).squeeze(1)
-
-    def absorb_rewards(self, rollout: Rollout) -> None:
-        """Pass every rollout of one actor, in order."""
-        if self.reward_normaliser:
-            self.reward_normaliser.add(self.reward_normaliser.follow(rollout))
-
-    def with_scaled_rewards(self, rollout: Rollout) -> Rollout:
-        return rollout._replace(rewards=self.reward_normaliser(rollout.rewards)) if self.reward_normaliser else rollout

@@ -78,7 +78,8 @@ class Statistics:
 
     def save(self) -> State:
         """With it, a restarted chief rounds the statistics as an undisturbed one would."""
-        return {"unrecorded": [buffer.tolist() for buffer in self._unrecorded()]}
+        buffers = self._unrecorded()
+        return {"unrecorded": [buffer.tolist() for buffer in buffers]} if any(map(torch.any, buffers)) else {}
 
     def load(self, state: State) -> None:
         for buffer, values in zip(self._unrecorded(), state.get("unrecorded", ()), strict=False):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from worker.envs.task import Task
 
 
+ASYNCHRONOUS = {"num_workers": 2, "betas": (0.5, 0.99)}
+"""For a small network. More workers add stale gradients faster than speed, and staleness acts like momentum."""
 _MOST_BUFFER_BYTES = 500_000_000
 _BYTES_OF_AN_OUTCOME = 9
 
@@ -24,6 +26,11 @@ _actor_critic, _values, _replay = Group("Actor-critics"), Group("Q and VPN"), Gr
 def fitting_steps(task: Task, wanted: int) -> int:
     """The default size of a buffer."""
     return min(wanted, _MOST_BUFFER_BYTES // task.observation_bytes)
+
+
+def settling_schedule(settings: Settings) -> str:
+    """The last checkpoint is only reliably good if the rate has fallen, which needs a run with an end."""
+    return "linear" if settings.max_step or settings.max_time else "exponential"
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class SeparateCritic(Options):
 
 @dataclass(frozen=True)
 class ReturnScaling(Options):
-    normalize_rewards: bool = _actor_critic(
+    normalize_rewards: bool = Group("Learning")(
         False, boolean, "Divide rewards by the running standard deviation of the discounted return.", fixed=True
     )
 
@@ -63,6 +70,15 @@ class Gaussian(Options):
 ACTOR_CRITIC = (ValueLoss, EntropyBonus, SeparateCritic, ReturnScaling)
 
 
+def actor_critic_defaults(settings: Settings, task: Task) -> dict[str, Any]:
+    """Inputs and returns near 1, and on vectors a critic of its own. Convolutions and LSTMs cost too much for two."""
+    defaults = {"normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
+    if task.has_image:
+        return defaults | {"activation": "relu", "h_dim": settings.h_dim or (128,)}
+    separate = settings.model == "MLP"
+    return defaults | {"normalize": True, "separate_critic": separate, "h_dim": (64, 64), "activation": "tanh"}
+
+
 @dataclass(frozen=True)
 class ActionValues(Options):
     sync: int = _values(10_000, count(0), "Global steps between target network copies. 0 uses none.", short="-s")
@@ -72,6 +88,14 @@ class ActionValues(Options):
     @staticmethod
     def suited_defaults(task: Task, length: int) -> dict[str, Any]:
         return {"eps_step": length // 5, "sync": min(max(length // 200, 100), 10_000)}
+
+
+def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
+    """Returns near 1 keep Huber's loss quadratic, and a short trace keeps random actions out of them."""
+    defaults = {"normalize_rewards": True, "ld": 0.7, "lr_schedule": settling_schedule(settings)}
+    if task.has_image:
+        return defaults
+    return defaults | ASYNCHRONOUS | {"normalize": True, "h_dim": (64,), "num_envs": 16, "t_max": 8}
 
 
 @dataclass(frozen=True)

@@ -30,4 +30,4 @@ class Q(ActionValueLearner[QNetwork]):
         states, _ = self.policy.encoder.unroll(rollout, rollout.starts)
         values = self.policy.value(self.policy.transition(states, rollout.actions[rollout.valid]))
         losses = {"value": huber(values, returns[rollout.valid]) / rollout.valid.shape[1]}
-        return weighted_sum(losses, len(values))
+        return weighted_sum(losses, len(values)).with_means(value=values)

@@ -17,6 +17,7 @@ from worker.algorithms.parts.replay import ReplayLearner, Ring
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.layers import dense, dense_stack, features, near_zero
+from worker.nets.precision import low_precision
 from worker.rollouts import Observation, Steps
 
 _LOG_STD_RANGE = (-10.0, 2.0)
@@ -35,34 +36,50 @@ def squash(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor
 class TwinCritics(nn.Module):
     """Two independent networks, run as one batched product per layer."""
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+    def __init__(self, inputs: int, hidden: int, bfloat16: bool = False) -> None:
         super().__init__()
+        self._bfloat16 = bfloat16
         shapes = list(itertools.pairwise((inputs, hidden, hidden, 1)))
         self.weights = nn.ParameterList(torch.randn(2 * rows, columns) / rows**0.5 for rows, columns in shapes)
         self.biases = nn.ParameterList(torch.zeros(2 * columns) for _, columns in shapes)
 
     def forward(self, states: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
         """[2, N]. With `frozen`, a gradient reaches only the inputs."""
-        hidden = torch.cat([states, actions], 1).expand(2, -1, -1)
-        for index, layer in enumerate(zip(self.weights, self.biases, strict=True)):
-            weight, bias = (part.detach() if frozen else part for part in layer)
-            hidden = bias.view(2, 1, -1).baddbmm(hidden.relu() if index else hidden, weight.unflatten(0, (2, -1)))
-        return hidden.squeeze(2)
+
+        weights = [(weight.detach() if frozen else weight).unflatten(0, (2, -1)) for weight in self.weights]
+        biases = [(bias.detach() if frozen else bias).view(2, 1, -1) for bias in self.biases]
+        hidden = torch.baddbmm(biases[0], torch.cat([states, actions], 1).expand(2, -1, -1), weights[0]).relu_()
+        with low_precision(self._bfloat16 and self.training, hidden):
+            hidden = torch.baddbmm(biases[1], hidden, weights[1])
+        # A matrix product with one column is far slower than this.
+        return (hidden.float().relu_() * weights[2].mT).sum(2) + biases[2][:, 0]
 
 
 class SoftActorCritic(Policy):
-    """The critics train the encoder, and the actor only reads it."""
+    """The critics train the encoder, and the actor only reads it.
+
+    With --separate-critic the encoder is the actor's, and the critics read the observation itself.
+    """
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
         width = math.prod(self.encoder.shape)
         output = dense(settings.dim, 2 * task.action_size, near_zero)
-        self.actor = dense_stack(width, [settings.dim]).append(output)
-        self.critics = TwinCritics(width + task.action_size, settings.dim)
+        self.actor = dense_stack(width, [settings.dim], settings.activation).append(output)
+        inputs = math.prod(task.image_shape) + task.vector_size if settings.separate_critic else width
+        self.critics = TwinCritics(inputs + task.action_size, settings.dim, settings.bfloat16)
         self.log_temperature = nn.Parameter(torch.tensor([math.log(_FIRST_TEMPERATURE)]))
 
+    def critic_states(self, observation: Observation) -> Tensor:
+        if self.settings.separate_critic:
+            return torch.cat([part.flatten(1) for part in self.encoder.normalised(observation)], 1)
+        return features(self.encoder.perceive(observation))
+
     def sample(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_std = self.actor(features(states)).chunk(2, 1)
+        hidden, activation, output = self.actor
+        with low_precision(self.settings.bfloat16 and self.training, states):
+            states = hidden(features(states))
+        mean, log_std = output(activation(states.float())).chunk(2, 1)
         return squash(mean, log_std.clamp(*_LOG_STD_RANGE), torch.randn_like(mean))
 
     def greedy(self, states: Tensor) -> Tensor:
@@ -113,15 +130,16 @@ class SAC(ReplayLearner[SoftActorCritic]):
         temperature = policy.log_temperature.detach().exp()
         with torch.no_grad():
             next_actions, next_log_densities = policy.sample(policy.encoder.perceive(steps.next_observations))
-            next_values = target.critics(features(target.encoder.perceive(steps.next_observations)), next_actions)
+            next_values = target.critics(target.critic_states(steps.next_observations), next_actions)
             discounts = ~steps.terminated * self.settings.gamma**steps.durations
             returns = steps.rewards + discounts * (next_values.amin(0) - temperature * next_log_densities)
-        states = features(policy.encoder.perceive(observations))
-        actions, log_densities = policy.sample(states.detach())
+        states = policy.critic_states(observations)
+        actor_states = policy.encoder.perceive(observations) if self.settings.separate_critic else states.detach()
+        actions, log_densities = policy.sample(actor_states)
         values = policy.critics(states.detach(), actions, frozen=True).amin(0)
         losses = {
             "value": (policy.critics(states, steps.actions) - returns).square().mean(1).sum() / 2,
             "policy": (temperature * log_densities - values).mean(),
             "temperature": -policy.log_temperature[0] * (log_densities.detach().mean() - policy.task.action_size),
         }
-        return weighted_sum(losses, 0).with_metrics({"train/temperature": temperature})
+        return weighted_sum(losses, 0).with_metrics({"train/temperature": temperature}).with_means(value=values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from worker.algorithms.parts.options import ActionValues, fitting_steps
+from worker.algorithms.parts.options import ActionValues, ReturnScaling, action_value_defaults, fitting_steps
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
@@ -59,8 +59,9 @@ class Planning(Options):
 VPN = AlgorithmSpec(
     "worker.algorithms.vpn.learner:VPN",
     (Actions.DISCRETE,),
-    (ActionValues, Planning),
+    (ActionValues, ReturnScaling, Planning),
     LEARNER_FLAGS | {"ld", "dim"},
+    suited_defaults=action_value_defaults,
     models=("MAP",),
     plans=True,
 )

@@ -27,13 +27,14 @@ class VPN(ActionValueLearner[PlanningNetwork]):
 
     def loss(self, rollout: Rollout) -> Update:
         """Huber(V(predicted s′) − return) + outcome_coef · the errors of all else that the model predicts"""
-        _, next_returns = self.returns(rollout)
+        returns, next_returns = self.returns(rollout)
         losses = self._prediction_losses(rollout, next_returns)
         if self.buffer:
-            for name, loss in self._prediction_losses(self.buffer.sample(rollout.valid.shape[1])).items():
+            random = self.policy.with_scaled_rewards(self.buffer.sample(rollout.valid.shape[1]))
+            for name, loss in self._prediction_losses(random).items():
                 losses[name] = losses[name] + loss
         outcomes = dict.fromkeys(losses.keys() - {"value"}, self.settings.outcome_coef)
-        return weighted_sum(losses, int(rollout.valid.sum()), **outcomes)
+        return weighted_sum(losses, int(rollout.valid.sum()), **outcomes).with_means(value=returns[rollout.valid])
 
     def _prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
         """From every observed state, unroll the model along the options taken, and compare with what followed."""

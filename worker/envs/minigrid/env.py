@@ -37,4 +37,4 @@ class Categories(gym.ObservationWrapper):
 
 def has_text_mission(env: gym.Env) -> bool:
     space = env.observation_space
-    return isinstance(space, spaces.Dict) and "mission" in space.keys() and space["mission"].dtype.kind == "U"
+    return isinstance(space, spaces.Dict) and "mission" in space.spaces and space["mission"].dtype.kind == "U"

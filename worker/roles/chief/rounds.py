@@ -4,12 +4,12 @@ import contextlib
 import logging
 import queue
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
 
-from ps.messages import Metrics, NotLoaded, Push, Unavailable, Vectors
+from ps.messages import Metrics, NotLoaded, Unavailable, Vectors
 from worker.algorithms.base import algorithm_class
 from worker.algorithms.rounds import Job, Rounds, WorkerPool
 from worker.roles.chief.base import Chief
@@ -32,7 +32,7 @@ class Leaving(Exception):
 class RoundsChief(Chief, WorkerPool):
     def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
         super().__init__(folder, heartbeat)
-        self._board = JobBoard()
+        self._board = JobBoard(f"w-{index}" for index in range(self.settings.num_workers))
         self._lock = serve(folder.read_run(), "chief", heartbeat, self._board).lock
         self._descent = Descent(self.settings, self.policy, self.vectors)
         self._next_look = 0.0
@@ -73,8 +73,19 @@ class RoundsChief(Chief, WorkerPool):
         return self._rounds.save()
 
     def as_finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        return self._results(jobs, ())
+
+    def present(self) -> list[str]:
         with self._lock:
-            results = self._board.post(jobs)
+            return self._board.present()
+
+    def assign(self, jobs: Mapping[str, Job]) -> dict[str, Any]:
+        results = dict(self._results(list(jobs.values()), list(jobs)))
+        return {name: results[position] for position, name in enumerate(jobs) if results[position] is not None}
+
+    def _results(self, jobs: Sequence[Job], workers: Sequence[str]) -> Iterator[tuple[int, Any]]:
+        with self._lock:
+            results = self._board.post(jobs, workers)
         left = len(jobs)
         while left:
             if time.monotonic() >= self._next_look:
@@ -93,7 +104,7 @@ class RoundsChief(Chief, WorkerPool):
         self.progress = self.client.push(push, self.vectors)
 
     def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        self.progress = self.client.push(Push(changes, steps=steps, metrics=metrics), self.vectors)
+        self.progress = self.client.push(self._descent.addition(changes, steps, metrics), self.vectors)
 
     def notify(self, text: str) -> None:
         log.warning(text)

@@ -27,10 +27,10 @@ class RoundsWorker(Worker):
         finished = None
         while True:
             [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished)])
-            progress = self.client.pull(self.vectors)
+            if job.pulls:
+                self.note(self.client.pull(self.vectors))
             seed_globals(job.seed)
             finished = self._ticket, self._rounds.work(job, self)
-            self.note(progress)
 
     def count(self, steps: int) -> None:
         self.client.push(Push({}, steps=steps), self.vectors)

@@ -1,0 +1,40 @@
+"""The other side of race.py, as a process of its own: it trains and saves a model, or prints a saved one's score."""
+
+import argparse
+import importlib
+from typing import Any
+
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+ENVIRONMENTS = {"PPO": 8, "SAC": 1}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "PPO": {"n_steps": 256, "batch_size": 64, "n_epochs": 10, "policy_kwargs": {"net_arch": [64, 64]}},
+    "SAC": {"learning_starts": 1000, "batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("package", choices=["stable_baselines3", "sbx"])
+    parser.add_argument("alg", choices=list(ARGUMENTS))
+    parser.add_argument("file")
+    parser.add_argument("--steps", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--episodes", type=int, default=20, help="to score, when there are no --steps")
+    options = parser.parse_args()
+    if options.alg == "PPO":
+        torch.set_num_threads(1)  # Faster than two for so small a network.
+    kind = getattr(importlib.import_module(options.package), options.alg)
+    if options.steps:
+        envs = make_vec_env("Hopper-v5", ENVIRONMENTS[options.alg], options.seed)
+        model = kind("MlpPolicy", envs, seed=options.seed, device="cpu", **ARGUMENTS[options.alg])
+        model.learn(options.steps).save(options.file)
+    else:
+        envs = make_vec_env("Hopper-v5", 1, 10**6)
+        print(evaluate_policy(kind.load(options.file, device="cpu"), envs, options.episodes)[0])
+
+
+if __name__ == "__main__":
+    main()

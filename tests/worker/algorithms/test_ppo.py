@@ -1,0 +1,171 @@
+"""PPO's loss against hand-computed values, its fast paths against the plain one, and its rounds with lost workers."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from parts import PLAIN, Function, OneProcess, rollout_of
+
+from launch.runs.configure import new_settings
+from worker.algorithms.ppo import sharing
+from worker.algorithms.ppo.dense import DenseExperience
+from worker.algorithms.ppo.experience import Estimate, Experience, Segments
+from worker.algorithms.ppo.learner import Gather, Learn
+from worker.algorithms.ppo.sharing import Differentiate, is_worth_sharing
+from worker.common.errors import InputError
+
+SMALL = {"alg": "PPO", "env_id": "CartPole-v1", "h_dim": (8, 8), "num_envs": 2, "max_episode_length": 7}
+SMALL |= {"rollout_steps": 48, "batch_size": 16, "update_epochs": 2}
+LSTM = {"model": "LSTM", "lstm_dim": 4, "t_max": 4}
+
+
+def gathered(**flags):
+    """A worker's policy, and the rollout that it has just played."""
+    pool = OneProcess(**SMALL | flags)
+    part = pool.assign({"w-0": Gather(0, 24, sends=True)})["w-0"]
+    return pool.worker.policy, part.segments
+
+
+def shared(monkeypatch, is_shared):
+    monkeypatch.setattr(sharing, "_PRODUCTS_PER_CALL", -math.inf if is_shared else math.inf)
+
+
+def test_the_loss_by_hand():
+    pool = OneProcess(**SMALL | PLAIN | {"env_id": "tasks:Counter-v0", "gamma": 0.5, "ld": 0.5, "entropy_coef": 0})
+    policy = pool.worker.policy
+    policy.encoder.body = Function(lambda image, vector: vector)
+    policy.critic = Function(lambda states: states / 2)
+    logits = policy.logits = torch.nn.Parameter(torch.tensor([0.5, 0.5]).log())
+    policy.actor = Function(lambda states: logits.expand(len(states), 2))
+    # 1 → 2 → 3 terminates, and 4 → 5 is cut off by the rollout's end.
+    rollout = rollout_of([1, 2, 3, 4, 5], [0, 1, 0, 1], [1, 2, 0, -1], [1, 2, 0, 2], ".TR.")
+    experience = Experience(policy, Segments.in_sequence([rollout]))
+
+    estimate = experience.estimate()
+    returns = np.array([1 + 0.5 * (0.5 * 1 + 0.5 * 2), 2, -1 + 0.25 * 2.5])
+    advantages = returns - [0.5, 1, 2]
+    assert (estimate.steps, estimate.mean) == (6, pytest.approx(advantages.mean()))
+    assert estimate.explained_variance == pytest.approx(1 - advantages.var() / returns.var())
+
+    logits.data = torch.tensor([0.25, 0.75]).log()
+    gradient = experience.gradient(np.arange(3), Estimate(1, 0, 1, 0, 0))
+    # The ratios are 0.5, 1.5 and 1.5. Only the second would gain by being far from 1, so only it is cut off.
+    expected = [
+        -(0.5 * advantages[0] + 1.2 * advantages[1] + 1.5 * advantages[2]),
+        (advantages**2).sum(),
+        -3 * (0.25 * math.log(0.25) + 0.75 * math.log(0.75)),
+        sum(ratio - 1 - math.log(ratio) for ratio in (0.5, 1.5, 1.5)),
+        3,
+    ]
+    assert gradient.totals == pytest.approx(expected)
+    slope = 0.5 * advantages[0] * 0.75 - 1.5 * advantages[2] * 0.25
+    assert gradient.vector.tolist() == pytest.approx([-slope, slope])
+
+
+@pytest.mark.parametrize("activation", ["elu", "relu", "tanh"])
+@pytest.mark.parametrize("env_id", ["Acrobot-v1", "Pendulum-v1"])
+def test_the_gradient_by_hand_is_autograds(env_id, activation):
+    policy, segments = gathered(env_id=env_id, activation=activation, entropy_coef=0.1, clip_range=0.1, initial_std=2)
+    both = Experience(policy, segments), DenseExperience(policy, segments)
+    for experience in both:
+        experience.estimate()
+    for weight in policy.parameters():
+        weight.data += 0.15 * torch.randn_like(weight)
+    overall, _ = (experience.estimate() for experience in both)
+    plain, fast = (experience.gradient(np.arange(1, 40, 2), overall) for experience in both)
+    assert 0 < plain.totals[-1] < plain.steps == fast.steps, "some ratios, and not all, must be clipped"
+    torch.testing.assert_close(fast.vector, plain.vector, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(fast.totals, plain.totals, atol=1e-4, rtol=1e-4)
+
+
+def test_an_lstms_segments_start_from_the_memory_that_they_were_played_with():
+    policy, segments = gathered(**LSTM)
+    policy.actor.weight.data *= 300
+    experience = Experience(policy, segments)
+    overall = experience.estimate()
+    gradient = experience.gradient(np.arange(experience.rows)[::-1].copy(), overall)
+    assert gradient.steps == segments.rollout.valid.sum() > experience.rows
+    assert gradient.totals[1] == pytest.approx(overall.advantage_squares, rel=1e-4)
+    assert gradient.totals[3] == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("flags", [{}, {"env_id": "Pendulum-v1"}, LSTM], ids=["discrete", "box", "lstm"])
+def test_sharing_the_gradient_changes_nothing(monkeypatch, flags):
+    weights = {}
+    for is_shared in (False, True):
+        shared(monkeypatch, is_shared)
+        torch.manual_seed(0)
+        pool = OneProcess(**SMALL | flags, num_workers=3)
+        first, weights[is_shared] = pool.play(0), pool.play(2)
+        assert any(isinstance(job, Differentiate) for job in pool.jobs) == is_shared
+        assert {"train/kl", "train/clip_fraction", "train/explained_variance"} <= pool.metrics.keys()
+    assert (weights[True] - first).abs().max() > 1e-3
+    torch.testing.assert_close(weights[True], weights[False], atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 16])
+def test_batches_are_global(workers):
+    pool = OneProcess(alg="PPO", env_id="Pendulum-v1", num_workers=workers, update_epochs=1, batch_size=256)
+    pool.play()
+    assert (pool.steps, pool.chief.optimiser.steps, workers * pool.settings.num_envs) == (2048, 8, 16)
+
+
+def test_only_large_gradients_are_shared():
+    assert not is_worth_sharing(OneProcess(alg="PPO", env_id="Pendulum-v1").chief.policy)
+    assert is_worth_sharing(OneProcess(alg="PPO", env_id="maze").chief.policy)
+
+
+@pytest.mark.parametrize(("is_shared", "fatal"), [(True, Differentiate), (False, Learn)])
+def test_a_restarted_worker_costs_at_most_its_round(monkeypatch, is_shared, fatal):
+    shared(monkeypatch, is_shared)
+    pool = OneProcess(**SMALL, num_workers=2)
+    first, assign = pool.play(0), pool.assign
+
+    def assign_after_a_restart(jobs):
+        if isinstance(jobs.get("w-0"), fatal):
+            pool.restart("w-0")
+            pool.assign = assign
+        return assign(jobs)
+
+    pool.assign = assign_after_a_restart
+    second = pool.play()
+    assert pool.assign == assign
+    assert torch.equal(second, first) != is_shared
+    assert not torch.equal(pool.play(), second)
+
+
+def test_the_workers_that_are_left_gather_the_whole_batch():
+    pool = OneProcess(**SMALL | {"env_id": "Pendulum-v1", "max_episode_length": 0}, num_workers=3)
+    del pool.workers["w-0"]
+    pool.play()
+    assert pool.steps == 48
+
+
+def test_a_resume_goes_on_with_the_optimisers_statistics():
+    weights = []
+    for resumes in (False, True):
+        torch.manual_seed(0)
+        pool = OneProcess(**SMALL)
+        pool.play()
+        if resumes:
+            pool.reload()
+        weights.append(pool.play())
+    assert torch.equal(*weights)
+
+
+def test_a_round_with_a_reward_that_is_not_finite_is_dropped():
+    pool = OneProcess(**SMALL | {"env_id": "Pendulum-v1"})
+    before, envs = pool.play(), pool.contexts["w-0"].envs
+    step = envs.step
+    envs.step = lambda actions: step(actions)._replace(reward=np.full(2, np.nan, np.float32))
+    assert torch.equal(pool.play(), before)
+    envs.step = step
+    after = pool.play(2)
+    assert after.isfinite().all()
+    assert not torch.equal(after, before)
+
+
+def test_a_batch_smaller_than_the_environments_is_refused():
+    with pytest.raises(InputError, match=r"^--rollout-steps"):
+        new_settings(SMALL | {"num_workers": 16, "num_envs": 4})

@@ -1,0 +1,63 @@
+"""Proximal policy optimisation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Gaussian, actor_critic_defaults
+from worker.common.errors import InputError
+from worker.config.algorithm_spec import LEARNER_FLAGS, PLAIN_ACTIONS, AlgorithmSpec, Options
+from worker.config.flags import Group
+from worker.config.parsers import POSITIVE, count
+
+if TYPE_CHECKING:
+    from worker.config.settings import Settings
+    from worker.envs.task import Task
+
+_STEPS_PER_ENVIRONMENT = 128
+_flag = Group("PPO")
+
+
+@dataclass(frozen=True)
+class Proximal(Options):
+    rollout_steps: int = _flag(2048, count(1, 10**9), "Steps that all workers gather between them in each round.")
+    update_epochs: int = _flag(10, count(1, 10_000), "Passes over those steps, in minibatches of --batch-size.")
+    clip_range: float = _flag(0.2, POSITIVE, "How far from 1 the ratio of new to old probability still gains.")
+
+    @staticmethod
+    def check(settings: Settings, task: Task) -> None:
+        if (environments := settings.num_workers * settings.num_envs) > settings.rollout_steps:
+            raise InputError(
+                f"--rollout-steps: {settings.rollout_steps:,} is less than one step for each of the workers' "
+                f"{environments:,} environments. Raise it, or lower --num-envs."
+            )
+
+    @staticmethod
+    def working_bytes(settings: Settings, task: Task, weights: int) -> dict[str, int]:
+        return {"--rollout-steps": 2 * settings.rollout_steps * task.observation_bytes}
+
+
+def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
+    """The number of environments follows from the batch, so that -w changes only who steps them."""
+    environments = max(1, settings.rollout_steps // _STEPS_PER_ENVIRONMENT)
+    defaults = actor_critic_defaults(settings, task)
+    defaults["num_envs"] = math.ceil(environments / settings.num_workers)
+    if task.has_large_image:
+        return defaults | {"lr": 5e-4, "clip_range": 0.1}
+    if task.is_discrete:
+        return defaults | {"lr": 1e-3}
+    return defaults | {"lr": 3e-4, "batch_size": 64, "update_epochs": 10, "entropy_coef": 0.0}
+
+
+PPO = AlgorithmSpec(
+    "worker.algorithms.ppo.learner:PPO",
+    PLAIN_ACTIONS,
+    (*ACTOR_CRITIC, Gaussian, Batches, Proximal),
+    LEARNER_FLAGS - {"update_freq", "shared"} | {"ld"},
+    defaults={"ld": 0.95, "t_max": 16, "update_epochs": 4, "max_grad_norm": 0.5, "optimizer_eps": 1e-5},
+    suited_defaults=_suited_defaults,
+    usual_steps=1_000_000,
+    keeps_rollouts=False,
+)

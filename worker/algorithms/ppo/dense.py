@@ -1,0 +1,137 @@
+"""PPO's gradient for two small dense networks, worked out by hand.
+
+On a minibatch of 64, autograd spends most of its time on dispatch. This gives the same numbers in NumPy.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+
+from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
+from worker.nets.encoder import Encoder
+
+Map = Callable[[np.ndarray], np.ndarray]
+
+_ACTIVATIONS: dict[str, tuple[Map, Map]] = {
+    "elu": (lambda x: np.maximum(x, np.expm1(np.minimum(x, 0))), lambda y: np.minimum(y, 0) + 1),
+    "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
+    "tanh": (np.tanh, lambda y: 1 - y * y),
+}
+"""Each function, and its slope in terms of its output."""
+
+
+def is_dense(policy: ActorCritic) -> bool:
+    settings = policy.settings
+    return (
+        settings.model == "MLP" and settings.separate_critic and not settings.bfloat16 and policy.critic.weight.is_cpu
+    )
+
+
+class Network:
+    """An encoder's layers and a head. It reads the policy's own memory, and writes into `gradients`."""
+
+    def __init__(self, encoder: Encoder, head: nn.Linear, activation: str, gradients: dict[nn.Parameter, np.ndarray]):
+        layers = [*(layer for layer in encoder.modules() if isinstance(layer, nn.Linear)), head]
+        self._weights = [[tensor.detach().numpy() for tensor in layer.parameters()] for layer in layers]
+        self._gradients = [[gradients[tensor] for tensor in layer.parameters()] for layer in layers]
+        self._activate, self._slope = _ACTIVATIONS[activation]
+        self._inputs: list[np.ndarray] = []
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        self._inputs = []
+        for index, (weight, bias) in enumerate(self._weights):
+            self._inputs.append(self._activate(values) if index else values)
+            values = self._inputs[-1].dot(weight.T)
+            values += bias
+        return values
+
+    def backward(self, gradient: np.ndarray) -> None:
+        """From the loss's gradient with respect to the last result of `forward`."""
+        ones = np.ones(len(gradient), np.float32)
+        for index in reversed(range(len(self._weights))):
+            gradient.T.dot(self._inputs[index], out=self._gradients[index][0])
+            ones.dot(gradient, out=self._gradients[index][1])
+            if index:
+                gradient = gradient.dot(self._weights[index][0])
+                gradient *= self._slope(self._inputs[index])
+
+
+class DenseExperience(Experience):
+    def __init__(self, policy: ActorCritic, segments: Segments) -> None:
+        super().__init__(policy, segments)
+        assert policy.critic_encoder
+        sizes = {weight: weight.numel() for weight in policy.parameters()}
+        self._vector = torch.zeros(sum(sizes.values()))
+        pieces = zip(sizes, self._vector.split(list(sizes.values())), strict=True)
+        self._gradients = {weight: piece.view_as(weight).numpy() for weight, piece in pieces}
+        self._actor = Network(policy.encoder, policy.actor, self.settings.activation, self._gradients)
+        self._critic = Network(policy.critic_encoder, policy.critic, self.settings.activation, self._gradients)
+        image, vector = policy.encoder.normalised(self.rollout.observations[self.times, self.envs])
+        self._observations = torch.cat([image.flatten(1), vector], 1).numpy()
+        self._actions = self.rollout.actions[self.times, self.envs].numpy()
+
+    def estimate(self) -> Estimate:
+        estimate = super().estimate()
+        assert self.old_log_probabilities is not None
+        columns = torch.stack([self.old_log_probabilities, self.returns, self.advantages])
+        self._columns = columns[:, self.times, self.envs].numpy()
+        return estimate
+
+    @np.errstate(all="ignore")  # A gradient that is not finite is dropped, with a warning of its own.
+    def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient:
+        """Its vector is overwritten by the next call."""
+        settings, observations = self.settings, self._observations.take(rows, 0)
+        old, returns, advantages = self._columns.take(rows, 1)
+        advantages = overall.standardise(advantages)
+        distribution = self._categorical if self.policy.task.is_discrete else self._gaussian
+        log_probabilities, entropy, backward = distribution(self._actor.forward(observations), self._actions[rows])
+        log_ratios = log_probabilities - old
+        ratios = np.exp(log_ratios)
+        clipped = np.minimum(np.maximum(ratios, 1 - settings.clip_range), 1 + settings.clip_range)
+        gains, clipped_gains = ratios * advantages, clipped * advantages
+        self._actor.backward(backward(-gains * (gains <= clipped_gains)))
+
+        errors = self._critic.forward(observations)[:, 0] - returns
+        self._critic.backward(2 * settings.value_coef * errors[:, None])
+
+        policy_loss, kl = -np.minimum(gains, clipped_gains).sum(), (ratios - log_ratios).sum() - len(rows)
+        totals = np.array([policy_loss, errors.dot(errors), entropy, kl, np.count_nonzero(ratios != clipped)])
+        return Gradient(self._vector, len(rows), totals)
+
+    def _categorical(self, logits: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, float, Map]:
+        """log π(a), the summed entropy H, and the map from ∂loss/∂log π(a) to ∂loss/∂logits.
+
+        ∂log π(a)/∂logit(b) = [a = b] − π(b)        ∂H/∂logit(b) = −π(b) (log π(b) + H)
+        """
+        logs = logits - logits.max(1, keepdims=True)
+        logs -= np.log(np.exp(logs).sum(1, keepdims=True))
+        probabilities, taken = np.exp(logs), (np.arange(len(actions)), actions)
+        entropies = -(probabilities * logs).sum(1, keepdims=True)
+
+        def backward(weights: np.ndarray) -> np.ndarray:
+            gradient = probabilities * (self.settings.entropy_coef * (logs + entropies) - weights[:, None])
+            gradient[taken] += weights
+            return gradient
+
+        return logs[taken], entropies.sum(), backward
+
+    def _gaussian(self, means: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, float, Map]:
+        """The same for a Gaussian. With z = (a − mean) / σ:
+
+        ∂log π(a)/∂mean = z / σ        ∂log π(a)/∂log σ = z² − 1        ∂H/∂log σ = 1
+        """
+        log_std = self.policy.log_std.detach().numpy()
+        inverse_std = np.exp(-log_std)
+        z = (actions - means) * inverse_std
+        squares, log_scale = z * z, float(log_std.sum()) + len(log_std) * math.log(2 * math.pi) / 2
+
+        def backward(weights: np.ndarray) -> np.ndarray:
+            bonus = self.settings.entropy_coef * len(weights)
+            self._gradients[self.policy.log_std][:] = weights.dot(squares - 1) - bonus
+            return weights[:, None] * z * inverse_std
+
+        return -0.5 * squares.sum(1) - log_scale, len(z) * (log_scale + len(log_std) / 2), backward

@@ -1,0 +1,154 @@
+"""Proximal policy optimisation (Schulman et al., 2017): all workers gather, then some epochs of minibatches follow."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ps.messages import Metrics, Vectors
+from worker.actor import Actor
+from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.ppo.dense import DenseExperience, is_dense
+from worker.algorithms.ppo.epochs import Learned, Optimiser, run_epochs
+from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
+from worker.algorithms.ppo.policy import ProximalActorCritic
+from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithVectors, is_worth_sharing
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
+from worker.common.seeds import derive_seed
+from worker.common.stopwatch import Stopwatch
+from worker.nets.encoder import Sums
+from worker.run.checkpoints import State
+from worker.training.optimisers import update_rule
+from worker.training.schedules import learning_rate
+from worker.training.vectors import WEIGHTS
+
+
+@dataclass(frozen=True)
+class Gather(Job):
+    length: int
+    sends: bool
+    """Whether the result holds the rollout, which the worker keeps in any case."""
+
+
+class Gathered(NamedTuple):
+    steps: int
+    rows: int
+    scores: list[float]
+    observation_sums: Sums
+    return_sums: Tensor
+    segments: Segments | None
+
+
+@dataclass(frozen=True)
+class Learn(WithVectors):
+    """All of the round's epochs, on the worker's own rollout and the others'."""
+
+    others: list[Segments]
+    optimiser: Optimiser
+    lr: float
+
+
+class PPO(Rounds[ActorCritic]):
+    takes_gradients = False
+    make_policy = ProximalActorCritic
+
+    def __init__(self, policy: ActorCritic, vectors: Vectors) -> None:
+        super().__init__(policy, vectors)
+        self.optimiser = Optimiser([torch.zeros(len(vectors[WEIGHTS])) for _ in update_rule(self.settings).slots], 0)
+        self.rounds = 0
+        self._actor: Actor | None = None
+        self._experience: Experience | None = None
+
+    def round(self, workers: WorkerPool) -> None:
+        """The servers and the optimiser change only at its end, so a checkpoint on the way is of its start."""
+        before = {name: vector.clone() for name, vector in self.vectors.items()}
+        seed = derive_seed(self.settings.seed, "round", self.rounds)
+        lr = learning_rate(self.settings, workers.progress.step, workers.progress.seconds)
+        names = workers.present()
+        is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
+        jobs = {name: Gather(derive_seed(seed, name), length, name != names[0] and not is_shared) for name in names}
+        gathered: dict[str, Gathered] = workers.assign(jobs)
+        if not (steps := sum(part.steps for part in gathered.values())):
+            return
+        if self.policy.reward_normaliser:
+            self.policy.reward_normaliser.add(torch.stack([part.return_sums for part in gathered.values()]).sum(0))
+
+        learned: Learned | None
+        if is_shared:
+            shared = SharedExperience(workers, self.vectors, {name: part.rows for name, part in gathered.items()})
+            learned = run_epochs(shared, self.policy, self.vectors[WEIGHTS], self.optimiser, lr, seed, lambda: None)
+        else:
+            first, *rest = gathered
+            others = [segments for name in rest if (segments := gathered[name].segments)]
+            learned = workers.assign({first: Learn(seed, self.vectors, others, self.optimiser, lr)}).get(first)
+
+        # Observations were normalised alike for acting and for learning, and only now do their statistics move.
+        for part in gathered.values():
+            self.policy.encoder.add_sums(part.observation_sums)
+        after = self.vectors | ({WEIGHTS: learned.weights} if learned else {})
+        metrics: Metrics = {"train/lr": (lr, 1)} | (learned.metrics if learned else {})
+        if scores := [score for part in gathered.values() for score in part.scores]:
+            metrics["train/return"] = (sum(scores), len(scores))
+        workers.add({name: after[name] - before[name] for name in before}, steps, metrics)
+        self.optimiser = learned.optimiser if learned else self.optimiser
+        self.rounds += 1
+
+    def work(self, job: Gather | WithVectors, context: JobContext) -> Gathered | Learned | Estimate | Gradient | None:
+        """None from a worker that was restarted, and so has lost its rollout."""
+        if isinstance(job, Gather):
+            return self._gather(job, context)
+        if self._experience is None:
+            return None
+        for name, vector in job.vectors.items():
+            self.vectors[name].copy_(vector)
+        if isinstance(job, Learn):
+            parts = [self._experience.segments, *(other.to(context.device) for other in job.others)]
+            experience = self._experience_of(Segments.side_by_side(parts))
+            return run_epochs(
+                experience, self.policy, self.vectors[WEIGHTS], job.optimiser, job.lr, job.seed, context.beat
+            )
+        if isinstance(job, Differentiate):
+            gradient = self._experience.gradient(job.rows, job.overall)
+            return gradient._replace(vector=gradient.vector.cpu())
+        return self._experience.estimate()
+
+    def save(self) -> State:
+        return {"rounds": self.rounds, "rule": self.settings.optimizer} | self.optimiser._asdict()
+
+    def load(self, state: State) -> None:
+        self.rounds = state["rounds"]
+        if state["rule"] == self.settings.optimizer:  # A resume may choose another.
+            self.optimiser = Optimiser(state["slots"], state["steps"])
+
+    @cached_property
+    def _is_worth_sharing(self) -> bool:
+        return is_worth_sharing(self.policy)
+
+    def _rollout_length(self, workers: int) -> int:
+        length = math.ceil(self.settings.rollout_steps / (workers * self.settings.num_envs))
+        segment = self.settings.t_max if self.policy.encoder.is_recurrent else 1
+        return math.ceil(length / segment) * segment
+
+    def _gather(self, job: Gather, context: JobContext) -> Gathered:
+        policy = self.policy
+        if self._actor is None:
+            self._actor = Actor(context.envs, policy.encoder, context.device, Stopwatch("acting"), context.beat)
+        actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
+        rollouts = [actor.rollout(length, lambda states, _: policy.sample(states)) for _ in range(job.length // length)]
+        segments = Segments.in_sequence(rollouts)
+        self._experience = self._experience_of(segments)
+        rollout, scores, actor.scores, actor.seen = segments.rollout, actor.scores, [], []
+        return Gathered(
+            steps=int(rollout.valid.sum()),
+            rows=self._experience.rows,
+            scores=scores,
+            observation_sums=policy.encoder.sums(rollout.observations[1:].map(lambda part: part.flatten(0, 1))),
+            return_sums=policy.reward_normaliser.follow(rollout).cpu() if policy.reward_normaliser else torch.zeros(0),
+            segments=segments.to(torch.device("cpu")) if job.sends else None,
+        )
+
+    def _experience_of(self, segments: Segments) -> Experience:
+        return (DenseExperience if is_dense(self.policy) else Experience)(self.policy, segments)

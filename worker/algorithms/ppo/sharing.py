@@ -1,0 +1,85 @@
+"""Sharing a minibatch's gradient among the workers, each on the rollout that it has kept."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from ps.messages import Vectors
+from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient
+from worker.algorithms.rounds import Job, WorkerPool
+from worker.rollouts import Observation
+from worker.training.vectors import WEIGHTS
+
+# What a core could multiply in the time that a call takes, and that sending a weight there and back takes.
+_PRODUCTS_PER_CALL, _PRODUCTS_PER_WEIGHT = 30_000_000, 200
+
+
+@dataclass(frozen=True)
+class WithVectors(Job):
+    """Within a round the servers keep the weights that it began with, so the job brings the current ones."""
+
+    vectors: Vectors
+    pulls: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class Appraise(WithVectors):
+    """Estimate the advantages anew."""
+
+
+@dataclass(frozen=True)
+class Differentiate(WithVectors):
+    rows: np.ndarray
+    overall: Estimate
+
+
+@torch.no_grad()
+def is_worth_sharing(policy: ActorCritic) -> bool:
+    """A small network's gradient takes less time than asking for it. Convolutions use each weight many times."""
+    weights = sum(weight.numel() for weight in policy.parameters())
+    products = [weights]
+    hooks = [
+        layer.register_forward_hook(lambda own, _, output: products.append(output.numel() * own.weight[0].numel()))
+        for layer in policy.encoder.modules()
+        if isinstance(layer, nn.Conv2d)
+    ]
+    policy.encoder.perceive(
+        Observation(torch.zeros(1, *policy.task.image_shape), torch.zeros(1, policy.task.vector_size))
+    )
+    for hook in hooks:
+        hook.remove()
+    return sum(products) * policy.settings.batch_size >= _PRODUCTS_PER_CALL + _PRODUCTS_PER_WEIGHT * weights
+
+
+class SharedExperience:
+    """The workers' experience as if it were one. A worker that has lost its part is left out from then on."""
+
+    def __init__(self, workers: WorkerPool, vectors: Vectors, rows: dict[str, int]) -> None:
+        self._workers, self._vectors = workers, vectors
+        ends = np.cumsum(list(rows.values())).tolist()
+        self._ranges = {
+            name: (end - count, end) for (name, count), end in zip(rows.items(), ends, strict=True) if count
+        }
+        self.rows = ends[-1]
+
+    def estimate(self) -> Estimate:
+        parts = self._ask({name: Appraise(0, self._vectors) for name in self._ranges})
+        return Estimate(*np.sum(parts or [[0] * len(Estimate._fields)], 0).tolist())
+
+    def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient:
+        shares = {name: rows[(first <= rows) & (rows < end)] - first for name, (first, end) in self._ranges.items()}
+        weights = {WEIGHTS: self._vectors[WEIGHTS]}
+        parts = self._ask({name: Differentiate(0, weights, own, overall) for name, own in shares.items() if len(own)})
+        if not parts:
+            return Gradient(torch.zeros(0), 0, np.zeros(len(CURVES)))
+        return Gradient(*(sum(rest, first) for first, *rest in zip(*parts, strict=True)))
+
+    def _ask(self, jobs: dict[str, Job]) -> list[Any]:
+        results = self._workers.assign(jobs)
+        for name in jobs.keys() - results.keys():
+            del self._ranges[name]
+        return list(results.values())

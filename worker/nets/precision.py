@@ -1,0 +1,21 @@
+"""Multiplying in bfloat16, which is about twice as fast where the processor has it, and far slower elsewhere."""
+
+import functools
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def low_precision(wanted: bool, inputs: Tensor) -> AbstractContextManager:
+    """Weights and their gradients stay float32. Keep output layers outside: 8 bits are too few for a value."""
+    if wanted and has_bfloat16(inputs.device):
+        return torch.autocast(inputs.device.type, torch.bfloat16)
+    return nullcontext()
