@@ -59,7 +59,7 @@ def evaluate(
         others = {}
         if baselines:
             others = scoring.baseline_scores(settings, count, seed, lambda done: on_progress("Baselines", done, count))
-    capped = f"{tally.capped:,} of {count:,} episodes were cut short by the length limit."
+    capped = f"{tally.capped:,} of {count:,} episodes were cut short by a length limit, or for being stuck."
     result = Evaluation(
         tally.mean,
         tally.stderr,

@@ -10,16 +10,20 @@ import numpy as np
 from worker.config.settings import Settings
 from worker.envs.families import family_of
 from worker.envs.make import first_remote
+from worker.envs.pausing import pausing
+from worker.envs.stuck import LoopDetector
 from worker.envs.task import Observer, Task
 
 LONGEST_EPISODE = 100_000
 """Steps after which an episode is given up, if nothing else limits it."""
+_STEPS_BEFORE_WATCHING = 100
+"""Shorter episodes are spared the search for loops."""
 
 
 class Episodes(NamedTuple):
     scores: np.ndarray
     capped: int
-    """How many were cut short by --max-episode-length, the family's cap or `LONGEST_EPISODE`."""
+    """How many were cut short by --max-episode-length, the family's cap or `LONGEST_EPISODE`, or for being stuck."""
 
 
 class Step(NamedTuple):
@@ -37,11 +41,14 @@ class Step(NamedTuple):
 class EnvBatch:
     """After an episode's last step, `observation` is its true final one. The next step ignores the action."""
 
-    def __init__(self, settings: Settings, count: int, seed: int, remote: str | None = None) -> None:
-        self.family = family_of(settings)
-        self.envs = self.family.make_vector(count, remote)
+    def __init__(
+        self, settings: Settings, count: int, seed: int, remote: str | None = None, evaluates: bool = False
+    ) -> None:
+        """If it `evaluates`, `count` is the number of episodes to play, and the family picks the batch's size."""
+        self.family = family = family_of(settings)
+        self.envs = (family.make_evaluation_vector if evaluates else family.make_vector)(count, remote)
         self.settings = settings
-        self.count = count
+        self.count = self.envs.num_envs
         self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
         self.task = self._observer.task
         self.reset(seed)
@@ -64,18 +71,35 @@ class EnvBatch:
         duration = _reported(info, "duration", np.ones(self.count))
         return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
 
-    def play_episodes(self, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> Episodes:
-        """Play the marked episodes to their end. `choose` gets the mask of those still playing."""
+    def play_episodes(
+        self, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], is_greedy: bool = False
+    ) -> Episodes:
+        """Play the marked episodes to their end, and then `reset`. `choose` gets the mask of those still playing.
+
+        If it `is_greedy`, it cannot leave a loop by chance, so an episode that is stuck in one is given up.
+        """
         playing, scores, capped = counted.copy(), np.zeros(self.count), 0
-        limit = self.settings.max_episode_length
-        for _ in range(limit or LONGEST_EPISODE):
-            step = self.step(choose(playing))
-            scores[playing] = self.scores[playing]
-            if limit or self.family.truncation_is_a_cap:
-                capped += int((playing & step.truncated & ~step.terminated).sum())
-            playing &= ~self.ended
-            if not playing.any():
-                break
+        limit, detectors = self.settings.max_episode_length, dict[int, LoopDetector]()
+        with pausing(self.envs) as pause:
+            pause(~playing)
+            for length in range(limit or LONGEST_EPISODE):
+                step = self.step(choose(playing))
+                scores[playing] = self.scores[playing]
+                if limit or self.family.truncation_is_a_cap:
+                    capped += int((playing & step.truncated & ~step.terminated).sum())
+                over = playing & self.ended
+                if is_greedy and length == _STEPS_BEFORE_WATCHING:
+                    detectors = {index: each for index in range(self.count) if (each := self.family.loop_detector())}
+                for index, detector in detectors.items():
+                    if playing[index] and not over[index]:
+                        image, vector = (part[index] for part in self.observation)
+                        over[index] = is_stuck = detector.is_stuck(image, vector, float(step.reward[index]))
+                        capped += is_stuck
+                if over.any():
+                    pause(over)
+                    playing &= ~over
+                if not playing.any():
+                    break
         return Episodes(scores[counted], capped + int(playing.sum()))
 
     def close(self) -> None:

@@ -15,6 +15,7 @@ from worker.config.flags import long_flag
 from worker.config.settings import Settings
 from worker.envs import make
 from worker.envs.defaults import suited_defaults
+from worker.envs.stuck import ExactLoop, LoopDetector
 from worker.envs.task import Task
 
 
@@ -73,6 +74,14 @@ class Family:
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         """`count` environments that reset on the step after their episode ends."""
         return make.make_vector(self.spec(), self._all_arguments(remote), self.settings, count, self.wrap)
+
+    def make_evaluation_vector(self, episodes: int, remote: str | None = None) -> VectorEnv:
+        """For playing that many episodes, one in each environment at a time. Their starts depend on its size."""
+        return self.make_vector(1 if remote else self.evaluation_batch, remote)
+
+    def loop_detector(self) -> LoopDetector | None:
+        """For one greedy episode. A time limit makes one needless, and its full length is part of the score."""
+        return None if self.settings.max_episode_length or self.spec().max_episode_steps else ExactLoop()
 
     def make_single(self, **extra: Any) -> gym.Env:
         arguments = self._all_arguments(make.first_remote(self.settings)) | extra

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +25,7 @@ class Tally:
 
     episodes: int = 0
     capped: int = 0
-    """Episodes that were cut short by a length limit."""
+    """Episodes that were cut short by a length limit, or for being stuck in a loop."""
     mean: float = 0.0
     positive: int = 0
     negative: int = 0
@@ -59,14 +60,12 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
     Each environment plays one episode per wave. So the starts depend on the seed alone, and short
     episodes are not favoured.
     """
-    size = 1 if settings.remotes else family_of(settings).evaluation_batch
-    envs = EnvBatch(settings, size, 0, first_remote(settings))
-    try:
-        for first in range(0, episodes, size):
-            envs.reset(derive_seed(seed, "evaluation", first))
-            yield envs, np.arange(first, first + size) < episodes
-    finally:
-        envs.close()
+    envs = EnvBatch(settings, episodes, derive_seed(seed, "evaluation", 0), first_remote(settings), evaluates=True)
+    with closing(envs):
+        for first in range(0, episodes, envs.count):
+            if first:
+                envs.reset(derive_seed(seed, "evaluation", first))
+            yield envs, np.arange(first, first + envs.count) < episodes
 
 
 def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], None] = lambda _: None) -> Tally:
@@ -77,7 +76,7 @@ def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], 
     @torch.no_grad()
     def choose(playing: np.ndarray) -> np.ndarray:
         on_step(tally.episodes + int(counted.sum() - playing.sum()))
-        rows = torch.from_numpy(playing).to(device)
+        rows = slice(None) if playing.all() else torch.from_numpy(playing).to(device)
         chosen, memory[rows] = policy(Observation.from_arrays(envs.observation, device)[rows], memory[rows])
         actions = task.random_actions(envs.count, rng)
         exploits = rng.random(envs.count) >= settings.eps_eval
@@ -86,7 +85,7 @@ def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], 
 
     for envs, counted in waves(settings, episodes, seed):
         memory = policy.encoder.blank_memory(envs.count, device)
-        tally.add(*envs.play_episodes(counted, choose))
+        tally.add(*envs.play_episodes(counted, choose, is_greedy=not settings.eps_eval))
     on_step(tally.episodes)
     return tally
 

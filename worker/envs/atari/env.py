@@ -75,46 +75,60 @@ def make_vector(game: str, count: int, settings: Settings, arguments: dict[str, 
     if settings.wrapper or settings.remotes:
         raise InputError("Atari takes neither --wrapper nor --remotes. Set its preprocessing with --env-arg.")
     ALEInterface.setLoggerMode(LoggerMode.Error)
-    arguments = _checked(arguments)
+    arguments = checked(arguments)
     frames = min(settings.max_episode_length * arguments["frameskip"], _LARGEST_INT32) or _FRAMES_PER_GAME
     return AtariVectorEnv(
         game, count, reward_clipping=False, episodic_life=False, max_num_frames_per_episode=frames, **arguments
     )
 
 
-class WatchedGame(gym.Env):
+class Game(gym.Env):
+    """One game by itself."""
+
+    def __init__(self, game: str, settings: Settings, arguments: dict[str, Any]) -> None:
+        self._batch = make_vector(game, 1, settings, arguments)
+        self.observation_space = self._batch.single_observation_space
+        self.action_space = self._batch.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        return self._batch.reset(seed=seed and seed % _LARGEST_INT32)[0][0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, _ = self._batch.step(np.array([action]))
+        return observation[0], reward[0], terminated[0], truncated[0], {}
+
+
+class WatchedGame(Game):
     """The vector environment cannot render, so a twin with full-size colour frames makes the same moves."""
 
     def __init__(self, game: str, settings: Settings, arguments: dict[str, Any]) -> None:
-        colour = {"grayscale": False, "img_height": 210, "img_width": 160}
-        self._played, self._twin = (make_vector(game, 1, settings, arguments | extra) for extra in ({}, colour))
-        self.metadata = {"render_fps": 60 / _checked(arguments)["frameskip"]}
+        super().__init__(game, settings, arguments)
+        self._twin = Game(game, settings, arguments | {"grayscale": False, "img_height": 210, "img_width": 160})
+        self.metadata = {"render_fps": 60 / checked(arguments)["frameskip"]}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        seed = seed and seed % _LARGEST_INT32
         self._frames = self._twin.reset(seed=seed)[0]
-        return self._played.reset(seed=seed)[0][0], {}
+        return super().reset(seed=seed)
 
-    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._frames = self._twin.step(np.array([action]))[0]
-        observation, reward, terminated, truncated, _ = self._played.step(np.array([action]))
-        return observation[0], reward[0], terminated[0], truncated[0], {}
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._frames = self._twin.step(action)[0]
+        return super().step(action)
 
     def render(self) -> Any:
-        return self._frames[0, -1]
+        return self._frames[-1]
 
 
-def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
+def checked(arguments: dict[str, Any]) -> dict[str, Any]:
     """With the defaults filled in."""
-    checked = PREPROCESSING | {"num_threads": 1}
+    values = PREPROCESSING | {"num_threads": 1}
     for name, value in arguments.items():
         if name not in _ARGUMENTS:
             raise InputError(f"--env-arg: Atari takes no {name}, only {', '.join(_ARGUMENTS)}")
         try:
-            checked[name] = _ARGUMENTS[name](value)
+            values[name] = _ARGUMENTS[name](value)
         except InputError as error:
             raise InputError(f"--env-arg {name}: {error}") from None
-    return checked
+    return values
 
 
 def _is_ale(env_id: str) -> bool:

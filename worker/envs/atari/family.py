@@ -5,12 +5,14 @@ from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from worker.config.parsers import assignments
 from worker.config.settings import Settings
 from worker.envs.atari import env as atari
+from worker.envs.atari.stuck import Idleness
 from worker.envs.family import Family
+from worker.envs.stuck import LoopDetector
 from worker.envs.task import Task
 
 
@@ -31,6 +33,15 @@ class Atari(Family):
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         return atari.make_vector(self._game, count, self.settings, self.arguments())
+
+    def make_evaluation_vector(self, episodes: int, remote: str | None = None) -> VectorEnv:
+        """Separate games start as those of a batch do, and one that is over need not be emulated further."""
+        games = [lambda: atari.Game(self._game, self.settings, self.arguments())] * min(episodes, self.evaluation_batch)
+        return SyncVectorEnv(games, copy=False)
+
+    def loop_detector(self) -> LoopDetector:
+        arguments = atari.checked(self.arguments())
+        return Idleness(arguments["frameskip"], planes_per_picture=1 if arguments["grayscale"] else 3)
 
     def make_watchable(self, render_mode: str) -> gym.Env | None:
         return atari.WatchedGame(self._game, self.settings, self.arguments()) if render_mode == "rgb_array" else None
