@@ -144,7 +144,7 @@ class Settings(Placement, _AlgorithmOptions):
     weight_decay: float = _optimiser(0.0, NOT_NEGATIVE, "Weight decay, as in torch.optim.")
     shared: bool = _optimiser(True, boolean, "Keep the optimiser's statistics on the servers, not per worker.")
 
-    eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Every epoch is evaluated.")
+    eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Each is evaluated, if the tester keeps up.")
     eval_num: int = _evaluation(2000, count(1, 10**7), "Episodes per evaluation.", affects_score=True)
     eps_eval: float = _evaluation(0.0, FRACTION, "Share of random actions in evaluation.", affects_score=True)
 

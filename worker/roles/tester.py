@@ -1,6 +1,7 @@
-"""test: score each epoch's checkpoint, and keep the best."""
+"""test: score each epoch's checkpoint, or the newest if it falls behind, and keep the best."""
 
 import logging
+import math
 import time
 from dataclasses import replace
 
@@ -17,6 +18,13 @@ from worker.training.devices import beat_while_computing, own_device, seed_globa
 
 log = logging.getLogger(__name__)
 
+_LONGEST_DELAY = 5.0
+"""Seconds of scoring that may stand between the tester and the newest checkpoint."""
+
+
+class Overtaken(Exception):
+    """Unwinds an evaluation that holds up the last one of a finished run."""
+
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     tester = Tester(folder, heartbeat)
@@ -25,7 +33,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     heartbeat.publish(has_checked_best=True)
     while not folder.is_over():
         if steps := folder.unscored_steps():
-            tester.score(steps[0])
+            tester.score_next(steps)
         else:
             heartbeat.rest()
 
@@ -41,6 +49,9 @@ class Tester:
         self.board = read_scoreboard(folder)
         self.events = EventLog(folder.eval_events)
         self.events.rewind(self.board.rows[-1].step if self.board.rows else -1)
+        self._seconds_per_score = 0.0
+        self._ended_at: float | None = None
+        self._may_give_way = False
 
     def check_best(self) -> None:
         """Scores the best checkpoint again if a resume has changed the evaluation, or if best.pt was lost."""
@@ -56,25 +67,47 @@ class Tester:
             self._save(replace(board, best=None, outdated=len(board.rows) if is_outdated else board.outdated), None)
             self._save(replace(self.board, best=self._score(best, epoch)), best)
 
-    def score(self, step: int) -> None:
+    def score_next(self, waiting: list[int]) -> None:
+        """Of the steps whose checkpoints wait, the oldest or, if catching up would take long, the newest."""
+        is_behind = len(waiting) > 1 and (len(waiting) - 1) * self._seconds_per_score > _LONGEST_DELAY
+        *skipped, step = waiting if is_behind else waiting[:1]
+        if skipped:
+            log.info("Skipping %d checkpoints to catch up. A lower --eval-num would score more of them.", len(skipped))
+            self._release(skipped)
         if not self.board.rows or self.board.rows[-1].step < step:
-            try:
-                checkpoint = Checkpoint.load(self.folder.checkpoint(step))
-            except InputError as error:
-                log.warning("Not scored: %s", error)
-            else:
-                self._add(checkpoint)
-        self.folder.unscored_mark(step).unlink(missing_ok=True)
+            self._score_file(step)
+        self._release([step])
+
+    def _release(self, steps: list[int]) -> None:
+        for step in steps:
+            self.folder.unscored_mark(step).unlink(missing_ok=True)
         checkpoints.prune(self.folder, self.settings)
+
+    def _score_file(self, step: int) -> None:
+        try:
+            checkpoint = Checkpoint.load(self.folder.checkpoint(step))
+        except InputError as error:
+            log.warning("Not scored: %s", error)
+            return
+        began = time.monotonic()
+        # All other scores are judged against the first.
+        self._may_give_way = bool(self.board.rows)
+        try:
+            self._add(checkpoint)
+        except Overtaken:
+            log.info("Step %s is left unscored, since the run has finished.", f"{step:,}")
+            self._seconds_per_score = math.inf
+        else:
+            self._seconds_per_score = time.monotonic() - began
 
     def _add(self, checkpoint: Checkpoint) -> None:
         rows, frequency = self.board.rows, self.settings.eval_freq
-        score = self._score(checkpoint, rows[-1].epoch + 1 if rows else 0)
-        # Epochs that ended too close together for a checkpoint each share this one.
-        passed = score.step // frequency - rows[-1].step // frequency if rows else 1
-        new = [score._replace(epoch=score.epoch + index) for index in range(max(1, passed))]
-        best = best_first([*filter(None, [self.board.best]), new[-1]])[0]
-        self._save(replace(self.board, rows=rows + new, best=best), checkpoint if best is new[-1] else None)
+        step = checkpoint.snapshot.progress.step
+        # An epoch that was skipped, or that ended too soon for a checkpoint of its own, leaves a gap.
+        epoch = rows[-1].epoch + max(1, step // frequency - rows[-1].step // frequency) if rows else 0
+        score = self._score(checkpoint, epoch)
+        best = best_first([*filter(None, [self.board.best]), score])[0]
+        self._save(replace(self.board, rows=[*rows, score], best=best), checkpoint if best is score else None)
         self.events.write({"eval/greedy_score": score.reward}, score.step)
 
     def _score(self, checkpoint: Checkpoint, epoch: int) -> Score:
@@ -85,7 +118,9 @@ class Tester:
         tally = evaluate(policy, settings.eval_num, settings.seed)
         log.info("Step %s scores %.3f ± %.3f.", f"{progress.step:,}", tally.mean, tally.stderr)
         if tally.capped:
-            log.warning("%d of %d episodes were cut short by the length limit.", tally.capped, tally.episodes)
+            log.warning(
+                "%d of %d episodes were cut short by a length limit, or for being stuck.", tally.capped, tally.episodes
+            )
         mean, stderr, seconds = round(tally.mean, 6), round(tally.stderr, 6), round(progress.seconds, 2)
         return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds)
 
@@ -112,5 +147,12 @@ class Tester:
 
     def _beat(self) -> None:
         self.heartbeat.beat()
-        if self.heartbeat.ending and self.heartbeat.ending.state != "finished":
+        if not (ending := self.heartbeat.ending):
+            return
+        if ending.state != "finished":
             raise SystemExit
+        self._ended_at = self._ended_at or time.monotonic()
+        if self._may_give_way and time.monotonic() - self._ended_at > _LONGEST_DELAY:
+            if len(self.folder.unscored_steps()) > 1:
+                raise Overtaken
+            self._may_give_way = False

@@ -32,7 +32,7 @@ def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, mode, alg, serv
     assert 3000 <= status["checkpoint_step"] == status["step"] < 3200
     scores = launcher.scores()
     assert list(scores[0]) == ["epoch", "reward", "stderr", "episodes", "step", "seconds"]
-    assert [row["epoch"] for row in scores] == ["0", "1", "2", "3"]
+    assert [int(row["epoch"]) for row in scores] == sorted({int(row["step"]) // 1000 for row in scores})
     assert (scores[0]["step"], scores[-1]["step"]) == ("0", str(status["step"]))
     assert all(launcher.log(process["name"]) for process in status["processes"])
     assert not tmux("list-sessions") if mode == "tmux" else not any(p["restarts"] for p in status["processes"])

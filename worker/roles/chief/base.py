@@ -31,7 +31,7 @@ from worker.training.vectors import check_shapes, flatten, load_weights, shapes_
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+_SHORTEST_PAUSE, _SHORT_PAUSE, _LONGEST_PAUSE = 0.02, 0.1, 0.5
 _PATIENCE_WHILE_LEAVING = 5.0
 
 
@@ -95,11 +95,13 @@ class Chief:
         return time.monotonic() - self.saved_at >= max(interval - 2 * _LONGEST_PAUSE, interval / 2)
 
     def _pause(self) -> float:
-        """Short when an epoch or the run is about to end, and before the first update."""
+        """Short when an epoch or the run is about to end, and while the rate is unknown."""
         rate, frequency = self.curves.steps_per_second, self.settings.eval_freq
-        if fraction_done(self.settings, self.progress.step + int(rate), self.progress.seconds + 1) >= 1 or not rate:
-            return 0.1
-        return min(max((frequency - self.progress.step % frequency) / rate, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if not rate:
+            return _SHORTEST_PAUSE if self._is_unsaved(self.progress) else _SHORT_PAUSE
+        is_ending = fraction_done(self.settings, self.progress.step + int(rate), self.progress.seconds + 1) >= 1
+        until_epoch = (frequency - self.progress.step % frequency) / rate
+        return min(max(until_epoch, _SHORTEST_PAUSE), _SHORT_PAUSE if is_ending else _LONGEST_PAUSE)
 
     def _restore(self) -> None:
         """Load every shard, so that none keeps updates that another has lost."""
