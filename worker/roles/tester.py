@@ -1,4 +1,4 @@
-"""test: score each epoch's checkpoint, or the newest if it falls behind, and keep the best."""
+"""test: score each epoch's checkpoint, or the newest if it falls behind, keep the best, and diagnose."""
 
 import logging
 import math
@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from worker.common.errors import InputError
 from worker.config.settings import FLAGS
+from worker.envs.batch import task_of
+from worker.evaluation.diagnosis import History, diagnose
 from worker.evaluation.scoring import evaluate, restore_policy
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint
-from worker.run.events import EventLog
+from worker.run.events import EventLog, read_points
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.run.scores import Score, Scoreboard, best_first, read_scoreboard, write_scoreboard
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_DELAY = 5.0
 """Seconds of scoring that may stand between the tester and the newest checkpoint."""
+_SHORTEST_PAUSE_IN_DIAGNOSIS, _SHARE_OF_TIME_FOR_DIAGNOSIS = 2.0, 0.01
 
 
 class Overtaken(Exception):
@@ -36,6 +39,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
             tester.score_next(steps)
         else:
             heartbeat.rest()
+        tester.diagnose_if_due()
 
 
 class Tester:
@@ -52,6 +56,9 @@ class Tester:
         self._seconds_per_score = 0.0
         self._ended_at: float | None = None
         self._may_give_way = False
+        self._task = task_of(self.settings)
+        self._diagnoses: list[str] = []
+        self._next_diagnosis = 0.0
 
     def check_best(self) -> None:
         """Scores the best checkpoint again if a resume has changed the evaluation, or if best.pt was lost."""
@@ -78,6 +85,21 @@ class Tester:
             self._score_file(step)
         self._release([step])
 
+    def diagnose_if_due(self) -> None:
+        if (began := time.monotonic()) >= self._next_diagnosis:
+            self.diagnose()
+            pause = (time.monotonic() - began) / _SHARE_OF_TIME_FOR_DIAGNOSIS  # The curves of a long run are long.
+            self._next_diagnosis = began + max(pause, _SHORTEST_PAUSE_IN_DIAGNOSIS)
+
+    def diagnose(self) -> None:
+        rows = self.board.rows
+        scores = rows[:1] + rows[max(1, self.board.outdated) :]
+        diagnoses = diagnose(History.of(self.settings, self._task, scores, read_points(self.folder.train_events)))
+        for text in diagnoses if len(diagnoses) > len(self._diagnoses) else ():
+            log.warning(text)
+        self._diagnoses = diagnoses
+        self.heartbeat.publish(diagnoses=diagnoses)
+
     def _release(self, steps: list[int]) -> None:
         for step in steps:
             self.folder.unscored_mark(step).unlink(missing_ok=True)
@@ -94,6 +116,7 @@ class Tester:
         self._may_give_way = bool(self.board.rows)
         try:
             self._add(checkpoint)
+            self.diagnose()
         except Overtaken:
             log.info("Step %s is left unscored, since the run has finished.", f"{step:,}")
             self._seconds_per_score = math.inf

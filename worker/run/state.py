@@ -49,10 +49,12 @@ class ProcessFacts:
     restore_warning: str | None = None
     save_warning: str | None = None
     notice: str | None = None
+    diagnoses: list[str] = field(default_factory=list)
+    """The tester's signs that the run is not learning."""
 
     @property
     def warnings(self) -> list[str]:
-        return [text for text in (self.restore_warning, self.save_warning, self.notice) if text]
+        return [text for text in (self.restore_warning, self.save_warning, self.notice, *self.diagnoses) if text]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""Whether a run is failing to learn, and what to try. All of it is pure functions of the run's curves and scores.
+
+A check whose curve an algorithm does not log says nothing.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median
+
+from worker.config.catalogue import spec_of
+from worker.config.flags import long_flag
+from worker.config.settings import Settings, show_value
+from worker.envs.task import Task
+from worker.run.events import Point
+from worker.run.scores import Score, best_first
+from worker.training.schedules import fraction_done
+
+_RECENT_POINTS = 3
+_STANDARD_ERRORS = 2
+_LEAST_SHARE_OF_ENTROPY = 0.03
+_LEAST_STD = 0.02
+_ENTROPY_OF_A_UNIT_GAUSSIAN = math.log(2 * math.pi * math.e) / 2
+_LONGEST_HORIZON = 10_000
+_MARGIN_FOR_VALUES = 10
+_FEWEST_EPISODES_WITHOUT_REWARD, _MOST_STEPS_WITHOUT_REWARD = 20, 250_000
+
+
+@dataclass(frozen=True)
+class History:
+    settings: Settings
+    task: Task
+    scores: Sequence[Score]
+    """The first is that of the untrained policy."""
+    curves: dict[str, dict[int, float]]
+    """By name and step."""
+
+    @classmethod
+    def of(cls, settings: Settings, task: Task, scores: Sequence[Score], points: Iterable[Point]) -> "History":
+        curves = defaultdict[str, dict[int, float]](dict)
+        for point in points:
+            if not math.isnan(point.value):
+                curves[point.tag][point.step] = point.value
+        return cls(settings, task, [score for score in scores if math.isfinite(score.reward)], dict(curves))
+
+    def values(self, curve: str) -> list[float]:
+        return list(self.curves.get(curve, {}).values())
+
+    def recent(self, curve: str) -> float | None:
+        """A median, so that one spike proves nothing."""
+        return median(values[-_RECENT_POINTS:]) if (values := self.values(curve)) else None
+
+
+def diagnose(history: History) -> list[str]:
+    checks = (lost_entropy, exploding_value, fallen_score, no_reward)
+    return [warning for check in checks if history.scores and (warning := check(history))]
+
+
+def lost_entropy(history: History) -> str | None:
+    """The policy has stopped exploring before it has learned anything."""
+    settings, task, entropy = history.settings, history.task, history.recent("train/entropy")
+    if entropy is None or settings.init_from or len(history.scores) < 2:
+        return None
+    if task.is_discrete:
+        is_gone = entropy < _LEAST_SHARE_OF_ENTROPY * math.log(task.action_size)
+    else:
+        is_gone = entropy < task.action_size * (_ENTROPY_OF_A_UNIT_GAUSSIAN + math.log(_LEAST_STD))
+    untrained, latest = history.scores[0], history.scores[-1]
+    if not is_gone or latest.reward > untrained.reward + _noise(untrained, latest):
+        return None
+    # An untrained policy's greedy actions may be right by luck. Its samples are not, and so the return still rises.
+    if (now := history.recent("train/return")) is not None:
+        first = history.values("train/return")[0]
+        if now > first + abs(first) / 4:
+            return None
+    bonus = max(0.01, 5 * settings.entropy_coef)
+    return (
+        f"The policy's entropy is gone, and its score of {latest.reward:,.2f} is no better than the untrained "
+        f"{untrained.reward:,.2f}. Try a new run with {_advice(settings, entropy_coef=bonus, lr=settings.lr / 5)}."
+    )
+
+
+def exploding_value(history: History) -> str | None:
+    """The values, or their errors, are far beyond anything that the rewards could add up to."""
+    settings, most = history.settings, _largest_plausible_value(history)
+    # Some losses are sums of squares over a rollout. For the others, this understates the error.
+    error = math.sqrt(abs(history.recent("loss/value") or 0.0) / settings.t_max)
+    size = max(abs(history.recent("train/value") or 0.0), error)
+    if most is None or size <= _MARGIN_FOR_VALUES * most:
+        return None
+    return (
+        f"The value has exploded to about {size:.2g}, where the rewards explain at most {most:.2g}. "
+        f"Try {_advice(settings, lr=settings.lr / 10)}."
+    )
+
+
+def fallen_score(history: History) -> str | None:
+    """The last two scores have both lost most of what the run had gained."""
+    settings, scores = history.settings, history.scores
+    best, latest = best_first(scores)[0], scores[-2:]
+    loss = 2 / 3 * _gain(scores[0].reward, best.reward)
+    if len(scores) < 3 or any(score.reward >= best.reward - max(loss, _noise(best, score)) for score in latest):
+        return None
+    # The greedy score of a policy that is still learning swings widely, while the return of its samples rises.
+    if returns := _epoch_returns(history):
+        peak = max(returns)
+        if returns[-1] >= peak - _gain(returns[0], peak) / 2:
+            return None
+    return (
+        f"The score has fallen to {scores[-1].reward:,.2f}, from {best.reward:,.2f} at step {best.step:,}, which "
+        f"best.pt keeps. Try {_advice(settings, lr=settings.lr / 3, sigma=settings.sigma / 3)}."
+    )
+
+
+def no_reward(history: History) -> str | None:
+    """Sparse rewards get a quarter of the run to turn up. The curves show a reward only once its episode has ended."""
+    settings, latest = history.settings, history.scores[-1]
+    step = max([latest.step, *history.curves.get("train/return", ())])
+    is_due = step >= _MOST_STEPS_WITHOUT_REWARD or (
+        fraction_done(settings, step, latest.seconds) >= 1 / 4
+        and sum(history.values("train/episodes")) >= _FEWEST_EPISODES_WITHOUT_REWARD
+    )
+    has_scored = any(score.reward or score.stderr for score in history.scores)
+    if not is_due or has_scored or any(history.values("train/return")):
+        return None
+    exploration = {"entropy_coef": max(0.01, 5 * settings.entropy_coef), "eps_step": max(step, 5 * settings.eps_step)}
+    return (
+        f"All rewards have been zero for {step:,} steps, so there is nothing to learn from. Check the environment's "
+        f"reward, shape it with --wrapper, or explore more with {_advice(settings, **exploration, max_step=10 * step)}."
+    )
+
+
+def _noise(one: Score, other: Score) -> float:
+    return _STANDARD_ERRORS * math.hypot(one.stderr, other.stderr)
+
+
+def _gain(first: float, best: float) -> float:
+    """What a fall is measured against. A run that began near its best has its size to go by."""
+    return max(best - first, abs(best) / 2)
+
+
+def _epoch_returns(history: History) -> list[float]:
+    """The mean training return between each score and the next."""
+    curve = history.curves.get("train/return", {})
+    epochs = (
+        [value for step, value in curve.items() if start.step < step <= end.step]
+        for start, end in pairwise(history.scores)
+    )
+    return [fmean(values) for values in epochs if values]
+
+
+def _largest_plausible_value(history: History) -> float | None:
+    """A whole episode's return, or the reward per step kept up for ever. Normalised rewards count as 1."""
+    settings, returns = history.settings, history.curves.get("train/return", {})
+    if not returns:
+        return None
+    episodes = history.curves.get("train/episodes", {})
+    rates = [abs(returns[end]) * episodes.get(end, 1) / max(1, end - start) for start, end in pairwise([0, *returns])]
+    horizon = 1 / max(1 - settings.gamma, 1 / _LONGEST_HORIZON)
+    return max(horizon, settings.reward_scale * max(horizon * max(rates), *map(abs, returns.values())))
+
+
+def _advice(settings: Settings, **changes: float) -> str:
+    """The first two of these changes that the algorithm would heed. A user's own is known only to heed the rate."""
+    heeded = (spec_of(settings.alg).flags or {"lr"}) | {"max_step"}
+    rounded = {name: float(f"{value:.1g}") for name, value in changes.items() if name in heeded}
+    options = [f"{long_flag(name)} {show_value(value)}" for name, value in rounded.items()]
+    return " or ".join(options[:2]) or "another --seed"
