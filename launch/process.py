@@ -28,6 +28,7 @@ _ROLES = {
     "chief": "worker.roles.chief",
     "ps": "worker.roles.server",
     "w": "worker.roles.worker",
+    "learner": "worker.roles.learner",
     "evaluator": "worker.roles.evaluator",
     "test": "worker.roles.tester",
     "tb": "launch.supervision.tensorboard",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from worker.common.machine import cores
+from worker.config.catalogue import spec_of
 from worker.config.settings import Settings
 from worker.run.folder import OVERRIDES, RunFolder
 
@@ -40,7 +41,9 @@ def process_names(settings: Settings) -> list[str]:
     servers = [f"ps-{index}" for index in range(settings.num_ps)]
     workers = [f"w-{index}" for index in range(settings.num_workers)]
     evaluator = ["evaluator"] if settings.evaluator else []
-    return ["monitor", "chief", *servers, *evaluator, *workers, "test", *(["tb"] if settings.tensorboard else [])]
+    learner = ["learner"] if spec_of(settings.alg).has_learner else []  # First, so that it gets the first host.
+    tensorboard = ["tb"] if settings.tensorboard else []
+    return ["monitor", "chief", *learner, *servers, *evaluator, *workers, "test", *tensorboard]
 
 
 def is_worker(name: str) -> bool:
@@ -48,7 +51,7 @@ def is_worker(name: str) -> bool:
 
 
 def is_server(name: str) -> bool:
-    return name.startswith("ps-") or name == "evaluator"
+    return name.startswith("ps-") or name in ("learner", "evaluator")
 
 
 def plan(
@@ -57,11 +60,12 @@ def plan(
     """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
     # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
     worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
+    memory = {"w": worker_memory, "learner": _KEEP_FREED_MEMORY}
     return [
         ProcessSpec(
             name,
             (*PYTHON, "-m", "launch.process", name, str(folder.path)),
-            _environment(name, settings, dict(overrides or {})) | (worker_memory if is_worker(name) else {}),
+            _environment(name, settings, dict(overrides or {})) | memory.get(name.partition("-")[0], {}),
             folder.log(settings.session, name),
         )
         for name in names
@@ -73,6 +77,8 @@ def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> di
         overrides = {}  # They compute nothing, and the chief's settings go into the checkpoints.
     if "remotes" in overrides:  # A worker looks its address up by its own number.
         overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
+    if settings.gpu and is_worker(name) and spec_of(settings.alg).has_learner:
+        overrides.setdefault("gpu", settings.gpu[1:])  # The first is the learner's.
     gpus = [str(gpu) for gpu in overrides.get("gpu", settings.gpu)]
     own = {OVERRIDES: json.dumps(overrides)} if overrides else {}
     return {"CUDA_VISIBLE_DEVICES": _gpu_of(name, gpus)} | _ONE_THREAD | own
@@ -81,6 +87,8 @@ def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> di
 def _gpu_of(name: str, gpus: list[str]) -> str:
     if gpus and is_worker(name):
         return gpus[_number(name) % len(gpus)]
+    if gpus and name == "learner":
+        return gpus[0]
     # Where workers do not divide evenly, the last GPU has the fewest.
     return gpus[-1] if gpus and name in ("test", "evaluator") else ""
 

@@ -93,7 +93,7 @@ def read_status(folder: RunFolder) -> Status:
     is_live = presence.is_live(folder)
     job = None if is_live else live_job(folder)
     ending = folder.ending()
-    records = {name: folder.record(name).read() for name in ("chief", "test", "tb")}
+    records = {name: folder.record(name).read() for name in ("chief", "learner", "test", "tb")}
     supervision, steps, board = folder.supervision.read(), folder.checkpoint_steps(), read_scoreboard(folder)
     progress = folder.progress.find() or TrainingProgress(step=max(steps, default=0))
 

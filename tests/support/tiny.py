@@ -5,6 +5,7 @@ from worker.config.catalogue import ALGORITHMS
 COMMON = {"h_dim": (8,), "eval_num": 2, "eval_freq": 200, "num_envs": 4}
 OWN = {
     "A3C": {"env_id": "CartPole-v1"},
+    "IMPALA": {"env_id": "CartPole-v1", "t_max": 5, "batch_size": 40},
     "Q": {"env_id": "CartPole-v1", "dim": 8, "sync": 100, "eps_step": 100},
     "VPN": {"f_num": (2, 2, 2), "h_dim": (), "dim": 4, "branch": (2, 1), "buf": 80, "sync": 100, "eps_step": 100},
     "ACER": {"env_id": "CartPole-v1", "learning_starts": 40, "batch_size": 4, "buffer_size": 400},

@@ -28,6 +28,11 @@ class Stopwatch:
         seconds, self._seconds = self._seconds, defaultdict(float)
         return seconds
 
+    def shares(self, prefix: str) -> dict[str, tuple[float, float]]:
+        """`take`, as metrics whose means are the activities' shares of the time."""
+        seconds = self.take()
+        return {f"{prefix}/{activity}": (spent, sum(seconds.values())) for activity, spent in seconds.items()}
+
     def _switch(self, activity: str) -> str:
         now, previous = time.perf_counter(), self._activity
         self._seconds[previous] += now - self._since

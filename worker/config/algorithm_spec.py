@@ -75,6 +75,8 @@ class AlgorithmSpec:
     keeps_rollouts: bool = True
     plans: bool = False
     uses_evaluator: bool = False
+    has_learner: bool = False
+    """Its workers only act, for one more process that learns."""
 
     @property
     def option_names(self) -> list[str]:

@@ -6,6 +6,7 @@ from worker.config.algorithm_spec import PLAIN_ACTIONS, AlgorithmSpec
 
 _DECLARATIONS = (
     "a3c:A3C",
+    "impala:IMPALA",
     "q:Q",
     "vpn:VPN",
     "acer:ACER",

@@ -33,7 +33,7 @@ FORMAT = 1
 LOOPBACK = "lo"
 OVERRIDES = "LAUNCH_OVERRIDES"
 """An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
-PROCESS_NAME = r"(monitor|chief|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
+PROCESS_NAME = r"(monitor|chief|learner|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
 _OWN_FILES = re.compile(
     rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv(\.damaged)?|[\w-]+\.{PROCESS_NAME}\.out"
     r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"

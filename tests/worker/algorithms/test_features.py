@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from actor_and_learner import ActorAndLearner
 from harness import USER_CODE
 from parts import OneProcess, make_learner
 from tiny import TINY
 
 from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
+from worker.algorithms.actor_learner import ActorLearner
 from worker.algorithms.base import Learner, algorithm_class
 from worker.common.errors import InputError
 from worker.envs.families import family_of
@@ -66,6 +68,10 @@ def trained(flags):
         for _ in range(4):
             learner.update(Progress()).loss.backward()
             vectors["weights"] += descent.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
+    elif issubclass(algorithm_class(settings), ActorLearner):
+        both = ActorAndLearner(**flags)
+        policy, vectors, before = both.policy, both.vectors, both.vectors["weights"].clone()
+        both.train(4)
     else:
         workers = OneProcess(**flags)
         policy, vectors = workers.chief.policy, workers.chief.vectors

@@ -1,6 +1,7 @@
 """chief: fill the servers, write checkpoints, drive round-based algorithms, and end the run."""
 
-from worker.algorithms.base import Learner, algorithm_class
+from worker.algorithms.base import algorithm_class
+from worker.algorithms.rounds import Rounds
 from worker.roles.chief.base import Chief
 from worker.roles.chief.rounds import RoundsChief
 from worker.run.folder import RunFolder
@@ -8,5 +9,5 @@ from worker.run.heartbeat import Heartbeat
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
-    is_learner = issubclass(algorithm_class(folder.read_run().settings), Learner)
-    (Chief if is_learner else RoundsChief)(folder, heartbeat).run()
+    has_rounds = issubclass(algorithm_class(folder.read_run().settings), Rounds)
+    (RoundsChief if has_rounds else Chief)(folder, heartbeat).run()

@@ -1,10 +1,15 @@
-"""w-N: learn alongside the other workers, or do the jobs that the chief hands out."""
+"""w-N: learn alongside the other workers, act for the learner, or do the jobs that the chief hands out."""
 
 import logging
 import time
+from collections.abc import Callable
 
 from ps.messages import Unavailable
+from worker.algorithms.actor_learner import ActorLearner
 from worker.algorithms.base import Learner, algorithm_class
+from worker.algorithms.rounds import Rounds
+from worker.roles.worker.acting import ActingWorker
+from worker.roles.worker.base import Worker
 from worker.roles.worker.learning import LearningWorker
 from worker.roles.worker.rounds import RoundsWorker
 from worker.run.folder import RunFolder
@@ -12,10 +17,16 @@ from worker.run.heartbeat import Heartbeat
 
 log = logging.getLogger(__name__)
 
+_KINDS: dict[type, Callable[[RunFolder, str, Heartbeat], Worker]] = {
+    Learner: LearningWorker,
+    ActorLearner: ActingWorker,
+    Rounds: RoundsWorker,
+}
+
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
-    is_learner = issubclass(algorithm_class(folder.read_run().settings), Learner)
-    worker = (LearningWorker if is_learner else RoundsWorker)(folder, name, heartbeat)
+    algorithm = algorithm_class(folder.read_run().settings)
+    worker = next(kind for base, kind in _KINDS.items() if issubclass(algorithm, base))(folder, name, heartbeat)
     heartbeat.publish(ready=True)
     while True:
         try:

@@ -1,10 +1,11 @@
-"""What both kinds of worker have: environments, the policy, and a client of the servers."""
+"""What every kind of worker has: environments, the policy, and a client of the servers."""
 
 import logging
 import time
 from abc import ABC, abstractmethod
 
-from ps.messages import Progress
+from ps.messages import Metrics, Progress
+from worker.actor import Actor
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
 from worker.common.seeds import derive_seed
@@ -18,6 +19,13 @@ from worker.training.vectors import flatten
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def episode_metrics(actor: Actor) -> Metrics:
+    """Of the episodes that have ended since the last call."""
+    metrics: Metrics = {"train/return": (sum(actor.scores), len(actor.scores))} if actor.scores else {}
+    actor.scores.clear()
+    return metrics
 
 
 class Worker(ABC):

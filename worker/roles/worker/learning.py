@@ -9,7 +9,7 @@ from ps.messages import Metrics, Progress, Push
 from worker.actor import Actor
 from worker.algorithms.base import Learner, algorithm_class
 from worker.common.stopwatch import Stopwatch
-from worker.roles.worker.base import Worker
+from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.training.descent import Descent, flat_gradient
@@ -69,8 +69,4 @@ class LearningWorker(Worker):
 
     def _metrics(self, scalars: dict[str, float]) -> Metrics:
         metrics: Metrics = {name: (value, 1) for name, value in scalars.items()}
-        if scores := self._learner.actor.scores:
-            metrics["train/return"] = (sum(scores), len(scores))
-            scores.clear()
-        seconds = self._stopwatch.take()
-        return metrics | {f"time/{activity}": (spent, sum(seconds.values())) for activity, spent in seconds.items()}
+        return metrics | episode_metrics(self._learner.actor) | self._stopwatch.shares("time")

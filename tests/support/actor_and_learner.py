@@ -1,0 +1,34 @@
+"""An `ActorLearner` in the test's own process."""
+
+import torch
+
+from launch.runs.configure import new_settings
+from ps.messages import Progress
+from worker.actor import Actor
+from worker.algorithms.base import algorithm_class, build_policy
+from worker.common.stopwatch import Stopwatch
+from worker.envs.batch import EnvBatch
+from worker.training.descent import Descent, flat_gradient
+from worker.training.vectors import flatten
+
+
+class ActorAndLearner:
+    """They share one policy."""
+
+    def __init__(self, **flags):
+        settings = new_settings({"num_workers": 1, "shared": False} | flags)
+        envs = EnvBatch(settings, settings.num_envs, 0)
+        self.policy = build_policy(envs.task, settings)
+        self.vectors = flatten(self.policy)
+        self.learner = algorithm_class(settings)(self.policy)
+        self.actor = Actor(envs, self.policy.encoder, torch.device("cpu"), Stopwatch("test"), lambda: None)
+        self._descent = Descent(settings, self.policy, self.vectors)
+
+    def descend(self, update):
+        update.loss.backward()
+        push = self._descent.push(flat_gradient(self.policy), {}, update.steps, {}, Progress())
+        self.vectors["weights"] += push.gradients["weights"]
+
+    def train(self, updates):
+        for _ in range(updates):
+            self.descend(self.learner.learn([self.learner.act(self.actor)]))

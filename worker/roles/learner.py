@@ -1,0 +1,105 @@
+"""learner: batch the workers' rollouts, and push each gradient to the servers, where workers find the weights."""
+
+import logging
+
+import torch
+
+from ps.messages import Metrics, Progress, Push, Unavailable, merge_metrics
+from worker.algorithms.actor_learner import ActorLearner
+from worker.algorithms.base import algorithm_class, build_policy
+from worker.algorithms.layout import layout_of
+from worker.common.seeds import derive_seed
+from worker.common.stopwatch import Stopwatch
+from worker.config.settings import Settings
+from worker.envs.batch import task_of
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import INTERVAL, Heartbeat
+from worker.training.descent import Descent, flat_gradient
+from worker.training.devices import beat_while_computing, own_device, seed_globals
+from worker.training.rollout_queue import Delivery, RolloutQueue
+from worker.training.schedules import fraction_done
+from worker.training.servers import connect, serve
+from worker.training.vectors import STATISTICS, flatten
+
+log = logging.getLogger(__name__)
+
+_BATCHES_IN_THE_QUEUE = 2
+"""One more would only add lag."""
+
+
+def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+    learner = CentralLearner(folder, name, heartbeat)
+    heartbeat.publish(ready=True)
+    while True:
+        try:
+            learner.learn()
+        except Unavailable as error:
+            if learner.is_connected:
+                log.warning("Waiting for the servers: %s", error)
+            learner.is_connected = False
+        heartbeat.rest()
+        learner.beat()
+
+
+class CentralLearner:
+    """The servers hold the weights and the optimiser's state, so its death loses only the rollouts in its queue."""
+
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+        run = folder.read_run()
+        self.settings = settings = run.settings
+        self.is_connected = False
+        self._heartbeat = heartbeat
+        seed_globals(derive_seed(settings.seed, name, folder.count_start(name)))
+        self._policy = build_policy(task_of(settings), settings).to(self._device(settings, folder))
+        self._vectors = flatten(self._policy)
+        beat_while_computing(self._policy, self.beat)
+        self._algorithm: ActorLearner = algorithm_class(settings)(self._policy)
+        self._descent = Descent(settings, self._policy, self._vectors)
+        self._stopwatch = Stopwatch("learning")
+        self._client = connect(folder, run, layout_of(self._vectors, settings), self.beat)
+        self._queue = RolloutQueue(_BATCHES_IN_THE_QUEUE * self._algorithm.rollouts_per_update)
+        serve(run, name, heartbeat, self._queue)
+
+    def learn(self) -> None:
+        """Until the run's limit is reached, or a call raises `Unavailable`."""
+        progress = self._client.pull(self._vectors)
+        self.is_connected = True
+        self._stopwatch.take()
+        while fraction_done(self.settings, progress.step, progress.seconds) < 1:
+            self.beat()
+            with self._stopwatch.timing("waiting"):
+                batch = self._queue.take(self._algorithm.rollouts_per_update, INTERVAL)
+            if batch:
+                push = self._push_for(batch, progress)
+                with self._stopwatch.timing("servers"):
+                    progress = self._client.push(push, self._vectors)
+
+    def beat(self) -> None:
+        self._heartbeat.beat()
+        if self._heartbeat.ending:
+            raise SystemExit
+
+    def _push_for(self, batch: list[Delivery], progress: Progress) -> Push:
+        before = self._vectors[STATISTICS].clone() if STATISTICS in self._vectors else None
+        update = self._algorithm.learn([delivery.experience for delivery in batch])
+        changes = {} if before is None else {STATISTICS: self._vectors[STATISTICS] - before}
+        metrics = self._metrics(batch, progress) | {name: (value, 1) for name, value in update.scalars().items()}
+        if update.loss is None:
+            return Push(changes, steps=update.steps, metrics=metrics)
+        update.loss.backward()
+        return self._descent.push(flat_gradient(self._policy), changes, update.steps, metrics, progress)
+
+    def _metrics(self, batch: list[Delivery], progress: Progress) -> Metrics:
+        metrics: Metrics = {"train/queued_rollouts": (self._queue.size(), 1)} | self._stopwatch.shares("learner_time")
+        for delivery in batch:
+            # After the servers have gone back to a checkpoint, a rollout may come from later weights.
+            lag = abs(progress.updates - delivery.updates)
+            merge_metrics(metrics, delivery.metrics | {"train/policy_lag": (lag, 1)})
+        return metrics
+
+    def _device(self, settings: Settings, folder: RunFolder) -> torch.device:
+        """When its host is lost, the learner moves to another, and those of the workers need no GPU."""
+        if settings.gpu and folder.supervision.read().has_trained and not torch.cuda.is_available():
+            self._heartbeat.publish(notice="The learner has restarted on a host without a GPU, and uses its CPU.")
+            return torch.device("cpu")
+        return own_device(settings)

@@ -1,0 +1,34 @@
+"""The loop of a worker that only acts: take the newest weights, play a rollout, and hand it to the learner."""
+
+from worker.actor import Actor
+from worker.algorithms.actor_learner import ActorLearner
+from worker.algorithms.base import algorithm_class
+from worker.common.stopwatch import Stopwatch
+from worker.roles.worker.base import Worker, episode_metrics
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.training.rollout_queue import Delivery
+from worker.training.servers import dial
+
+
+class ActingWorker(Worker):
+    def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
+        super().__init__(folder, name, heartbeat)
+        self._stopwatch = Stopwatch("acting")
+        self._algorithm: ActorLearner = algorithm_class(self.settings)(self.policy)
+        self._actor = Actor(self.envs, self.policy.encoder, self.device, self._stopwatch, self.beat)
+        self._learner = dial(folder, self.run, ["learner"], self.beat)
+
+    def work(self) -> None:
+        """At the run's limit, the learner takes no more, and this waits for the ending."""
+        self._learner.call("size", [()])  # Rollouts would go to waste while it is down.
+        self._stopwatch.take()
+        while True:
+            with self._stopwatch.timing("servers"):
+                progress = self.client.pull(self.vectors)
+            experience = self._algorithm.act(self._actor)
+            self._actor.seen.clear()  # The learner keeps the statistics.
+            metrics = episode_metrics(self._actor) | self._stopwatch.shares("time")
+            with self._stopwatch.timing("learner"):
+                self._learner.call("put", [(self.name, Delivery(experience, progress.updates, metrics))])
+            self.note(progress)
