@@ -61,7 +61,7 @@ class Tester:
         self._next_diagnosis = 0.0
 
     def check_best(self) -> None:
-        """Scores the best checkpoint again if a resume has changed the evaluation, or if best.pt was lost."""
+        """Scores the best checkpoint again if a resume has changed the evaluation, or if it or its score was lost."""
         board = self.board
         try:
             best, warning = checkpoints.load_best(self.folder.path)
@@ -69,7 +69,8 @@ class Tester:
             return
         is_outdated = best.settings != self._as_scored(best).settings
         is_known = board.best and board.best.step == best.snapshot.progress.step and not warning
-        if board.rows and (is_outdated or not (is_known and self.folder.best_checkpoint.exists())):
+        has_file = self.folder.best_checkpoint.exists()
+        if (board.rows or has_file) and (is_outdated or not (is_known and has_file)):
             epoch = max((row.epoch for row in board.rows if row.step <= best.snapshot.progress.step), default=0)
             self._save(replace(board, best=None, outdated=len(board.rows) if is_outdated else board.outdated), None)
             self._save(replace(self.board, best=self._score(best, epoch)), best)

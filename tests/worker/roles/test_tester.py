@@ -72,3 +72,10 @@ def test_an_evaluation_that_turns_out_long_gives_way_to_the_last(score):
     rows, seconds = score([0, 100, 200, 300], [1, 100])
     assert rows == [(0, 0), (3, 300)]
     assert seconds < 120
+
+
+def test_a_best_checkpoint_whose_score_was_lost_is_not_replaced_by_a_worse_one(folder, score):
+    policy = build_policy(task_of(SETTINGS), SETTINGS)
+    Checkpoint(SETTINGS, shapes_of(policy), Snapshot(flatten(policy), Progress(50))).save(folder.best_checkpoint)
+    score([100], [2, 1])
+    assert Checkpoint.load(folder.best_checkpoint).snapshot.progress.step == read_scoreboard(folder).best.step == 50

@@ -14,7 +14,7 @@ from worker.training.servers import dial
 
 
 class RoundsWorker(Worker):
-    """It is the `JobContext` that the algorithm works at."""
+    """It is the `JobContext` of the jobs that it does."""
 
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
