@@ -30,15 +30,19 @@ class Actor:
         self._beat = beat
         self._memory = encoder.blank_memory(envs.count, device)
 
-    @torch.no_grad()
     def rollout(self, length: int, choose: Choose | None) -> Rollout:
         """Without `choose`, discrete actions are drawn uniformly."""
+        return self.rollout_by(length, lambda: self._act(choose).cpu().numpy())
+
+    @torch.no_grad()
+    def rollout_by(self, length: int, act: Callable[[], np.ndarray]) -> Rollout:
+        """`act` gives the actions for the environments' current observation."""
         first_memory = self._memory
         observations, actions, steps = [self.envs.observation], [], []
         with self._stopwatch.timing("acting"):
             for _ in range(length):
                 self._beat()
-                actions.append(self._act(choose).cpu().numpy())
+                actions.append(act())
                 with self._stopwatch.timing("environment"):
                     steps.append(self.envs.step(actions[-1]))
                 self.scores += self.envs.scores[self.envs.ended].tolist()

@@ -66,6 +66,13 @@ class Rollout(NamedTuple):
         """Marks, among the T + 1 observations, those where a transition starts."""
         return torch.cat([self.valid, torch.zeros_like(self.valid[:1])])
 
+    def observations_at(self, time: Tensor, env: Tensor) -> Observation:
+        """`observations[time, env]`, but ten times as fast on images."""
+        rows = time * self.valid.shape[1] + env
+        return self.observations.map(
+            lambda part: part.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        )
+
     def steps(self, time: Tensor, env: Tensor) -> Steps:
         columns = (self.actions, self.rewards, self.durations, self.terminated)
         actions, rewards, durations, terminated = (column[time, env] for column in columns)

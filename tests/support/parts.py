@@ -43,13 +43,13 @@ def make_learner(**flags):
 
 def recorded_rollouts(learner):
     """A list that gains each rollout that the learner gathers."""
-    rollouts, gather = [], learner.actor.rollout
+    rollouts, gather = [], learner.actor.rollout_by
 
     def record(*arguments):
         rollouts.append(gather(*arguments))
         return rollouts[-1]
 
-    learner.actor.rollout = record
+    learner.actor.rollout_by = record
     return rollouts
 
 

@@ -1,9 +1,11 @@
 """From observations to states: a body chosen by --model, with optional normalisation and memory."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +17,7 @@ from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
-from worker.nets.precision import low_precision
+from worker.nets.precision import low_precision, training_precision
 from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
@@ -104,7 +106,7 @@ class Encoder(nn.Module):
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
         if not self.is_recurrent:
-            return self.perceive(rollout.observations[wanted]), rollout.memory
+            return self.perceive(rollout.observations_at(*wanted.nonzero(as_tuple=True))), rollout.memory
         *inputs, last = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
         memory, states = rollout.memory, []
         for percept, valid in zip(inputs, rollout.valid, strict=True):
@@ -119,6 +121,8 @@ class Encoder(nn.Module):
         image, vector = self.normalised(observation)
         if not (self._bfloat16 and self.training):
             return self.body(image, vector)
+        if isinstance(self.body, CNN):  # It reorders the pixels, which is quicker once they are small.
+            image = image.to(training_precision(True, image.device))
         with low_precision(True, vector):
             return self.body(image, vector).float()
 
@@ -128,6 +132,20 @@ class Encoder(nn.Module):
         for index, normaliser in enumerate(self.normalisers):
             parts[index] = normaliser(parts[index])
         return parts
+
+    def array_normaliser(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """`normalised` with the statistics as they are now, from the arrays of a batch to flat rows."""
+        parts = [cast(Normaliser, normaliser).for_arrays() for normaliser in self.normalisers]
+        scale = np.float32(self._image_scale)
+
+        def normalise(image: np.ndarray, vector: np.ndarray) -> np.ndarray:
+            vector = parts[1](vector) if parts else vector
+            if not image.size:
+                return vector
+            image = parts[0](image * scale) if parts else image * scale
+            return np.concatenate([image.reshape(len(image), -1), vector], 1)
+
+        return normalise
 
     def absorb(self, observation: Observation) -> None:
         """Add a batch to the statistics of --normalize."""
@@ -145,7 +163,8 @@ class Encoder(nn.Module):
 
     def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image
-        return [image * self._image_scale, observation.vector]
+        # Multiplying bytes by a float directly is many times slower.
+        return [image.to(torch.float32, copy=True).mul_(self._image_scale), observation.vector]
 
     def _remember(self, percept: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:

@@ -1,5 +1,7 @@
 """Running statistics that all workers share: of observations, each number by itself, and of returns."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -57,7 +59,12 @@ class Normaliser(Moments):
         if not self.origin.numel():  # Most tasks lack either the image or the vector.
             return batch
         mean, variance = self.mean_and_variance()
-        return ((batch - mean) * variance.rsqrt()).clamp(-_LIMIT, _LIMIT)
+        return (batch - mean).mul_(variance.rsqrt()).clamp_(-_LIMIT, _LIMIT)
+
+    def for_arrays(self) -> Callable[[np.ndarray], np.ndarray]:
+        mean, variance = self.mean_and_variance()
+        shift, scale = mean.numpy(), variance.rsqrt().numpy()
+        return lambda batch: np.minimum(np.maximum((batch - shift) * scale, -_LIMIT), _LIMIT)
 
     def absorb(self, batch: Tensor) -> None:
         """The first batch sets the origin, so one process must absorb it before the sums are shared."""

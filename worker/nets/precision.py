@@ -14,6 +14,10 @@ def has_bfloat16(device: torch.device) -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def training_precision(is_low: bool, device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if is_low and has_bfloat16(device) else torch.float32
+
+
 def low_precision(wanted: bool, inputs: Tensor) -> AbstractContextManager:
     """Weights and their gradients stay float32. Keep output layers outside: 8 bits are too few for a value."""
     if wanted and has_bfloat16(inputs.device):

@@ -10,6 +10,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from ps.messages import Progress
 from worker.algorithms.acer.learner import policy_gradient, within_trust_region
 from worker.algorithms.parts.replay import Ring
+from worker.algorithms.sac.critics import TwinCritics
 from worker.algorithms.sac.learner import squash
 from worker.nets import precision
 from worker.returns import retrace
@@ -116,6 +117,28 @@ def test_each_sac_loss_reaches_only_its_own_weights(separate, owner):
         reached[name] = {n.split(".")[0] for n, weight in learner.policy.named_parameters() if weight.grad is not None}
     expected = {"value": {"critics"}, "policy": {"actor"}, "temperature": {"log_temperature"}}
     assert reached == expected | {owner: expected[owner] | {"encoder"}}
+
+
+def test_the_twin_critics_values_and_gradients_are_those_of_two_plain_networks():
+    critics = TwinCritics(5, 8)
+    for bias in critics.biases:
+        bias.data.normal_()
+    states, actions, mix = (
+        torch.randn(7, 3, requires_grad=True),
+        torch.randn(7, 2, requires_grad=True),
+        torch.randn(2, 7),
+    )
+
+    def plain(twin):
+        values = torch.cat([states, actions], 1)
+        for index, (weight, bias) in enumerate(zip(critics.weights, critics.biases, strict=True)):
+            values = (values.relu() if index else values) @ weight.chunk(2)[twin] + bias.chunk(2)[twin]
+        return values[:, 0]
+
+    def result(values):
+        return values, *torch.autograd.grad(values, [states, actions, *critics.parameters()], mix)
+
+    torch.testing.assert_close(result(critics(states, actions)), result(torch.stack([plain(0), plain(1)])))
 
 
 def test_bfloat16_gives_nearly_the_same_gradient_and_leaves_evaluation_alone(monkeypatch):

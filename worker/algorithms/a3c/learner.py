@@ -11,7 +11,7 @@ class A3C(Learner[ActorCritic]):
     make_policy = ActorCritic
 
     def update(self, progress: Progress) -> Update:
-        rollout = self.actor.rollout(self.settings.t_max, lambda states, _: self.policy.sample(states))
+        rollout = self.policy.rollout(self.actor, self.settings.t_max)
         self.policy.absorb_rewards(rollout)
         return self.loss(self.policy.with_scaled_rewards(rollout))
 

@@ -10,7 +10,6 @@ from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.parts.direct import sample_logits
 from worker.algorithms.parts.replay import ReplayLearner, Segments
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -69,16 +68,11 @@ class ACER(ReplayLearner[ActorActionCritic]):
         *columns, behaviour = self.memory.sample(self.settings.batch_size, self.actor.device)
         return self.loss(Rollout(*columns), behaviour)
 
+    @torch.no_grad()
     def remember(self, progress: Progress) -> int:
-        behaviour = []
-
-        def choose(states: Tensor, _: Tensor) -> Tensor:
-            behaviour.append(self.policy.probabilities(states))
-            return sample_logits(behaviour[-1].log())
-
-        rollout = self.actor.rollout(self.settings.t_max, choose)
+        rollout, states = self.policy.rollout_and_states(self.actor, self.settings.t_max)
         self.policy.absorb_rewards(rollout)
-        self._newest = rollout, torch.stack(behaviour)
+        self._newest = rollout, self.policy.probabilities(states).unflatten(0, rollout.valid.shape)
         self.memory.add(*rollout, self._newest[1])
         return int(rollout.valid.sum())
 

@@ -32,14 +32,9 @@ class IMPALA(ActorLearner[ActorCritic]):
 
     @torch.no_grad()
     def act(self, actor: Actor) -> Experience:
-        policy, seen = self.policy, []
-
-        def choose(states: Tensor, _: Tensor) -> Tensor:
-            seen.append(states)
-            return policy.sample(states)
-
-        rollout = actor.rollout(self.settings.t_max, choose)
-        behaviour = policy.distribution(torch.cat(seen)).log_prob(rollout.actions.flatten(0, 1)).view_as(rollout.valid)
+        policy = self.policy
+        rollout, states = policy.rollout_and_states(actor, self.settings.t_max)
+        behaviour = policy.distribution(states).log_prob(rollout.actions.flatten(0, 1)).view_as(rollout.valid)
         sums = policy.reward_normaliser.follow(rollout).cpu() if policy.reward_normaliser else None
         return Experience(Rollout(*(column.cpu() for column in rollout)), behaviour.cpu(), sums)
 

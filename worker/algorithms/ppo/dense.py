@@ -4,60 +4,14 @@ On a minibatch of 64, autograd spends most of its time on dispatch. This gives t
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
-from worker.nets.encoder import Encoder
-
-Map = Callable[[np.ndarray], np.ndarray]
-
-_ACTIVATIONS: dict[str, tuple[Map, Map]] = {
-    "elu": (lambda x: np.maximum(x, np.expm1(np.minimum(x, 0))), lambda y: np.minimum(y, 0) + 1),
-    "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
-    "tanh": (np.tanh, lambda y: 1 - y * y),
-}
-"""Each function, and its slope in terms of its output."""
-
-
-def is_dense(policy: ActorCritic) -> bool:
-    settings = policy.settings
-    return (
-        settings.model == "MLP" and settings.separate_critic and not settings.bfloat16 and policy.critic.weight.is_cpu
-    )
-
-
-class Network:
-    """An encoder's layers and a head. It reads the policy's own memory, and writes into `gradients`."""
-
-    def __init__(self, encoder: Encoder, head: nn.Linear, activation: str, gradients: dict[nn.Parameter, np.ndarray]):
-        layers = [*(layer for layer in encoder.modules() if isinstance(layer, nn.Linear)), head]
-        self._weights = [[tensor.detach().numpy() for tensor in layer.parameters()] for layer in layers]
-        self._gradients = [[gradients[tensor] for tensor in layer.parameters()] for layer in layers]
-        self._activate, self._slope = _ACTIVATIONS[activation]
-        self._inputs: list[np.ndarray] = []
-
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        self._inputs = []
-        for index, (weight, bias) in enumerate(self._weights):
-            self._inputs.append(self._activate(values) if index else values)
-            values = self._inputs[-1].dot(weight.T)
-            values += bias
-        return values
-
-    def backward(self, gradient: np.ndarray) -> None:
-        """From the loss's gradient with respect to the last result of `forward`."""
-        ones = np.ones(len(gradient), np.float32)
-        for index in reversed(range(len(self._weights))):
-            gradient.T.dot(self._inputs[index], out=self._gradients[index][0])
-            ones.dot(gradient, out=self._gradients[index][1])
-            if index:
-                gradient = gradient.dot(self._weights[index][0])
-                gradient *= self._slope(self._inputs[index])
+from worker.nets.dense import DenseNetwork, Map
 
 
 class DenseExperience(Experience):
@@ -68,10 +22,14 @@ class DenseExperience(Experience):
         self._vector = torch.zeros(sum(sizes.values()))
         pieces = zip(sizes, self._vector.split(list(sizes.values())), strict=True)
         self._gradients = {weight: piece.view_as(weight).numpy() for weight, piece in pieces}
-        self._actor = Network(policy.encoder, policy.actor, self.settings.activation, self._gradients)
-        self._critic = Network(policy.critic_encoder, policy.critic, self.settings.activation, self._gradients)
-        image, vector = policy.encoder.normalised(self.rollout.observations[self.times, self.envs])
-        self._observations = torch.cat([image.flatten(1), vector], 1).numpy()
+        self._actor = DenseNetwork(policy.encoder, policy.actor, self.settings.activation)
+        self._critic = DenseNetwork(policy.critic_encoder, policy.critic, self.settings.activation)
+        self._actor_backward = self._actor.backward_into(self._gradients)
+        self._critic_backward = self._critic.backward_into(self._gradients)
+        self._all_observations = policy.encoder.array_normaliser()(
+            *(part.flatten(0, 1).numpy() for part in (self.rollout.images, self.rollout.vectors))
+        )
+        self._observations = self._all_observations[(self.times * self.rollout.valid.shape[1] + self.envs).numpy()]
         self._actions = self.rollout.actions[self.times, self.envs].numpy()
 
     def estimate(self) -> Estimate:
@@ -93,14 +51,20 @@ class DenseExperience(Experience):
         ratios = np.exp(log_ratios)
         clipped = np.minimum(np.maximum(ratios, 1 - settings.clip_range), 1 + settings.clip_range)
         gains, clipped_gains = ratios * advantages, clipped * advantages
-        self._actor.backward(backward(-gains * (gains <= clipped_gains)))
+        self._actor_backward(backward(-gains * (gains <= clipped_gains)))
 
         errors = self._critic.forward(observations)[:, 0] - returns
-        self._critic.backward(2 * settings.value_coef * errors[:, None])
+        self._critic_backward(2 * settings.value_coef * errors[:, None])
 
         policy_loss, kl = -np.minimum(gains, clipped_gains).sum(), (ratios - log_ratios).sum() - len(rows)
         totals = np.array([policy_loss, errors.dot(errors), entropy, kl, np.count_nonzero(ratios != clipped)])
         return Gradient(self._vector, len(rows), totals)
+
+    @np.errstate(all="ignore")
+    def _values(self) -> Tensor:
+        if self.old_log_probabilities is None:
+            return super()._values()
+        return torch.from_numpy(self._critic.forward(self._all_observations)).view(self.rollout.vectors.shape[:2])
 
     def _categorical(self, logits: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, float, Map]:
         """log π(a), the summed entropy H, and the map from ∂loss/∂log π(a) to ∂loss/∂logits.

@@ -13,7 +13,7 @@ from worker.rollouts import Rollout
 from worker.training.descent import flat_gradient
 
 CURVES = ("loss/policy", "loss/value", "train/entropy", "train/kl", "train/clip_fraction")
-_OBSERVATIONS_AT_ONCE = 2048
+_NUMBERS_AT_ONCE = 2**22
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -64,7 +64,8 @@ class Segments(NamedTuple):
         """Each rollout goes on from the last observation of the one before."""
         memories, images, vectors, *steps = zip(*rollouts, strict=True)
         observations = ([parts[0][:1], *(part[1:] for part in parts)] for parts in (images, vectors))
-        return Segments(Rollout(memories[0], *map(torch.cat, (*observations, *steps))), torch.stack(memories))
+        columns = (torch.cat(list(parts)) for parts in (*observations, *steps))
+        return Segments(Rollout(memories[0], *columns), torch.stack(memories))
 
     @staticmethod
     def side_by_side(parts: Sequence["Segments"]) -> "Segments":
@@ -97,17 +98,7 @@ class Experience:
     def estimate(self) -> Estimate:
         """GAE from the current critic. The first call must come before the weights change, as it records π_old."""
         policy, rollout, settings = self.policy, self.rollout, self.settings
-        values, log_probabilities = [], []
-        for part in self._slices():
-            everything = torch.ones_like(part.starts)
-            states, critic_states = policy.unroll(part, everything)
-            values.append(policy.value(critic_states).view(everything.shape))
-            if self.old_log_probabilities is None:
-                distribution = policy.distribution(states[: part.valid.numel()])
-                log_probabilities.append(distribution.log_prob(part.actions.flatten(0, 1)).view(part.valid.shape))
-        if log_probabilities:
-            self.old_log_probabilities = torch.cat(log_probabilities, 1)
-        value = torch.cat(values, 1)
+        value = self._values()
         scaled, bootstraps = policy.with_scaled_rewards(rollout), value[rollout.bootstraps(settings.ld)]
         self.returns, _ = rollout_returns(scaled, bootstraps, settings.gamma, settings.ld)
         self.advantages = self.returns - value[:-1]
@@ -141,18 +132,32 @@ class Experience:
         totals = torch.stack([policy_loss, value_loss, entropy, kl, (ratios != clipped).sum()])
         return Gradient(flat_gradient(policy), len(old), totals.detach().cpu().numpy())
 
+    def _values(self) -> Tensor:
+        """[T + 1, N]. The first pass through the networks also gives π_old."""
+        policy = self.policy
+        values, log_probabilities = [], []
+        for part in self._slices():
+            everything = torch.ones_like(part.starts)
+            states, critic_states = policy.unroll(part, everything)
+            values.append(policy.value(critic_states).view(everything.shape))
+            if self.old_log_probabilities is None:
+                distribution = policy.distribution(states[: part.valid.numel()])
+                log_probabilities.append(distribution.log_prob(part.actions.flatten(0, 1)).view(part.valid.shape))
+        if log_probabilities:
+            self.old_log_probabilities = torch.cat(log_probabilities, 1)
+        return torch.cat(values, 1)
+
     def _minibatch(self, rows: Tensor) -> tuple[Rollout, tuple[Tensor, Tensor]]:
         """The rows as a rollout, and the index of its steps in the whole."""
         starts, envs = self.times[rows], self.envs[rows]
         times = starts + torch.arange(self._length + 1, device=rows.device)[:, None]
         memory = self._memories[starts // self._length if self.policy.encoder.is_recurrent else 0, envs]
-        _, images, vectors, *steps = self.rollout
-        index = times[:-1], envs
-        return Rollout(memory, images[times, envs], vectors[times, envs], *(column[index] for column in steps)), index
+        seen, index = self.rollout.observations_at(times, envs), (times[:-1], envs)
+        return Rollout(memory, seen.image, seen.vector, *(column[index] for column in self.rollout[3:])), index
 
     def _slices(self) -> Iterator[Rollout]:
         """A few environments at a time, which bounds the memory that images take."""
         memory, *columns = self.rollout
-        width = max(1, _OBSERVATIONS_AT_ONCE // len(self.rollout.valid))
+        width = max(1, _NUMBERS_AT_ONCE // (self.rollout.images[:, 0].numel() + self.rollout.vectors[:, 0].numel()))
         for parts in zip(memory.split(width), *(column.split(width, 1) for column in columns), strict=True):
             yield Rollout(*parts)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ps.messages import Metrics, Vectors
 from worker.actor import Actor
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.ppo.dense import DenseExperience, is_dense
+from worker.algorithms.ppo.dense import DenseExperience
 from worker.algorithms.ppo.epochs import Learned, Optimiser, run_epochs
 from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
 from worker.algorithms.ppo.policy import ProximalActorCritic
@@ -19,6 +19,7 @@ from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithV
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.seeds import derive_seed
 from worker.common.stopwatch import Stopwatch
+from worker.nets.dense import is_dense
 from worker.nets.encoder import Sums
 from worker.run.checkpoints import State
 from worker.training.optimisers import update_rule
@@ -137,7 +138,7 @@ class PPO(Rounds[ActorCritic]):
         if self._actor is None:
             self._actor = Actor(context.envs, policy.encoder, context.device, Stopwatch("acting"), context.beat)
         actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
-        rollouts = [actor.rollout(length, lambda states, _: policy.sample(states)) for _ in range(job.length // length)]
+        rollouts = [policy.rollout(actor, length) for _ in range(job.length // length)]
         segments = Segments.in_sequence(rollouts)
         self._experience = self._experience_of(segments)
         rollout, scores, actor.scores, actor.seen = segments.rollout, actor.scores, [], []
@@ -151,4 +152,5 @@ class PPO(Rounds[ActorCritic]):
         )
 
     def _experience_of(self, segments: Segments) -> Experience:
-        return (DenseExperience if is_dense(self.policy) else Experience)(self.policy, segments)
+        is_quicker = self.settings.separate_critic and is_dense(self.settings, self.policy.actor)
+        return (DenseExperience if is_quicker else Experience)(self.policy, segments)

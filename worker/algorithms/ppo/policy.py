@@ -1,14 +1,16 @@
 """PPO's networks."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.nets.layers import features, orthogonal
+from worker.nets.layers import orthogonal
 
 
 class ProximalActorCritic(ActorCritic):
+    squashes_means = False  # At a bound, tanh has no slope left by which to leave it.
+
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
         if ":" not in settings.model:  # A user's encoder has its own initialisation.
@@ -16,7 +18,3 @@ class ProximalActorCritic(ActorCritic):
                 for layer in encoder.body.modules():
                     if isinstance(layer, nn.Linear | nn.Conv2d):
                         orthogonal(layer.weight)
-
-    def outputs(self, states: Tensor) -> Tensor:
-        """A Gaussian's means are not squashed: at a bound, tanh has no slope left by which to leave it."""
-        return self.actor(features(states))

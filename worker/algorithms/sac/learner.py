@@ -1,6 +1,5 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a tuned temperature."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import Policy, Update, weighted_sum
 from worker.algorithms.parts.replay import ReplayLearner, Ring
+from worker.algorithms.sac.critics import TwinCritics
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.layers import dense, dense_stack, features, near_zero
@@ -31,28 +31,6 @@ def squash(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor
     log_normal = -noise.square() / 2 - log_std - math.log(2 * math.pi) / 2
     log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
     return raw.tanh(), (log_normal - log_slope).sum(1)
-
-
-class TwinCritics(nn.Module):
-    """Two independent networks, run as one batched product per layer."""
-
-    def __init__(self, inputs: int, hidden: int, bfloat16: bool = False) -> None:
-        super().__init__()
-        self._bfloat16 = bfloat16
-        shapes = list(itertools.pairwise((inputs, hidden, hidden, 1)))
-        self.weights = nn.ParameterList(torch.randn(2 * rows, columns) / rows**0.5 for rows, columns in shapes)
-        self.biases = nn.ParameterList(torch.zeros(2 * columns) for _, columns in shapes)
-
-    def forward(self, states: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
-        """[2, N]. With `frozen`, a gradient reaches only the inputs."""
-
-        weights = [(weight.detach() if frozen else weight).unflatten(0, (2, -1)) for weight in self.weights]
-        biases = [(bias.detach() if frozen else bias).view(2, 1, -1) for bias in self.biases]
-        hidden = torch.baddbmm(biases[0], torch.cat([states, actions], 1).expand(2, -1, -1), weights[0]).relu_()
-        with low_precision(self._bfloat16 and self.training, hidden):
-            hidden = torch.baddbmm(biases[1], hidden, weights[1])
-        # A matrix product with one column is far slower than this.
-        return (hidden.float().relu_() * weights[2].mT).sum(2) + biases[2][:, 0]
 
 
 class SoftActorCritic(Policy):

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+from minigrid.core.mission import MissionSpace
 
 _WORDS = {word: number for number, word in enumerate([*COLOR_TO_IDX, *OBJECT_TO_IDX], 1)}
 _MISSION_LENGTH = 6
@@ -37,4 +38,4 @@ class Categories(gym.ObservationWrapper):
 
 def has_text_mission(env: gym.Env) -> bool:
     space = env.observation_space
-    return isinstance(space, spaces.Dict) and "mission" in space.spaces and space["mission"].dtype.kind == "U"
+    return isinstance(space, spaces.Dict) and isinstance(space.get("mission"), MissionSpace)
