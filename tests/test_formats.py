@@ -12,6 +12,7 @@ import torch
 from parts import OneProcess
 
 import launch
+from launch.runs.configure import new_settings
 from worker.algorithms.base import Learner, algorithm_class, build_policy
 from worker.algorithms.layout import layout_of
 from worker.config.settings import FLAGS
@@ -19,7 +20,7 @@ from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
-from worker.training.vectors import flatten
+from worker.training.vectors import flatten, shapes_of
 
 STORED = Path(__file__).with_name("fixtures") / "format-1"
 SCORES = json.loads((STORED / "scores.json").read_text())
@@ -69,3 +70,13 @@ def test_all_that_a_stored_checkpoint_holds_is_taken_up(name):
     workers.chief.load(checkpoint.state)
     torch.testing.assert_close(workers.chief.save(), checkpoint.state)
     assert not torch.equal(workers.play(), vectors["weights"])
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_stored_checkpoint_seeds_a_new_run_with_its_own_network(name):
+    """Its network was that release's default, which today's need not be."""
+    checkpoint = Checkpoint.load(STORED / f"{name}.pt")
+    flags = {flag: getattr(checkpoint.settings, flag) for flag in ("alg", "env_id", "env_arg", "centred")}
+    settings = new_settings(flags | {"init_from": str(STORED / f"{name}.pt")})
+    assert shapes_of(build_policy(task_of(settings), settings)) == checkpoint.shapes
+    assert settings.activation == "elu"

@@ -15,6 +15,9 @@ from worker.envs.batch import task_of
 from worker.envs.families import family_of
 from worker.envs.task import Task
 
+_NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
+_NETWORK += ["normalize", "normalize_rewards", "separate_critic"]
+
 
 def new_settings(given: dict[str, Any]) -> Settings:
     given = parse_values(given)
@@ -24,7 +27,7 @@ def new_settings(given: dict[str, Any]) -> Settings:
     task = open_environment(settings)
     if "alg" not in given:
         settings = settings.changed(alg=_default_algorithm(settings, task))
-    defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given)
+    defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given) | _inherited_network(settings)
     settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
     return _checked(settings, task, given)
 
@@ -64,6 +67,19 @@ def open_environment(settings: Settings) -> Task:
 def _default_algorithm(settings: Settings, task: Task) -> str:
     actions = family_of(settings).actions(task)
     return next((name for name in DEFAULT_ALGORITHMS if actions in ALGORITHMS[name].actions), settings.alg)
+
+
+def _inherited_network(settings: Settings) -> dict[str, Any]:
+    """Weights from --init-from need the network that they were trained in, whatever today's defaults are."""
+    if not settings.init_from:
+        return {}
+    from worker.run.checkpoints import load_best  # Imports torch, which takes seconds.
+
+    try:
+        source = load_best(settings.init_from)[0].settings
+    except InputError:  # A real launch refuses it later. For a dry run, the file may be yet to come.
+        return {}
+    return {name: getattr(source, name) for name in _NETWORK} if source.alg == settings.alg else {}
 
 
 def _checked(settings: Settings, task: Task, given: dict[str, Any]) -> Settings:

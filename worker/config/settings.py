@@ -117,7 +117,7 @@ class Settings(Placement, _AlgorithmOptions):
     bfloat16: bool = _network(
         False, boolean, "Train hidden layers in bfloat16 where the processor has it. Evaluation uses float32.")
     init_from: str | None = _network(
-        None, text, "Start from the weights of this checkpoint or run.", metavar="CHECKPOINT", fixed=True)
+        None, text, "Start from the network and weights of this checkpoint or run.", metavar="CHECKPOINT", fixed=True)
 
     t_max: int = _learning(10, count(1, 10_000), "Rollout length.", short="-n")
     update_freq: int = _learning(1, count(1, 10_000), "Rollouts per update.", short="-f")
@@ -144,7 +144,7 @@ class Settings(Placement, _AlgorithmOptions):
     weight_decay: float = _optimiser(0.0, NOT_NEGATIVE, "Weight decay, as in torch.optim.")
     shared: bool = _optimiser(True, boolean, "Keep the optimiser's statistics on the servers, not per worker.")
 
-    eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Each is evaluated, if the tester keeps up.")
+    eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Each is scored, if the tester keeps up.")
     eval_num: int = _evaluation(2000, count(1, 10**7), "Episodes per evaluation.", affects_score=True)
     eps_eval: float = _evaluation(0.0, FRACTION, "Share of random actions in evaluation.", affects_score=True)
 
