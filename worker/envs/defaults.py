@@ -9,6 +9,7 @@ from worker.config.settings import Settings
 from worker.envs.task import Task
 
 _WORKERS_PER_SERVER = 4
+_MUON_RATE_OVER_ADAMS = 4
 
 
 def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> dict[str, Any]:
@@ -34,4 +35,12 @@ def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> di
         defaults |= {"f_num": (32, 64, 64), "f_size": (8, 4, 3), "f_stride": (4, 2, 1), "f_pad": ("VALID",)}
         defaults |= {"h_dim": (512,)}
     defaults |= spec.defaults
-    return defaults | spec.suited_defaults(settings.changed(**defaults | given), task)
+    defaults |= spec.suited_defaults(settings.changed(**defaults | given), task)
+    return _with_matching_rate(defaults, given)
+
+
+def _with_matching_rate(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Default rates are Adam's, and so is one that a user gives without naming an optimiser."""
+    if defaults.get("optimizer") != "muon" or given.get("optimizer", "muon") != "muon":
+        return defaults
+    return defaults | ({"optimizer": "adam"} if "lr" in given else {"lr": _MUON_RATE_OVER_ADAMS * defaults["lr"]})

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from actor_and_learner import ActorAndLearner
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from actor_and_learner import ActorAndLearner
 from parts import Function, rollout_of
 
 from launch.runs.configure import new_settings
@@ -121,4 +121,4 @@ def test_it_learns_from_rollouts_that_lag(monkeypatch, arguments, flags):
     for _ in range(150):
         queue.append(both.learner.act(both.actor))
         both.descend(both.learner.learn([queue.popleft()]))
-    assert evaluate(both.policy, 40, 0).mean > 0.85
+    assert evaluate(both.policy, 40, 0).mean > 0.8

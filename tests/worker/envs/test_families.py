@@ -96,3 +96,17 @@ def test_defaults_give_way_to_what_was_typed():
 )
 def test_a_familys_preset_takes_its_other_tasks(preset, env_id):
     assert new_settings(with_preset(preset, {"env_id": env_id})).env_id == env_id
+
+
+@pytest.mark.parametrize(
+    ("given", "optimizer", "lr"),
+    [
+        ({}, "muon", 0.008),
+        ({"lr": 0.001}, "adam", 0.001),
+        ({"optimizer": "adam"}, "adam", 0.002),
+        ({"optimizer": "muon", "lr": 0.02}, "muon", 0.02),
+    ],
+)
+def test_the_rate_and_the_optimiser_fit_each_other(given, optimizer, lr):
+    settings = new_settings({"env_id": "CartPole-v1", "alg": "A3C"} | given)
+    assert (settings.optimizer, settings.lr) == (optimizer, lr)

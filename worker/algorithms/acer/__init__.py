@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from worker.algorithms.parts.options import ACTOR_CRITIC, ASYNCHRONOUS, Batches, Buffer, Replay, actor_critic_defaults
+from worker.algorithms.parts.options import (
+    ACTOR_CRITIC,
+    ASYNCHRONOUS,
+    Batches,
+    Buffer,
+    Replay,
+    policy_gradient_defaults,
+)
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import NOT_NEGATIVE, POSITIVE
@@ -24,10 +31,7 @@ class Corrections(Options):
 
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    defaults = actor_critic_defaults(settings, task) | {"ld": 0.95, "num_envs": 16, "t_max": 16}
-    if task.has_image:
-        return defaults | {"entropy_coef": 0.001}
-    return defaults | ASYNCHRONOUS | {"entropy_coef": 0.0001, "lr": 2e-3, "gamma": 0.995, "replay_ratio": 1.0}
+    return policy_gradient_defaults(settings, task) | ({} if task.has_image else ASYNCHRONOUS | {"replay_ratio": 1.0})
 
 
 ACER = AlgorithmSpec(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Gaussian, actor_critic_defaults
+from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Gaussian, policy_gradient_defaults
 from worker.config.algorithm_spec import LEARNER_FLAGS, PLAIN_ACTIONS, AlgorithmSpec, Options
 
 if TYPE_CHECKING:
@@ -31,21 +31,13 @@ class WholeRollouts(Options):
         return {"--batch-size": _COPIES_OF_A_BATCH * settings.batch_size * task.observation_bytes}
 
 
-def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    defaults = actor_critic_defaults(settings, task)
-    if task.has_image:
-        return defaults | {"entropy_coef": 0.001}
-    defaults |= {"entropy_coef": 0.0001, "betas": (0.5, 0.99)}
-    return defaults | ({"lr": 2e-3, "gamma": 0.995} if task.is_discrete else {"initial_std": 0.6})
-
-
 IMPALA = AlgorithmSpec(
     "worker.algorithms.impala.learner:IMPALA",
     PLAIN_ACTIONS,
     (*ACTOR_CRITIC, Gaussian, Batches, WholeRollouts),
     LEARNER_FLAGS - {"update_freq"} | {"ld"},
     defaults={"ld": 0.95, "num_envs": 16, "t_max": 16},
-    suited_defaults=_suited_defaults,
+    suited_defaults=policy_gradient_defaults,
     usual_steps=2_000_000,
     has_learner=True,
 )

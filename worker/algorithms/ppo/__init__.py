@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from worker.envs.task import Task
 
 _STEPS_PER_ENVIRONMENT = 128
+_MOST_OF_FEW_JOINTS = 4
 _flag = Group("PPO")
 
 
@@ -41,14 +42,23 @@ class Proximal(Options):
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """The number of environments follows from the batch, so that -w changes only who steps them."""
-    environments = max(1, settings.rollout_steps // _STEPS_PER_ENVIRONMENT)
     defaults = actor_critic_defaults(settings, task)
-    defaults["num_envs"] = math.ceil(environments / settings.num_workers)
     if task.has_large_image:
-        return defaults | {"lr": 5e-4, "clip_range": 0.1}
-    if task.is_discrete:
-        return defaults | {"lr": 1e-3}
-    return defaults | {"lr": 3e-4, "batch_size": 64, "update_epochs": 10, "entropy_coef": 0.0}
+        defaults |= {"lr": 5e-4, "clip_range": 0.1, "bfloat16": True}
+    elif task.is_discrete:
+        defaults |= {"lr": 1e-3}
+    else:
+        defaults |= _control_defaults(task)
+    environments = max(1, settings.rollout_steps // _STEPS_PER_ENVIRONMENT)
+    return defaults | {"num_envs": math.ceil(environments / settings.num_workers)}
+
+
+def _control_defaults(task: Task) -> dict[str, Any]:
+    """More joints make a noisier gradient, and share about the same total noise between them."""
+    steps = 2048 if task.action_size <= _MOST_OF_FEW_JOINTS else 4096
+    defaults = {"rollout_steps": steps, "batch_size": steps // 16, "update_epochs": 10, "lr": 5e-4, "entropy_coef": 0.0}
+    defaults["initial_std"] = min(1.0, round(math.sqrt(2 / task.action_size), 1))
+    return defaults if task.has_image else defaults | {"h_dim": (128, 128)}
 
 
 PPO = AlgorithmSpec(
