@@ -7,12 +7,15 @@ from typing import Any
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
 
 ENVIRONMENTS = {"PPO": 8, "SAC": 1}
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "PPO": {"n_steps": 256, "batch_size": 64, "n_epochs": 10, "policy_kwargs": {"net_arch": [64, 64]}},
     "SAC": {"learning_starts": 1000, "batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}},
 }
+RATES = {"PPO": lambda left: 5e-4 * left, "SAC": 1e-3}
+"""launch's defaults, as are PPO's normalised observations and rewards."""
 
 
 def main() -> None:
@@ -29,10 +32,17 @@ def main() -> None:
     kind = getattr(importlib.import_module(options.package), options.alg)
     if options.steps:
         envs = make_vec_env("Hopper-v5", ENVIRONMENTS[options.alg], options.seed)
-        model = kind("MlpPolicy", envs, seed=options.seed, device="cpu", **ARGUMENTS[options.alg])
-        model.learn(options.steps).save(options.file)
+        if options.alg == "PPO":
+            envs = VecNormalize(envs)
+        arguments = ARGUMENTS[options.alg] | {"learning_rate": RATES[options.alg]}
+        kind("MlpPolicy", envs, seed=options.seed, device="cpu", **arguments).learn(options.steps).save(options.file)
+        if options.alg == "PPO":
+            envs.save(f"{options.file}.statistics")
     else:
         envs = make_vec_env("Hopper-v5", 1, 10**6)
+        if options.alg == "PPO":
+            envs = VecNormalize.load(f"{options.file}.statistics", envs)
+            envs.training = envs.norm_reward = False
         print(evaluate_policy(kind.load(options.file, device="cpu"), envs, options.episodes)[0])
 
 
