@@ -14,7 +14,7 @@ INTRODUCTION = """# Flags
 its own. [Python](python.md) takes them as keywords.
 
 Defaults < [preset](running.md#presets) < typed flags. Counts may be written as `1e6`. The defaults here are
-Collect's; other environments get [their own](environments.md#defaults). A resume cannot change a flag marked *fixed*.
+Collect's; other environments get [their own](defaults.md). A resume cannot change a flag marked *fixed*.
 
 `scripts/flag_reference.py` generates this page."""
 
