@@ -14,7 +14,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "PPO": {"n_steps": 256, "batch_size": 64, "n_epochs": 10, "policy_kwargs": {"net_arch": [64, 64]}},
     "SAC": {"learning_starts": 1000, "batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}},
 }
-RATES = {"PPO": lambda left: 5e-4 * left, "SAC": 1e-3}
+TUNING: dict[str, dict[str, Any]] = {
+    "PPO": {"learning_rate": lambda left: 3e-4 * left, "gamma": 0.995, "gae_lambda": 0.98, "ent_coef": 0.005},
+    "SAC": {"learning_rate": 1e-3},
+}
 """launch's defaults, as are PPO's normalised observations and rewards."""
 
 
@@ -33,8 +36,8 @@ def main() -> None:
     if options.steps:
         envs = make_vec_env("Hopper-v5", ENVIRONMENTS[options.alg], options.seed)
         if options.alg == "PPO":
-            envs = VecNormalize(envs)
-        arguments = ARGUMENTS[options.alg] | {"learning_rate": RATES[options.alg]}
+            envs = VecNormalize(envs, gamma=TUNING["PPO"]["gamma"])
+        arguments = ARGUMENTS[options.alg] | TUNING[options.alg]
         kind("MlpPolicy", envs, seed=options.seed, device="cpu", **arguments).learn(options.steps).save(options.file)
         if options.alg == "PPO":
             envs.save(f"{options.file}.statistics")

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from worker.envs.task import Task
 
 _STEPS_PER_ENVIRONMENT = 128
-_MOST_OF_FEW_JOINTS = 4
+_MOST_OF_FEW_JOINTS, _FEWEST_OF_MANY_SENSORS = 4, 64
+_FEW_JOINTS = {"batch_size": 64, "lr": 3e-4, "initial_std": 1.0, "entropy_coef": 0.005, "gamma": 0.995, "ld": 0.98}
+"""Noise is cheap here. With it and a long horizon, a policy does not settle for the first thing that pays."""
+_MANY_JOINTS = {"rollout_steps": 4096, "lr": 5e-4, "initial_std": 0.6, "entropy_coef": 0.0}
+_MANY_SENSORS = {"initial_std": 0.3, "gamma": 0.98, "ld": 0.9}
 _flag = Group("PPO")
 
 
@@ -48,17 +52,19 @@ def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     elif task.is_discrete:
         defaults |= {"lr": 1e-3}
     else:
-        defaults |= _control_defaults(task)
+        defaults |= _control_defaults(task) | {"update_epochs": 10}
     environments = max(1, settings.rollout_steps // _STEPS_PER_ENVIRONMENT)
     return defaults | {"num_envs": math.ceil(environments / settings.num_workers)}
 
 
 def _control_defaults(task: Task) -> dict[str, Any]:
-    """More joints make a noisier gradient, and share about the same total noise between them."""
-    steps = 2048 if task.action_size <= _MOST_OF_FEW_JOINTS else 4096
-    defaults = {"rollout_steps": steps, "batch_size": steps // 16, "update_epochs": 10, "lr": 5e-4, "entropy_coef": 0.0}
-    defaults["initial_std"] = min(1.0, round(math.sqrt(2 / task.action_size), 1))
-    return defaults if task.has_image else defaults | {"h_dim": (128, 128)}
+    if task.action_size <= _MOST_OF_FEW_JOINTS:
+        return _FEW_JOINTS | {"value_coef": 0.5}
+    defaults = _MANY_JOINTS | ({} if task.has_image else {"h_dim": (128, 128)})
+    if task.vector_size < _FEWEST_OF_MANY_SENSORS:
+        return defaults
+    # Each of Adam's steps moves the policy further, the more inputs it has.
+    return defaults | _MANY_SENSORS | {"lr": float(f"{0.018 / task.vector_size:.2g}")}
 
 
 PPO = AlgorithmSpec(
