@@ -107,7 +107,7 @@ def test_it_is_refused_with_the_flag_at_fault(alg, feature):
 @pytest.mark.parametrize(("alg", "feature"), [case for case in CASES if case[0] != "AlphaZero"])
 def test_it_is_exported(alg, feature, tmp_path):
     agent = Agent(trained(flags_of(alg, feature))[0])
-    export.run(agent, tmp_path / "policy.pt2")
+    export.export(agent, tmp_path / "policy.pt2")
     exported = torch.export.load(tmp_path / "policy.pt2").module()
     observation = family_of(agent.network.settings).make_single().reset(seed=0)[0]
     inputs = as_tensors(observation)
