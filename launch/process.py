@@ -10,14 +10,15 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Iterator
 from types import ModuleType
 
 from launch.backends.plan import AGENT_PID
-from launch.backends.signalling import STACK_DUMP_SIGNAL, exit_when, kill_helpers
-from worker.common.errors import InputError, RunFailed
+from launch.backends.signalling import OWNER, STACK_DUMP_SIGNAL, exit_when, kill_helpers
+from worker.common.errors import EnvironmentFault, InputError, RunFailed
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
-from worker.run.state import Ending
+from worker.run.state import Ending, Fault
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ _ROLES = {
     "test": "worker.roles.tester",
     "tb": "launch.supervision.tensorboard",
 }
+_PLAYERS = ("w", "test")
 _LONGEST_ERROR = 4000
 _LONGEST_INTERVAL = 5.0
 
@@ -47,7 +49,8 @@ def run(name: str, folder: RunFolder) -> int:
         return 1
     if folder.is_over():
         return 0
-    settings = folder.read_run().settings
+    manifest = folder.read_run()
+    settings = manifest.settings
     # Hundreds of workers would keep a shared file system busy.
     is_sparing = agent and name.startswith("w-")
     heartbeat = Heartbeat(folder, name, min(_LONGEST_INTERVAL, settings.hang_timeout / 4) if is_sparing else INTERVAL)
@@ -56,22 +59,49 @@ def run(name: str, folder: RunFolder) -> int:
     try:
         with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
             os.chdir(settings.directory)
-        _import_role(name).run(folder, name, heartbeat)
+        role = name.partition("-")[0]
+        if _ROLES[role].startswith("worker."):  # What its environments start can then be found after a SIGKILL.
+            os.environ[OWNER] = f"{manifest.launch_id}/{name}"
+        with _closing_environments() if role in _PLAYERS else contextlib.nullcontext():
+            _import_role(name).run(folder, name, heartbeat)
     except RunFailed as failure:
         log.error("%s", failure)
-        folder.end(Ending("failed", f"{name}: {failure}"))
+        source = _source(folder, name) if isinstance(failure, EnvironmentFault) else name
+        folder.end(Ending("failed", f"{source}: {failure}"))
         return 1
     except (Exception, SystemExit) as error:
         if isinstance(error, SystemExit) and not error.code:
             return 0
         text = str(error) if isinstance(error, InputError) else traceback.format_exc().strip()
         log.error("%s", text)
+        if isinstance(error, EnvironmentFault):
+            summary = f"{_source(folder, name)}: {error}"[:_LONGEST_ERROR]
+            text = f"{''.join(traceback.format_exception(error.__cause__)) if error.__cause__ else ''}{summary}"
+            with contextlib.suppress(OSError):
+                folder.env_fault.write(Fault(summary))
         heartbeat.publish(error=text[-_LONGEST_ERROR:])
         return 1
     finally:
         with contextlib.suppress(SystemExit):
             heartbeat.publish(gone=True)
     return 0
+
+
+@contextlib.contextmanager
+def _closing_environments() -> Iterator[None]:
+    """Also after SIGTERM."""
+    from worker.envs.batch import close_all
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        close_all()
+
+
+def _source(folder: RunFolder, name: str) -> str:
+    return f"{name}, near global step {folder.progress.read().step:,}"
 
 
 def _import_role(name: str) -> ModuleType:

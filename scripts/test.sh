@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sets everything up, then runs ruff, mypy, import-linter and the tests. Arguments go on to pytest.
 set -euo pipefail
-extras="[test,atari,box2d,games,minatar,minigrid,mujoco,sweep]"
+extras="[test,atari,box2d,games,minatar,minigrid,mujoco,onnx,pettingzoo,sweep,video]"
 source "$(dirname "$0")/setup.sh"
 
 cd "$root"

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -43,6 +44,8 @@ def launcher(tmp_path, private_tmux):
 def command(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(USER_CODE)
+    # The check of an environment runs in another process. Our own worker package must come first there.
+    monkeypatch.setenv("PYTHONPATH", f"{Path(cli.__file__).parents[2]}:{USER_CODE}")
 
     def command(*arguments, expect=0):
         monkeypatch.setattr(sys, "argv", ["launch", *map(str, arguments)])

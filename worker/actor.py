@@ -30,9 +30,21 @@ class Actor:
         self._beat = beat
         self._memory = encoder.blank_memory(envs.count, device)
 
+    @property
+    def legal(self) -> Tensor | None:
+        """Which options the environments allow now."""
+        legal = self.envs.task.legal(self.envs.observation[1])
+        return None if legal is None else torch.from_numpy(legal).to(self.device)
+
+    def random_actions(self) -> Tensor:
+        """Uniform among the legal ones of a discrete task, on the CPU."""
+        if (legal := self.legal) is None:
+            return torch.randint(self.envs.task.action_size, (self.envs.count,))
+        return legal.cpu().float().multinomial(1)[:, 0]
+
     def rollout(self, length: int, choose: Choose | None) -> Rollout:
         """Without `choose`, discrete actions are drawn uniformly."""
-        return self.rollout_by(length, lambda: self._act(choose).cpu().numpy())
+        return self.rollout_by(length, lambda: self._act(choose).numpy())
 
     @torch.no_grad()
     def rollout_by(self, length: int, act: Callable[[], np.ndarray]) -> Rollout:
@@ -45,7 +57,7 @@ class Actor:
                 actions.append(act())
                 with self._stopwatch.timing("environment"):
                     steps.append(self.envs.step(actions[-1]))
-                self.scores += self.envs.scores[self.envs.ended].tolist()
+                self.scores += self.envs.scores[self.envs.ended & steps[-1].valid].tolist()
                 observations.append(self.envs.observation)
             columns = (*zip(*observations, strict=True), actions, *zip(*steps, strict=True))
             rollout = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self.device) for c in columns))
@@ -60,4 +72,8 @@ class Actor:
             states, memory = self._encoder(observation, self._memory)
             if self._encoder.is_recurrent:
                 self._memory = memory * playing.to(self.device)[:, None]
-        return choose(states, playing) if choose else torch.randint(self.envs.task.action_size, playing.shape)
+        actions = choose(states, playing).cpu() if choose else self.random_actions()
+        if not self.envs.task.is_discrete or (legal := self.legal) is None:
+            return actions
+        # A user's algorithm may know nothing of masks.
+        return actions.where(legal.cpu().gather(1, actions[:, None])[:, 0], self.random_actions())

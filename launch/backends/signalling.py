@@ -5,11 +5,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import psutil
 
 STACK_DUMP_SIGNAL = signal.SIGUSR1
+OWNER = "LAUNCH_OWNER"
+"""An environment variable that a process hands down, by which its children are known after it has died."""
 
 
 def find(pid: int | None) -> psutil.Process | None:
@@ -49,6 +51,14 @@ def kill_helpers(pid: int) -> None:
     """Kill what a process has started, such as an environment's simulator."""
     for helper in descendants(psutil.Process(pid)):
         send(helper, signal.SIGKILL)
+
+
+def kill_left_behind(launch_id: str, names: Collection[str] | None = None) -> None:
+    """What these processes of a launch, or any, have started. A simulator may have left their process group."""
+    for process in psutil.process_iter(["environ"]):
+        launch, _, name = (process.info["environ"] or {}).get(OWNER, "").partition("/")
+        if launch == launch_id and (names is None or name in names):
+            send(process, signal.SIGKILL)
 
 
 def exit_when(condition: Callable[[], bool]) -> None:

@@ -25,6 +25,13 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Branch = Annotated[str | None, Option(metavar="N,N", help="Plan with this tree instead.")]
 Last = Annotated[bool, Option("--last", help="Take the run's last checkpoint, and not its best.")]
 Config = Annotated[str | None, Option(metavar="FILE", help="Play this Collect config instead.")]
+EnvArg = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Play a variant with this argument. May be repeated.")
+]
+MaxSteps = Annotated[
+    str | None,
+    Option(metavar="N", help="Cut episodes short after this many steps. Default: the run's --eval-max-steps."),
+]
 Seed = Annotated[str | None, Option(metavar="N", help="Picks the episodes. The run's own seed gives the tester's.")]
 
 

@@ -10,9 +10,11 @@ from launch.cli.arguments import (
     Branch,
     Config,
     DryRun,
+    EnvArg,
     Json,
     Last,
     Log,
+    MaxSteps,
     Overwrite,
     Preset,
     RunArgument,
@@ -66,6 +68,27 @@ def train(
     if dry_run:
         return print_plan(*start.dry_run(given, TerminalListener()))
     raise Exit(follow(start.train(given, TerminalListener(), overwrite, waits_in_queue=wait), wait))
+
+
+@command("check")
+def check(
+    env_id: Annotated[str | None, Option("--env-id", "-e", metavar="ID", help="As for a run.")] = None,
+    env_arg: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Likewise. May be repeated.")] = None,
+    wrapper: Annotated[list[str] | None, Option(metavar="MODULE:CLASS", help="Likewise. May be repeated.")] = None,
+    action_mask: Annotated[str | None, Option(metavar="SOURCE", help="Likewise.")] = None,
+    max_episode_length: Annotated[str | None, Option(metavar="N", help="Likewise.")] = None,
+    preset: Preset = None,
+    as_json: Json = False,
+) -> None:
+    """Try an environment with a random policy, and say what is wrong with it or which algorithms fit.
+
+    launch check -e Taxi-v4
+    """
+    flags = {"env_arg": env_arg or None, "wrapper": wrapper or None, "max_episode_length": max_episode_length}
+    given = with_preset(preset, typed_settings(env_id=env_id, action_mask=action_mask, **flags))
+    from launch.cli import check
+
+    check.run(given, as_json)
 
 
 @command("sweep", Search, Limits, Settings, hidden=MANY_MACHINES)
@@ -215,6 +238,10 @@ def evaluate(
     baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
     as_json: Json = False,
     last: Last = False,
+    env_arg: EnvArg = None,
+    sample: Annotated[bool, Option("--sample", help="Draw actions from the policy, as in training.")] = False,
+    max_steps: MaxSteps = None,
+    csv: Annotated[str | None, Option(metavar="FILE", help="Also write a row for each episode.")] = None,
 ) -> None:
     """Score a trained policy.
 
@@ -222,10 +249,11 @@ def evaluate(
     """
     typed = typed_settings(seed=seed, branch=branch, config=config)
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
-    agent = _open_agent(source, log, last, typed)
+    rows = None if csv is None else output_file(csv, ".csv")
+    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
     from launch.cli import evaluate
 
-    evaluate.run(agent, count, typed.get("seed"), baselines, as_json)
+    evaluate.run(agent, count, typed.get("seed"), baselines, as_json, sample, rows)
 
 
 @command("play")
@@ -238,12 +266,20 @@ def play(
     branch: Branch = None,
     config: Config = None,
     last: Last = False,
+    video: Annotated[str | None, Option(metavar="FILE", help="Write an .mp4 instead. It needs no display.")] = None,
+    env_arg: EnvArg = None,
+    max_steps: MaxSteps = None,
 ) -> None:
-    """Watch a trained policy, in the terminal or as a GIF."""
+    """Watch a trained policy, in the terminal or as a GIF or a video."""
     typed = typed_settings(seed=seed, branch=branch, config=config)
     count = parse_value("eval_num", episodes, "--episodes")
-    file = None if gif is None else output_file(gif, ".gif")
-    agent = _open_agent(source, log, last, typed)
+    if gif is not None and video is not None:
+        raise InputError("--video: choose either it or --gif")
+    file = output_file(gif, ".gif") if gif is not None else None if video is None else output_file(video, ".mp4")
+    from launch.cli.recording import prepare_rendering
+
+    prepare_rendering(file)
+    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
     from launch.cli import play
 
     play.run(agent, count, typed["seed"], file)
@@ -274,13 +310,13 @@ def export(
     source: Source = None,
     log: Log = None,
     output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help="A .pt2 file. Default: policy.pt2.")
+        str, Option("--output", "-o", metavar="FILE", help="A .pt2 or .onnx file. Default: policy.pt2.")
     ] = "policy.pt2",
     branch: Branch = None,
     last: Last = False,
 ) -> None:
-    """Write a policy that needs only torch to run."""
-    typed, file = typed_settings(branch=branch), output_file(output, ".pt2")
+    """Write a policy that needs only torch, or an ONNX runtime, to run."""
+    typed, file = typed_settings(branch=branch), output_file(output, ".pt2", ".onnx")
     agent = _open_agent(source, log, last, typed)
     from launch.cli import export
 
@@ -295,13 +331,20 @@ def presets() -> None:
     control.presets()
 
 
-def _open_agent(argument: str | None, log: str | None, last: bool, typed: dict[str, Any]) -> "Agent":
+def _open_agent(
+    argument: str | None,
+    log: str | None,
+    last: bool,
+    typed: dict[str, Any],
+    env_arg: list[str] | None = None,
+    max_steps: str | None = None,
+) -> "Agent":
     path = policy_source(named := named_path(argument, log))
     if path != real_path(named):
         err.print(f"Using {path.name}, the best trial of the best configuration.")
     from launch.runs.evaluate import open_agent
 
-    agent = open_agent(path, last, typed.get("branch"), typed.get("config"))
+    agent = open_agent(path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps)
     if agent.warning:
         err.print(agent.warning, style="yellow")
     return agent

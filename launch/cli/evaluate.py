@@ -1,6 +1,7 @@
 """launch eval."""
 
 import json
+from pathlib import Path
 
 from rich.progress import Progress
 
@@ -10,14 +11,22 @@ from launch.views.terminal import err, out
 from worker.evaluation.agent import Agent
 
 
-def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, as_json: bool) -> None:
+def run(
+    agent: Agent,
+    episodes: int | None,
+    seed: int | None,
+    baselines: bool,
+    as_json: bool,
+    samples: bool,
+    rows: Path | None,
+) -> None:
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Playing")
 
         def show(activity: str, done: int, total: int) -> None:
             progress.update(bar, description=activity, completed=done, total=total)
 
-        result = evaluate(agent, episodes, seed, baselines, show)
+        result = evaluate(agent, episodes, seed, baselines, show, samples, rows)
     for warning in result.warnings:
         if warning != agent.warning:  # That was printed as it was opened.
             err.print(warning, style="yellow")
@@ -29,3 +38,5 @@ def run(agent: Agent, episodes: int | None, seed: int | None, baselines: bool, a
         out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")
     if result.won is not None:
         out.print(f"  won {result.won:,}, drawn {result.drawn:,}, lost {result.lost:,}")
+    for key, mean in result.info.items():
+        out.print(f"  info/{key}  {mean:.4g}")

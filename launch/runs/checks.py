@@ -1,14 +1,17 @@
 """Refusing settings that cannot work together, before anything starts."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from launch.runs.memory import check_memory
 from worker.common.errors import InputError
 from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
 from worker.config.flags import long_flag
+from worker.config.parsers import parse_as
 from worker.config.settings import Settings
-from worker.envs.families import families, family_of
+from worker.envs.batch import task_of
+from worker.envs.families import able_algorithms, families, family_of
 from worker.envs.task import Task
 from worker.nets.geometry import convolutions_for
 
@@ -23,6 +26,7 @@ def check_settings(settings: Settings, task: Task) -> None:
         raise InputError(f"--lr-schedule: {settings.lr_schedule} needs --max-step or --max-time")
     _check_algorithm(settings, task)
     family_of(settings).check()
+    _check_evaluation(settings, task)
     check_memory(settings, task)
 
 
@@ -36,6 +40,22 @@ def check_family_flags(settings: Settings, given: dict[str, Any]) -> None:
                 raise InputError(f"{long_flag(name)} is for {other.name}. {advice}")
         if settings.model in other.models and settings.model not in own.models:
             raise InputError(f"--model: {settings.model} is for {other.name}")
+
+
+def open_environment(settings: Settings) -> Task:
+    try:
+        return task_of(settings)
+    except InputError:
+        raise
+    except Exception as error:  # An environment is other people's code, and may raise anything.
+        raise InputError(f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}") from None
+
+
+def check_variant(variant: Settings, task: Task, flag: str) -> None:
+    """That a network for the `task` can play it. It may have another number of agents."""
+    other = parse_as(flag, open_environment, variant)
+    if replace(other, agents=task.agents) != task:
+        raise InputError(f"{flag}: it changes the observations or the actions, which the network depends on")
 
 
 def flag_warnings(settings: Settings, given: Collection[str]) -> Iterator[str]:
@@ -56,10 +76,15 @@ def _check_network(settings: Settings, task: Task) -> None:
     convolutions_for(settings, task)
 
 
+def _check_evaluation(settings: Settings, task: Task) -> None:
+    if settings.eval_env_arg:
+        check_variant(settings.for_evaluation(), task, "--eval-env-arg")
+
+
 def _check_algorithm(settings: Settings, task: Task) -> None:
     algorithm, actions = spec_of(settings.alg), family_of(settings).actions(task)
     if actions not in algorithm.actions:
-        able = " or ".join(name for name, other in ALGORITHMS.items() if actions in other.actions)
+        able = " or ".join(able_algorithms(family_of(settings), task))
         raise InputError(f"--alg: {settings.alg} cannot handle the {actions} of {settings.env_id}. Use {able}.")
     owners = [name for name, other in ALGORITHMS.items() if settings.model in other.models]
     if owners and settings.alg not in owners:

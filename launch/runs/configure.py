@@ -4,29 +4,30 @@ from pathlib import Path
 from typing import Any
 
 from launch.backends.modes import BACKENDS, backend_for
-from launch.runs.checks import check_family_flags, check_settings
+from launch.runs.checks import check_family_flags, check_settings, open_environment
 from launch.runs.listener import Listener
 from worker.common.errors import InputError
 from worker.config.catalogue import ALGORITHMS, DEFAULT_ALGORITHMS, spec_of
 from worker.config.flags import long_flag
 from worker.config.settings import FLAGS, Settings, layered, parse_values, show_value
 from worker.config.user_options import build_options, spelled_out
-from worker.envs.batch import task_of
-from worker.envs.families import family_of
+from worker.envs.families import able_algorithms, family_of
 from worker.envs.task import Task
 
 _NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
 _NETWORK += ["normalize", "normalize_rewards", "separate_critic"]
 
 
-def new_settings(given: dict[str, Any]) -> Settings:
+def new_settings(given: dict[str, Any], task: Task | None = None) -> Settings:
+    """Without the `task`, it makes an environment to learn of it."""
     given = parse_values(given)
     settings = Settings(**given, directory=str(Path.cwd()))
     check_family_flags(settings, given)
     settings = family_of(settings).recorded()
-    task = open_environment(settings)
+    task = task or open_environment(settings)
     if "alg" not in given:
         settings = settings.changed(alg=_default_algorithm(settings, task))
+    task = task.seen_by(spec_of(settings.alg))
     defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given) | _inherited_network(settings)
     settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
     return _checked(settings, task, given)
@@ -41,7 +42,7 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
                 f"{show_value(getattr(old, name)) or 'none'}. "
                 "Start a new run, with --init-from if the network is the same."
             )
-    settings = old.changed(**layered({"alg_arg": old.alg_arg}, given))
+    settings = old.changed(**layered({"alg_arg": old.alg_arg, "eval_env_arg": old.eval_env_arg}, given))
     return _checked(settings, open_environment(settings), given)
 
 
@@ -55,18 +56,9 @@ def with_available_mode(settings: Settings, given: dict[str, Any], listener: Lis
     return settings.changed(mode=backend.fallback)
 
 
-def open_environment(settings: Settings) -> Task:
-    try:
-        return task_of(settings)
-    except InputError:
-        raise
-    except Exception as error:  # An environment is other people's code, and may raise anything.
-        raise InputError(f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}") from None
-
-
 def _default_algorithm(settings: Settings, task: Task) -> str:
-    actions = family_of(settings).actions(task)
-    return next((name for name in DEFAULT_ALGORITHMS if actions in ALGORITHMS[name].actions), settings.alg)
+    able = able_algorithms(family_of(settings), task)
+    return next((name for name in DEFAULT_ALGORITHMS if name in able), settings.alg)
 
 
 def _inherited_network(settings: Settings) -> dict[str, Any]:

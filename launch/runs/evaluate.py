@@ -1,17 +1,20 @@
 """Opening a trained policy, and scoring it."""
 
+import csv
+import io
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from launch.runs.checks import check_family_flags
-from launch.runs.configure import open_environment
+from launch.runs.checks import check_family_flags, check_variant, open_environment
 from launch.runs.evaluation import Baseline, Evaluation
-from worker.common.errors import InputError
+from worker.common.errors import EnvironmentFault, InputError, RunFailed
+from worker.common.files import write_atomically
 from worker.common.seeds import derive_seed
 from worker.config.catalogue import spec_of
-from worker.config.settings import parse_value, parse_values
+from worker.config.settings import layered, parse_value, parse_values
+from worker.envs.episodes import Episodes
 from worker.envs.families import family_of
 from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
@@ -19,7 +22,14 @@ from worker.run.checkpoints import load_best
 from worker.training.devices import seeded
 
 
-def open_agent(path: str | Path, last: bool = False, branch: Any = None, config: Any = None) -> Agent:
+def open_agent(
+    path: str | Path,
+    last: bool = False,
+    branch: Any = None,
+    config: Any = None,
+    env_arg: Any = None,
+    max_steps: Any = None,
+) -> Agent:
     """Of a checkpoint, or of a run's best or `last` one."""
     changes = parse_values(
         {name: value for name, value in {"branch": branch, "config": config}.items() if value is not None}
@@ -38,6 +48,12 @@ def open_agent(path: str | Path, last: bool = False, branch: Any = None, config:
         for options in spec_of(settings.alg).options:
             options.check(settings.changed(branch=changes["branch"]), task)
         settings = settings.changed(eval_branch=changes["branch"])
+    if env_arg:
+        variant = parse_value("eval_env_arg", env_arg, "--env-arg")
+        settings = settings.changed(**layered({"eval_env_arg": settings.eval_env_arg}, {"eval_env_arg": variant}))
+        check_variant(settings.for_evaluation(), task, "--env-arg")
+    if max_steps is not None:
+        settings = settings.changed(eval_max_steps=parse_value("eval_max_steps", max_steps, "--max-steps"))
     with seeded(settings.seed):  # Building the network draws numbers.
         return Agent(replace(checkpoint, settings=settings), warning)
 
@@ -48,17 +64,32 @@ def evaluate(
     seed: Any = None,
     baselines: bool = True,
     on_progress: Callable[[str, int, int], None] = lambda *_: None,
+    samples: bool = False,
+    rows: Path | None = None,
 ) -> Evaluation:
-    """`on_progress` is told the activity, and how many of how many episodes have ended."""
+    """`on_progress` is told the activity, and how many of how many episodes have ended. `rows` is for a CSV."""
     settings = agent.network.settings
     count = settings.eval_num if episodes is None else parse_value("eval_num", episodes, "--episodes")
     # The tester's episodes chose the best checkpoint, so they would flatter it.
     seed = derive_seed(settings.seed, "unseen") if seed is None else parse_value("seed", seed)
+    played: list[Episodes] = []
     with seeded(seed):
-        tally = scoring.evaluate(agent.network, count, seed, lambda done: on_progress("Playing", done, count))
+        try:
+            tally = scoring.evaluate(
+                agent.network,
+                count,
+                seed,
+                lambda done: on_progress("Playing", done, count),
+                samples,
+                played.append if rows else lambda _: None,
+            )
+        except EnvironmentFault as fault:
+            raise RunFailed(str(fault)) from fault
         others = {}
         if baselines:
             others = scoring.baseline_scores(settings, count, seed, lambda done: on_progress("Baselines", done, count))
+    if rows:
+        _write_rows(rows, played)
     capped = f"{tally.capped:,} of {count:,} episodes were cut short by a length limit, or for being stuck."
     result = Evaluation(
         tally.mean,
@@ -66,8 +97,19 @@ def evaluate(
         tally.episodes,
         agent.step,
         {name: Baseline(other.mean, other.stderr) for name, other in others.items()},
+        info=tally.info,
         warnings=[*filter(None, [agent.warning]), *([capped] if tally.capped else [])],
     )
     if family_of(settings).has_opponent:
         return replace(result, won=tally.positive, drawn=count - tally.positive - tally.negative, lost=tally.negative)
     return result
+
+
+def _write_rows(path: Path, played: list[Episodes]) -> None:
+    keys = list(dict.fromkeys(key for wave in played for info in wave.infos for key in info))
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(["episode", "return", "length", "cut_short", *(f"info/{key}" for key in keys)])
+    episodes = (episode for wave in played for episode in zip(*wave, strict=True))
+    for number, (score, length, is_capped, info) in enumerate(episodes):
+        writer.writerow([number, score, length, int(is_capped), *(info.get(key, "") for key in keys)])
+    write_atomically(path, text.getvalue().encode())

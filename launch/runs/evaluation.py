@@ -22,6 +22,7 @@ class Evaluation:
     won: int | None = None
     drawn: int | None = None
     lost: int | None = None
+    info: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -96,21 +96,27 @@ class Run:
         baselines: bool = True,
         branch: tuple[int, ...] | None = None,
         config: str | os.PathLike[str] | None = None,
+        env_arg: Mapping[str, Any] | None = None,
+        sample: bool = False,
+        max_steps: int | None = None,
+        csv: str | os.PathLike[str] | None = None,
     ) -> Evaluation:
         """Scores the best checkpoint, or the `last`, as `launch eval` does."""
         from launch.runs.evaluate import evaluate, open_agent
 
-        return evaluate(open_agent(self.path, last, branch, config), episodes, seed, baselines)
+        rows = None if csv is None else output_file(parse_as("csv", text, csv), ".csv")
+        agent = open_agent(self.path, last, branch, config, env_arg, max_steps)
+        return evaluate(agent, episodes, seed, baselines, samples=sample, rows=rows)
 
     def policy(self, *, last: bool = False) -> Agent:
         """As `launch.load_policy`."""
         return load_agent(self.path, last)
 
     def export(self, path: str | os.PathLike[str], *, last: bool = False) -> Path:
-        """Writes a .pt2 file that needs only torch."""
+        """Writes a .pt2 file that needs only torch, or an .onnx file."""
         from worker.evaluation.export import export
 
-        file = output_file(parse_as("path", text, path), ".pt2")
+        file = output_file(parse_as("path", text, path), ".pt2", ".onnx")
         export(load_agent(self.path, last), file)
         return file
 

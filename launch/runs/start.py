@@ -3,8 +3,9 @@
 from typing import Any
 
 from launch.backends.modes import backend_for
-from launch.runs import claim, configure, startup
+from launch.runs import claim, startup
 from launch.runs.checks import flag_warnings
+from launch.runs.env_check import checked_settings
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
 from launch.runs.readiness import planned, ready_to_start
@@ -52,7 +53,7 @@ def dry_run(given: dict[str, Any], listener: Listener) -> tuple[Manifest, RunFol
 
 
 def _configured(given: dict[str, Any], listener: Listener) -> Settings:
-    settings = configure.new_settings(given)
+    settings = checked_settings(given, listener)
     if "alg" not in given and settings.alg != Settings.alg:
         listener.warn(f"{Settings.alg} cannot handle {settings.env_id}, so this run uses {settings.alg}.")
     for warning in flag_warnings(settings, given):

@@ -78,6 +78,7 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
             folder.record(name).write(None)
         folder.rollback.path.unlink(missing_ok=True)
         folder.clear_ending()
+        folder.env_fault.write(None)
         folder.progress.write(folder.progress.find())
         scripts.write_kill_script(folder, run)
     except OSError as error:

@@ -36,6 +36,7 @@ class Status:
     tensorboard: str | None
     warnings: list[str]
     last_save_failed: bool
+    success_rate: float | None = None
     job: Job | None = None
     """The batch job, when it is alive and the run's processes are not."""
     is_rolled_back: bool = False
@@ -116,6 +117,8 @@ def read_status(folder: RunFolder) -> Status:
 
     warnings = [text for facts in records.values() for text in facts.warnings]
     warnings += filter(None, [board.warning, folder.rollback.read().reason])
+    if (fault := folder.env_fault.read().text) and fault not in (reason or ""):
+        warnings.append(f"The environment's latest fault cost a restart. {fault}")
     warnings += _host_warnings(folder, processes) if is_live and not ending else []
     if is_live and processes[0].state in ("dead", "frozen"):
         warnings.append(f"The monitor is {processes[0].state}, so nothing restarts. `launch resume` brings it back.")
@@ -133,6 +136,7 @@ def read_status(folder: RunFolder) -> Status:
         seconds=progress.seconds,
         steps_per_second=records["chief"].steps_per_second if "chief" in up else 0.0,
         checkpoint_step=steps[-1] if steps else None,
+        success_rate=records["test"].success_rate,
         skipped_gradients=progress.skipped,
         scores=board.rows,
         best=board.best,

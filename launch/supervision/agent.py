@@ -10,7 +10,7 @@ from functools import partial
 from launch.backends import network
 from launch.backends.modes import backend_for
 from launch.backends.plan import AGENT_PID, is_worker
-from launch.backends.signalling import descendants, exit_when, is_alive, reap, send, wait_until
+from launch.backends.signalling import descendants, exit_when, is_alive, kill_left_behind, reap, send, wait_until
 from launch.backends.spawn import spawn
 from launch.state.presence import signs_of_life
 from launch.supervision.supervisor import Supervisor
@@ -105,6 +105,7 @@ class Agent:
         wait_until(lambda: not any(map(is_alive, everything)), _SECONDS_TO_EXIT)
         for process in processes.values():
             reap(process)
+        kill_left_behind(self._run.launch_id, processes)
 
     def _keep_in_touch(self, elapsed: float) -> bool:
         """Beats only while the network works, so a partition is noticed even if the folder stays in reach."""

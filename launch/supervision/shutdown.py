@@ -9,10 +9,19 @@ from dataclasses import replace
 import psutil
 
 from launch.backends.modes import live_job, submitted_job
-from launch.backends.signalling import descendants, find, is_alive, kill_after_grace, reap, send, wait_until
+from launch.backends.signalling import (
+    descendants,
+    find,
+    is_alive,
+    kill_after_grace,
+    kill_left_behind,
+    reap,
+    send,
+    wait_until,
+)
 from launch.state.presence import is_live
 from launch.supervision.watchdog import Ticker, Watchdog
-from worker.common.errors import RunFailed
+from worker.common.errors import InputError, RunFailed
 from worker.common.machine import this_machine
 from worker.run.folder import RunFolder
 from worker.run.state import Ending, Home
@@ -48,6 +57,8 @@ def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.P
     _end_processes(folder, {**(starting or {}), **_others(folder)})
     while processes := _others(folder):
         _end_processes(folder, processes)
+    with contextlib.suppress(InputError, OSError):
+        kill_left_behind(folder.read_run().launch_id)
     folder.remove_shared_memory()
     with contextlib.suppress(OSError):
         folder.home.write(replace(folder.home.find() or Home(this_machine()), vacated=True))

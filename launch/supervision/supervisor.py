@@ -10,7 +10,16 @@ from dataclasses import dataclass, field
 import psutil
 
 from launch.backends.plan import ProcessSpec, plan
-from launch.backends.signalling import STACK_DUMP_SIGNAL, descendants, find, is_alive, reap, send, wait_until
+from launch.backends.signalling import (
+    STACK_DUMP_SIGNAL,
+    descendants,
+    find,
+    is_alive,
+    kill_left_behind,
+    reap,
+    send,
+    wait_until,
+)
 from launch.supervision.health import Health
 from worker.common.errors import RunFailed
 from worker.common.files import last_lines
@@ -49,7 +58,8 @@ class Supervisor:
         self, folder: RunFolder, name: str, start: Callable[[ProcessSpec], int], report: Record[Supervision]
     ) -> None:
         self._folder = folder
-        self._settings = folder.read_run().settings
+        run = folder.read_run()
+        self._settings, self._launch_id = run.settings, run.launch_id
         self._spawn = start
         self._report = report
         self._earlier = report.read()
@@ -106,6 +116,8 @@ class Supervisor:
             cause = "hung"
         if supervised.process:
             reap(supervised.process)
+            if not self._folder.ending():  # Then one search serves for all.
+                kill_left_behind(self._launch_id, [supervised.spec.name])
             if self._facts(supervised).pid:
                 self._folder.mark_gone(supervised.spec.name)
             if self._is_needed(supervised):

@@ -9,6 +9,7 @@ from typing import Any
 from launch.backends.modes import BACKENDS
 from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings, open_environment
+from launch.runs.env_check import checked_settings
 from launch.runs.listener import Listener
 from launch.runs.memory import replay_needs
 from launch.sweeps.axes import PRESET, SEED, read_axes
@@ -23,6 +24,9 @@ from worker.config.settings import Settings
 
 _MODES = [mode for mode, backend in BACKENDS.items() if not backend.is_scheduler]
 _MOST_CHECKED = 200
+_OF_THE_ENVIRONMENT = ("env_id", "env_arg", "wrapper")
+_MOST_TRIED = 4
+"""Of a sweep's environments, before it starts. Each trial tries its own."""
 
 
 def new_sweep(
@@ -76,12 +80,15 @@ def check_gpus(sweep: SweepDefinition) -> None:
 
 def check_networks(sweep: SweepDefinition, folder: Path) -> None:
     """A dry run leaves this out: a script may plan a sweep before the file of --init-from exists."""
-    rehearsed = set()
+    rehearsed, tried = set(), set[str]()
     for values in _trials_to_check(sweep):
         given = sweep.given_for(values)
         alg, model, source = (given.get(name, "") for name in ("alg", "model", "init_from"))
         if source and real_path(source).is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
+        if (env := str([given.get(name) for name in _OF_THE_ENVIRONMENT])) not in tried and len(tried) < _MOST_TRIED:
+            checked_settings(given, Listener())
+            tried.add(env)
         if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
             from launch.runs import network_checks  # Imports torch, which takes seconds.
 

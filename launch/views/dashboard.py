@@ -45,7 +45,7 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
     lines = [
         title.append(f"  {status.folder.path}", "dim"),
         Text(_pace(status)),
-        Text(_scores(status.scores, status.best)),
+        Text(_scores(status.scores, status.best, status.success_rate)),
         Text(f"TensorBoard {tensorboard_address(status)}" if status.tensorboard else ""),
     ]
     for line in lines:
@@ -84,11 +84,12 @@ def _pace(status: Status) -> str:
     return " · ".join(part for part in parts if part)
 
 
-def _scores(scores: list[Score], best: Score | None) -> str:
+def _scores(scores: list[Score], best: Score | None, success_rate: float | None) -> str:
     if not scores:
         return "no score yet"
     record = f" · best {best.reward:.2f} (epoch {best.epoch})" if best else ""
-    return f"score {scores[-1].reward:.2f} ± {scores[-1].stderr:.2f}{record}  {_curve(scores)}"
+    success = "" if success_rate is None else f" · success {success_rate:.0%}"
+    return f"score {scores[-1].reward:.2f} ± {scores[-1].stderr:.2f}{success}{record}  {_curve(scores)}"
 
 
 def _curve(scores: list[Score]) -> str:

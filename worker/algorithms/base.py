@@ -37,9 +37,20 @@ class Policy(nn.Module, ABC):
     def greedy(self, states: Tensor) -> Tensor:
         """The best actions for encoded states."""
 
-    def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def greedy_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        """A policy that knows nothing of masks takes the first `legal` action where its own is not."""
+        actions = self.greedy(states)
+        return (
+            actions if legal is None else actions.where(legal.gather(1, actions[:, None])[:, 0], legal.int().argmax(1))
+        )
+
+    def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        raise InputError(f"--sample: the policy of {self.settings.alg} is not stochastic")
+
+    def forward(self, observation: Observation, memory: Tensor, samples: bool = False) -> tuple[Tensor, Tensor]:
         states, memory = self.encoder(observation, memory)
-        return self.greedy(states), memory
+        choose = self.sample_among if samples else self.greedy_among
+        return choose(states, self.task.legal(observation.vector)), memory
 
     def absorb_rewards(self, rollout: Rollout) -> None:
         """Pass every rollout of one actor, in order."""

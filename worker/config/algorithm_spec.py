@@ -18,11 +18,15 @@ class Actions(StrEnum):
     DISCRETE = "Discrete actions"
     BOX = "Box actions"
     UNBOUNDED = "unbounded Box actions"
-    ROUTES = "masked actions"
+    COMPOUND = "compound actions"
+    """Several choices, or choices with numbers. An algorithm without it gets a small product as one choice."""
+    AGENTS = "several agents"
+    ROUTES = "routes"
     MOVES = "two-player games"
 
 
 PLAIN_ACTIONS = (Actions.DISCRETE, Actions.BOX, Actions.UNBOUNDED)
+ANY_ACTIONS = (*PLAIN_ACTIONS, Actions.COMPOUND)
 OPTIMISER_FLAGS = {"optimizer", "lr", "lr_schedule", "decay", "decay_step", "betas", "alpha", "momentum"}
 OPTIMISER_FLAGS |= {"optimizer_eps", "weight_decay", "shared", "max_grad_norm"}
 LEARNER_FLAGS = OPTIMISER_FLAGS | {"t_max", "update_freq", "gamma", "reward_scale"}

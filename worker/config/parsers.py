@@ -98,6 +98,22 @@ def literal(value: str) -> Any:
         return value
 
 
+def call(value: str) -> tuple[str, list[Any], dict[str, Any]]:
+    """module:Name, or module:Name(…) with literals, as the path, the arguments and the keywords."""
+    if not (match := re.fullmatch(r"(.*?:[\w.]+)\s*(\(.*)", value.strip(), re.DOTALL)):
+        return value, [], {}
+    try:
+        node = _NamedConstants().visit(ast.parse(f"_{match[2]}", mode="eval")).body
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and all(k.arg for k in node.keywords)):
+            raise ValueError
+        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords}
+        return match[1], list(map(ast.literal_eval, node.args)), keywords
+    except (ValueError, TypeError, SyntaxError):
+        raise InputError(
+            f"the arguments in {value!r} must be literals: numbers, text in quotes, and lists or dicts of them"
+        ) from None
+
+
 def choice(*names: str, importable: bool = False) -> Parser:
     """One of `names` in any letter case or, if `importable`, a user's `module:Name`."""
     expected = ", ".join([*names, "module:Name"] if importable else names)

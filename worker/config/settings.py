@@ -83,12 +83,18 @@ class Settings(Placement, _AlgorithmOptions):
         (), assignments, "An argument for the environment. May be repeated.",
         metavar="KEY=VALUE", repeated=True, fixed=True)
     wrapper: tuple[str, ...] = _environment(
-        (), repeated(text), "A Gymnasium wrapper. May be repeated, innermost first.",
+        (), repeated(text), "A Gymnasium wrapper, also with (KEY=VALUE). May be repeated, innermost first.",
         metavar="MODULE:CLASS", repeated=True, fixed=True)
     remotes: tuple[str, ...] = _environment(
         (), listed(text), "One address per worker, handed to its environments as remote=.",
         short="-r", metavar="A,B")
     num_envs: int = _environment(8, count(1, 65_536), "Environments per worker.")
+    env_processes: bool = _environment(False, boolean, "Step each environment in a process of its own.")
+    check_env: bool = _environment(True, boolean, "Play a few episodes before a new run starts.")
+    action_mask: str = _environment(
+        "none", choice("none", "info", "method", "observation"),
+        "Where the legal actions are: none, info, method or observation. The check finds it.",
+        metavar="SOURCE", fixed=True)
     max_episode_length: int = _environment(
         0, count(0), "Truncate episodes after this many steps. 0 keeps the environment's own limit.", fixed=True)
     normalize: bool = _environment(
@@ -146,6 +152,11 @@ class Settings(Placement, _AlgorithmOptions):
 
     eval_freq: int = _evaluation(250_000, count(1), "Global steps per epoch. Each is scored, if the tester keeps up.")
     eval_num: int = _evaluation(2000, count(1, 10**7), "Episodes per evaluation.", affects_score=True)
+    eval_max_steps: int = _evaluation(
+        0, count(0), "Cut evaluation's episodes short after this many steps. 0 does not.", affects_score=True)
+    eval_env_arg: tuple[str, ...] = _evaluation(
+        (), assignments, "An argument for the environment in evaluation only. May be repeated.",
+        metavar="KEY=VALUE", repeated=True, affects_score=True)
     eps_eval: float = _evaluation(0.0, FRACTION, "Share of random actions in evaluation.", affects_score=True)
 
     checkpoint_interval: float = _faults(30.0, POSITIVE, "Time between checkpoints.", metavar="SECONDS")
@@ -168,6 +179,10 @@ class Settings(Placement, _AlgorithmOptions):
     def changed(self, **values: Any) -> Self:
         """`dataclasses.replace`, which type checkers also allow for the algorithms' options."""
         return replace(self, **values)
+
+    def for_evaluation(self) -> Self:
+        arguments = layered({"env_arg": self.env_arg}, {"env_arg": self.eval_env_arg})
+        return self.changed(branch=self.eval_branch or self.branch, **arguments)
 
     def scores_as(self, other: Self) -> bool:
         """Whether evaluations under both can be compared."""

@@ -1,29 +1,24 @@
 """A batch of environments, in the terms that algorithms learn from."""
 
-from collections.abc import Callable
+import logging
 from contextlib import closing
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import iterate
 
+from worker.common.errors import EnvironmentFault, RunFailed
 from worker.config.settings import Settings
+from worker.envs.conforming import first_not_finite, info_numbers
 from worker.envs.families import family_of
+from worker.envs.guard import ABSENT, FINAL, OVER, place
 from worker.envs.make import first_remote
-from worker.envs.pausing import pausing
-from worker.envs.stuck import LoopDetector
-from worker.envs.task import Observer, Task
+from worker.envs.observer import MASK, Observer
+from worker.envs.task import Task
 
-LONGEST_EPISODE = 100_000
-"""Steps after which an episode is given up, if nothing else limits it."""
-_STEPS_BEFORE_WATCHING = 100
-"""Shorter episodes are spared the search for loops."""
+log = logging.getLogger(__name__)
 
-
-class Episodes(NamedTuple):
-    scores: np.ndarray
-    capped: int
-    """How many were cut short by --max-episode-length, the family's cap or `LONGEST_EPISODE`, or for being stuck."""
+_open: list["EnvBatch"] = []
 
 
 class Step(NamedTuple):
@@ -39,7 +34,10 @@ class Step(NamedTuple):
 
 
 class EnvBatch:
-    """After an episode's last step, `observation` is its true final one. The next step ignores the action."""
+    """After an episode's last step, `observation` is its true final one. The next step ignores the action.
+
+    Where an environment has several agents, each is a row of the batch.
+    """
 
     def __init__(
         self, settings: Settings, count: int, seed: int, remote: str | None = None, evaluates: bool = False
@@ -49,73 +47,128 @@ class EnvBatch:
         self.envs = (family.make_evaluation_vector if evaluates else family.make_vector)(count, remote)
         self.settings = settings
         self.count = self.envs.num_envs
-        self._observer = Observer(self.envs.single_observation_space, self.envs.single_action_space)
-        self.task = self._observer.task
-        self.reset(seed)
+        self._metrics: dict[str, tuple[float, float]] = {}
+        self._rewards, self._steps = 0.0, 0
+        self._is_checked = family.is_checked or bool(settings.wrapper)
+        _open.append(self)
+        try:
+            spaces = self.envs.single_observation_space, self.envs.single_action_space
+            self._observer = Observer(*spaces, np, settings, family.agents(self.envs))
+            self.task = self._observer.task
+            self.reset(seed)
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self, seed: int, period: int = 0) -> None:
         """With a `period`, environments that far apart start alike where they can."""
         seeds = self.family.periodic_seeds(self.envs, seed, period) if period else seed
-        self.observation = self._observer(self.envs.reset(seed=seeds)[0], self.count)
-        self.ended = np.zeros(self.count, bool)
+        observation, info = self.envs.reset(seed=seeds)
+        self.lengths = np.zeros(self.count, int)
+        self.rewards = np.zeros(self.count)
+        """The last step's, raw."""
         self.scores = np.zeros(self.count)
         """The raw return of each current or just ended episode."""
+        self.ended = info.get(ABSENT, np.zeros(self.count, bool))
+        self.over = np.zeros(self.count, bool)
+        """Where the whole environment's episode has just ended, and not only an agent's."""
+        self.final_infos: dict[int, dict[str, float]] = {}
+        """By row, the numbers in the info of the episodes that have just ended."""
+        self._observe(observation, info)
 
-    def step(self, actions: np.ndarray) -> Step:
-        observation, score, terminated, truncated, info = self.envs.step(self.task.env_actions(actions))
-        self.observation = self._observer(observation, self.count)
+    def step(self, actions: np.ndarray, counted: np.ndarray | None = None) -> Step:
+        """Only the rows that are `counted`, by default all, enter the metrics."""
+        if actions.dtype.kind == "f" and np.isnan(actions).any():  # The environment would get the blame.
+            raise RunFailed(
+                "The policy's actions are not finite, since its weights have blown up. Lower --lr and resume."
+            )
+        observation, score, terminated, truncated, info = self.envs.step(self.task.actions.decode(actions))
         valid, self.ended = ~self.ended, terminated | truncated
-        self.scores = (self.scores + score) * valid
+        self.over = info.get(OVER, self.ended)
+        self.lengths = (self.lengths + 1) * valid
+        self._observe(observation, info)
         reward = _reported(info, "discounted_reward", score)
         reward = self.settings.reward_scale * (np.sign(reward) if self.family.clips_rewards else reward)
         duration = _reported(info, "duration", np.ones(self.count))
-        return Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
+        step = Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
+        if self._is_checked and not np.isfinite(score + step.reward + step.duration).all():
+            self._refuse_numbers(
+                {"the reward": score, "the reward to learn from": step.reward, "the duration": duration}
+            )
+        self.rewards, self.scores = score, (self.scores + score) * valid
+        self._count(score, valid if counted is None else valid & counted, info)
+        return step
 
-    def play_episodes(
-        self, counted: np.ndarray, choose: Callable[[np.ndarray], np.ndarray], is_greedy: bool = False
-    ) -> Episodes:
-        """Play the marked episodes to their end, and then `reset`. `choose` gets the mask of those still playing.
-
-        If it `is_greedy`, it cannot leave a loop by chance, so an episode that is stuck in one is given up.
-        """
-        playing, scores, capped = counted.copy(), np.zeros(self.count), 0
-        limit, detectors = self.settings.max_episode_length, dict[int, LoopDetector]()
-        with pausing(self.envs) as pause:
-            pause(~playing)
-            for length in range(limit or LONGEST_EPISODE):
-                step = self.step(choose(playing))
-                scores[playing] = self.scores[playing]
-                if limit or self.family.truncation_is_a_cap:
-                    capped += int((playing & step.truncated & ~step.terminated).sum())
-                over = playing & self.ended
-                if is_greedy and length == _STEPS_BEFORE_WATCHING:
-                    detectors = {index: each for index in range(self.count) if (each := self.family.loop_detector())}
-                for index, detector in detectors.items():
-                    if playing[index] and not over[index]:
-                        image, vector = (part[index] for part in self.observation)
-                        over[index] = is_stuck = detector.is_stuck(image, vector, float(step.reward[index]))
-                        capped += is_stuck
-                if over.any():
-                    pause(over)
-                    playing &= ~over
-                if not playing.any():
-                    break
-        return Episodes(scores[counted], capped + int(playing.sum()))
+    def take_metrics(self) -> dict[str, tuple[float, float]]:
+        """Totals and counts since the last call. Unlike a return, the reward per step needs no episode to end."""
+        metrics = self._metrics | ({"train/reward_per_step": (self._rewards, self._steps)} if self._steps else {})
+        self._metrics, self._rewards, self._steps = {}, 0.0, 0
+        return metrics
 
     def close(self) -> None:
-        self.envs.close()
+        if self in _open:
+            _open.remove(self)
+            self.envs.close()
+
+    def _observe(self, observation: Any, info: dict[str, Any]) -> None:
+        masks = info.get(MASK, np.ones((self.count, sum(self.task.actions.sizes)))) if self.task.is_masked else None
+        image, vector = self.observation = self._observer(observation, self.count, masks)
+        if self._is_checked and not (
+            np.isfinite(vector).all() and (image.dtype == np.uint8 or np.isfinite(image).all())
+        ):
+            for row, own in enumerate(iterate(self.envs.observation_space, observation)):
+                if entry := first_not_finite(self.envs.single_observation_space, own):
+                    raise self._fault(row, entry)
+
+    def _refuse_numbers(self, columns: dict[str, np.ndarray]) -> None:
+        for name, values in columns.items():
+            for row in np.flatnonzero(~np.isfinite(values)).tolist():
+                raise self._fault(row, f"{values[row]} as {name}")
+
+    def _fault(self, row: int, value: str) -> EnvironmentFault:
+        source = place(self.settings.env_id, row // self.task.agents, int(self.lengths[row]))
+        return EnvironmentFault(f"{source} returned {value}. Every number must be a finite float32.")
+
+    def _count(self, rewards: np.ndarray, counted: np.ndarray, info: dict[str, Any]) -> None:
+        self._rewards += float(rewards @ counted)
+        self._steps += int(np.count_nonzero(counted))
+        rows = np.flatnonzero(self.ended & counted).tolist() if self._is_checked and info else ()
+        self.final_infos = {row: _final_numbers(info, row) for row in rows}
+        for numbers in self.final_infos.values():
+            for key, value in numbers.items():
+                total, count = self._metrics.get(f"train/info/{key}", (0.0, 0))
+                self._metrics[f"train/info/{key}"] = total + value, count + 1
 
 
-def spaces_of(settings: Settings) -> tuple[gym.Space, gym.Space]:
-    """The observation space and the action space of one environment."""
-    with closing(family_of(settings).make_vector(1, first_remote(settings))) as envs:
-        return envs.single_observation_space, envs.single_action_space
+def close_all() -> None:
+    """Every batch that this process has made, so that simulators can let go of their ports and children."""
+    for envs in list(_open):
+        try:
+            envs.close()
+        except Exception:
+            log.exception("%s could not be closed.", envs.settings.env_id)
+
+
+def observer_of(settings: Settings, xp: Any = np) -> Observer:
+    family = family_of(settings.changed(env_processes=False))
+    with closing(family.make_vector(1, first_remote(settings))) as envs:
+        return Observer(envs.single_observation_space, envs.single_action_space, xp, settings, family.agents(envs))
 
 
 def task_of(settings: Settings) -> Task:
-    return Observer(*spaces_of(settings)).task
+    return observer_of(settings).task
 
 
 def _reported(info: dict[str, Any], key: str, otherwise: np.ndarray) -> np.ndarray:
     """Gymnasium marks under `_key` which environments reported `key`."""
     return np.where(info.get(f"_{key}", True), info[key], otherwise) if key in info else otherwise
+
+
+def _final_numbers(info: dict[str, Any], row: int) -> dict[str, float]:
+    if FINAL in info:
+        return dict(info[FINAL][row] or ())
+    # A native vector form has a column for each key.
+    columns = {key: values for key, values in info.items() if isinstance(values, np.ndarray) and values.ndim == 1}
+    return info_numbers(
+        {key: values[row] for key, values in columns.items() if f"_{key}" not in info or info[f"_{key}"][row]}
+    )

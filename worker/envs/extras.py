@@ -1,4 +1,4 @@
-"""Naming the extra that an environment needs."""
+"""Naming the extra that something needs."""
 
 from importlib.util import find_spec
 
@@ -6,12 +6,13 @@ from gymnasium.envs.registration import EnvSpec
 
 from worker.common.errors import InputError
 
-_MODULES = {"box2d": "Box2D", "mujoco": "mujoco", "minigrid": "minigrid", "minatar": "minatar"}
+_MODULES = {"box2d": "Box2D", "onnx": "onnxscript", "video": "imageio_ffmpeg"}
+"""Any other extra has a module of its own name."""
 
 
-def require_extra(extra: str, env_id: str) -> None:
-    if find_spec(_MODULES[extra]) is None:
-        raise InputError(f'{env_id} needs the {extra} extra. In a clone of launch, run: pip install ".[{extra}]"')
+def require_extra(extra: str, user: str) -> None:
+    if find_spec(_MODULES.get(extra, extra)) is None:
+        raise InputError(f'{user} needs the {extra} extra. In a clone of launch, run: pip install ".[{extra}]"')
 
 
 def require_engine(spec: EnvSpec) -> None:

@@ -3,8 +3,10 @@
 import functools
 import pkgutil
 
+from worker.config.catalogue import ALGORITHMS
 from worker.config.settings import Settings
 from worker.envs.family import Family
+from worker.envs.task import Task
 
 _PATHS = (
     "collect.family:Collect",
@@ -13,6 +15,7 @@ _PATHS = (
     "atari.family:Atari",
     "minigrid.family:MiniGrid",
     "minatar.family:MinAtar",
+    "pettingzoo.family:PettingZoo",
 )
 
 
@@ -22,4 +25,8 @@ def families() -> list[type[Family]]:
 
 
 def family_of(settings: Settings) -> Family:
-    return next(family for family in families() if family.claims(settings.env_id))(settings)
+    return next(family for family in families() if family.takes(settings))(settings)
+
+
+def able_algorithms(family: Family, task: Task) -> list[str]:
+    return [name for name, spec in ALGORITHMS.items() if family.actions(task.seen_by(spec)) in spec.actions]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import Actions
@@ -15,6 +15,7 @@ from worker.config.flags import long_flag
 from worker.config.settings import Settings
 from worker.envs import make
 from worker.envs.defaults import suited_defaults
+from worker.envs.observer import MASK, has_mask_entry
 from worker.envs.stuck import ExactLoop, LoopDetector
 from worker.envs.task import Task
 
@@ -40,6 +41,10 @@ class Family:
     clips_rewards: ClassVar[bool] = False
     truncation_is_a_cap: ClassVar[bool] = False
     """A task's own time limit is usually part of it, and does not count as cutting an episode short."""
+    is_checked: ClassVar[bool] = True
+    """Its environments may be anybody's. What they return is checked, and the numbers in their info are kept."""
+    takes_any_action: ClassVar[bool] = True
+    """A random policy can play it, with no more than an action mask to go by."""
     has_opponent: ClassVar[bool] = False
     """Episodes are won, drawn or lost, and a person can take the opponent's place in a `duel`."""
 
@@ -50,6 +55,29 @@ class Family:
     def claims(env_id: str) -> bool:
         return True
 
+    @classmethod
+    def takes(cls, settings: Settings) -> bool:
+        return cls.claims(settings.env_id)
+
+    @property
+    def runs_users_code(self) -> bool:
+        """It may crash its process, or allow only one instance in it."""
+        is_foreign = self.is_checked and not str(self.spec().entry_point).startswith("gymnasium.envs.")
+        return is_foreign or bool(self.settings.wrapper)
+
+    def has_time_limit(self) -> bool:
+        return bool(self.settings.max_episode_length or self.spec().max_episode_steps)
+
+    def find_action_mask(self) -> str:
+        """A value of --action-mask."""
+        if not self.is_checked:
+            return "none"
+        with closing(self.make_single() if self.spec().entry_point else self.make_vector(1)) as env:
+            if isinstance(env, gym.Env) and env.has_wrapper_attr("action_masks"):
+                return "method"
+            space = getattr(env, "single_observation_space", env.observation_space)
+            return "observation" if has_mask_entry(space) else "info" if MASK in env.reset(seed=0)[1] else "none"
+
     def recorded(self) -> Settings:
         """Settings that no longer depend on a user's file, or on the defaults of this version."""
         return self.settings
@@ -57,8 +85,14 @@ class Family:
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         return suited_defaults(self.settings, task, given)
 
+    def defaults_for_length(self, episode_length: float) -> dict[str, Any]:
+        """Those that follow from how long a random policy's episodes were in the check."""
+        return {}
+
     def actions(self, task: Task) -> Actions:
-        return Actions.DISCRETE if task.is_discrete else Actions.BOX if task.bounded.all() else Actions.UNBOUNDED
+        if task.actions.choices:
+            return Actions.DISCRETE if task.is_discrete else Actions.COMPOUND
+        return Actions.BOX if task.actions.bounded.all() else Actions.UNBOUNDED
 
     def check(self) -> None:
         for name in self.refused:
@@ -77,15 +111,27 @@ class Family:
 
     def make_evaluation_vector(self, episodes: int, remote: str | None = None) -> VectorEnv:
         """For playing that many episodes, one in each environment at a time. Their starts depend on its size."""
-        return self.make_vector(1 if remote else self.evaluation_batch, remote)
+        is_alone = remote or (self.settings.num_envs == 1 and self.runs_users_code)
+        return self.make_vector(1 if is_alone else self.evaluation_batch, remote)
+
+    def agents(self, envs: VectorEnv) -> int:
+        """How many of the batch's rows belong to one environment."""
+        return 1
+
+    def player(self, new_policy: Callable[[], Callable[..., Any]], env: gym.Env) -> Callable[[Any, Any], Any]:
+        """For one episode of a watchable environment: from an observation and its info to the action."""
+        policy, is_asked = new_policy(), self.settings.action_mask == "method"
+        return lambda observation, info: policy(
+            observation, env.get_wrapper_attr("action_masks")() if is_asked else info.get(MASK)
+        )
 
     def loop_detector(self) -> LoopDetector | None:
         """For one greedy episode. A time limit makes one needless, and its full length is part of the score."""
-        return None if self.settings.max_episode_length or self.spec().max_episode_steps else ExactLoop()
+        return None if self.has_time_limit() else ExactLoop()
 
     def make_single(self, **extra: Any) -> gym.Env:
         arguments = self._all_arguments(make.first_remote(self.settings)) | extra
-        return self.wrap(make.make_single(self.spec(), arguments, self.settings))
+        return make.wrapped(make.make_single(self.spec(), arguments, self.settings), self.wrap)
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """The family's own wrapper, which goes around the user's."""
@@ -102,7 +148,8 @@ class Family:
 
     def periodic_seeds(self, envs: VectorEnv, seed: int, period: int) -> Any:
         """With which environments `period` apart start alike, unless a native vector form draws for them all."""
-        return [seed + index % period for index in range(envs.num_envs)] if isinstance(envs, SyncVectorEnv) else seed
+        is_of_singles = isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
+        return [seed + index % period for index in range(envs.num_envs)] if is_of_singles else seed
 
     def baselines(self) -> dict[str, Callable[[Any, np.ndarray], np.ndarray | None]]:
         """Each scores the marked episodes of a freshly reset `EnvBatch`, or gives up with None. Only the last plays."""

@@ -2,18 +2,22 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from worker.common.errors import InputError, suggestion
 from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
 from worker.config import parsers
 from worker.config.settings import Settings
 from worker.envs.extras import require_engine
+from worker.envs.guard import NEW_API, Guard
+from worker.envs.indices import own_index
 
 
 def first_remote(settings: Settings) -> str | None:
@@ -22,24 +26,60 @@ def first_remote(settings: Settings) -> str | None:
 
 
 def make_single(spec: EnvSpec, arguments: dict[str, Any], settings: Settings) -> gym.Env:
-    env = gym.make(spec, disable_env_checker=True, **arguments)
-    for path in settings.wrapper:
-        env = import_object(path, settings.directory)(env)
+    wrappers = users_wrappers(settings)
+    with ExitStack() as held:
+        index = index_argument(spec.entry_point, arguments, settings, held)
+        env = wrapped(gym.make(spec, disable_env_checker=True, **arguments, **index), *wrappers)
+        return _Holding(env, held.pop_all()) if index else env
+
+
+def index_argument(entry_point: Any, arguments: dict[str, Any], settings: Settings, held: ExitStack) -> dict[str, int]:
+    """For an environment that takes one. The number is its own until `held` is closed."""
+    is_wanted = "env_index" in _parameters(entry_point) and "env_index" not in arguments
+    return {"env_index": held.enter_context(own_index(settings.log))} if is_wanted else {}
+
+
+def users_wrappers(settings: Settings) -> list[Callable[[Any], Any]]:
+    return [_wrapper(text, settings.directory) for text in settings.wrapper]
+
+
+def wrapped(env: Any, *wrappers: Callable[[Any], Any]) -> Any:
+    """If one of them fails, the environment is closed."""
+    with ExitStack() as cleanup:
+        cleanup.callback(env.close)
+        for wrapper in wrappers:
+            env = wrapper(env)
+        cleanup.pop_all()
     return env
 
 
 def make_vector(
     spec: EnvSpec, arguments: dict[str, Any], settings: Settings, count: int, wrap: Callable[[gym.Env], gym.Env]
 ) -> VectorEnv:
-    if not settings.wrapper and (envs := _native_vector(spec, count, arguments)):
+    needs_singles = settings.wrapper or (
+        spec.entry_point and (settings.env_processes or settings.action_mask != "none")
+    )
+    if not needs_singles and (envs := _native_vector(spec, count, arguments)):
         return envs
     if spec.entry_point is None:
         raise InputError(
             f"--env-id: register an entry_point for {spec.id}. Its vector form is used only if it takes all the "
             "arguments, has no wrapper, and declares AutoresetMode.NEXT_STEP in its metadata."
         )
-    makers = [lambda: _LearningInfo(wrap(make_single(spec, copy.deepcopy(arguments), settings)))] * count
-    return SyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
+
+    def make(instance: int) -> gym.Env:
+        env = make_single(spec, copy.deepcopy(arguments), settings)
+        return wrapped(env, wrap, partial(Guard, settings=settings, instance=instance))
+
+    if settings.env_processes:
+        # A fresh interpreter would run the caller's script again, and a daemon may have no children of its own.
+        makers = [partial(make, instance) for instance in range(count)]
+        return AsyncVectorEnv(makers, shared_memory=False, copy=False, context="fork", daemon=False)
+    with ExitStack() as cleanup:
+        singles = [cleanup.enter_context(make(instance)) for instance in range(count)]
+        envs = SyncVectorEnv([iter(singles).__next__] * count, copy=False)
+        cleanup.pop_all()
+    return envs
 
 
 def env_arguments(settings: Settings) -> dict[str, Any]:
@@ -49,20 +89,24 @@ def env_arguments(settings: Settings) -> dict[str, Any]:
         raise InputError(f"--env-arg: {error}") from None
 
 
-class _LearningInfo(gym.Wrapper):
-    """Keeps the info that learners read, as floats.
+class _Holding(gym.Wrapper):
+    def __init__(self, env: gym.Env, held: ExitStack) -> None:
+        super().__init__(env)
+        self._held = held
 
-    Gymnasium batches each key in the type and shape of the first environment's value. An int there would cut off the
-    others' fractions, and a value that does not fit would be an error.
-    """
+    def close(self) -> None:
+        with self._held:
+            super().close()
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        return self.env.reset(seed=seed, options=options)[0], {}
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        kept: dict[str, Any] = {key: float(info[key]) for key in ("duration", "discounted_reward") if key in info}
-        return observation, reward, terminated, truncated, kept
+def _wrapper(text: str, directory: str) -> Callable[[gym.Env], gym.Env]:
+    path, arguments, keywords = parsers.parse_as("--wrapper", parsers.call, text)
+    kind = import_object(path, directory)
+    try:
+        inspect.signature(kind).bind(None, *arguments, **keywords)
+    except TypeError as error:
+        raise InputError(f"--wrapper: {text}: {error}. Give its arguments as in {path}(KEY=VALUE).") from None
+    return lambda env: kind(env, *copy.deepcopy(arguments), **copy.deepcopy(keywords))
 
 
 def _native_vector(spec: EnvSpec, count: int, arguments: dict[str, Any]) -> VectorEnv | None:
@@ -93,7 +137,10 @@ def find_spec(settings: Settings) -> EnvSpec:
                 f"--env-id: {describe_module(module_name, module)} registers no {env_id!r}. "
                 f"The name after the colon is a class, or an id that it gives to gymnasium.register.{hint}"
             )
-        return EnvSpec("Unregistered-v0", import_object(settings.env_id, settings.directory))
+        kind = import_object(settings.env_id, settings.directory)
+        if isinstance(kind, type) and not issubclass(kind, gym.Env):
+            raise InputError(f"--env-id: {settings.env_id} must be a subclass of gymnasium.Env. {NEW_API}")
+        return EnvSpec("Unregistered-v0", kind)
     spec = copy.copy(gym.registry[env_id])
     require_engine(spec)
     for kind in ("entry_point", "vector_entry_point"):
@@ -104,6 +151,9 @@ def find_spec(settings: Settings) -> EnvSpec:
 
 
 def accepts(entry_point: Any, *names: str) -> bool:
-    creator = entry_point if callable(entry_point) else load_env_creator(entry_point)
-    parameters = inspect.signature(creator).parameters
+    parameters = _parameters(entry_point)
     return set(names) <= parameters.keys() or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _parameters(entry_point: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(entry_point if callable(entry_point) else load_env_creator(entry_point)).parameters

@@ -54,7 +54,7 @@ class History:
 
 
 def diagnose(history: History) -> list[str]:
-    checks = (lost_entropy, exploding_value, fallen_score, no_reward)
+    checks = (lost_entropy, exploding_value, fallen_score, no_reward, greedy_gap)
     return [warning for check in checks if history.scores and (warning := check(history))]
 
 
@@ -63,10 +63,8 @@ def lost_entropy(history: History) -> str | None:
     settings, task, entropy = history.settings, history.task, history.recent("train/entropy")
     if entropy is None or settings.init_from or len(history.scores) < 2:
         return None
-    if task.is_discrete:
-        is_gone = entropy < _LEAST_SHARE_OF_ENTROPY * math.log(task.action_size)
-    else:
-        is_gone = entropy < task.action_size * (_ENTROPY_OF_A_UNIT_GAUSSIAN + math.log(_LEAST_STD))
+    least = _LEAST_SHARE_OF_ENTROPY * sum(map(math.log, task.actions.choices))
+    is_gone = entropy < least + task.actions.numbers * (_ENTROPY_OF_A_UNIT_GAUSSIAN + math.log(_LEAST_STD))
     untrained, latest = history.scores[0], history.scores[-1]
     if not is_gone or latest.reward > untrained.reward + _noise(untrained, latest):
         return None
@@ -129,6 +127,27 @@ def no_reward(history: History) -> str | None:
     return (
         f"All rewards have been zero for {step:,} steps, so there is nothing to learn from. Check the environment's "
         f"reward, shape it with --wrapper, or explore more with {_advice(settings, **exploration, max_step=10 * step)}."
+    )
+
+
+def greedy_gap(history: History) -> str | None:
+    """Training has gained much, and for three scores in a row the greedy policy has shown less than half of it."""
+    settings, scores, returns = history.settings, history.scores[-_RECENT_POINTS:], _epoch_returns(history)
+    is_comparable = not (settings.eval_env_arg or settings.eval_max_steps)
+    if not is_comparable or len(history.scores) <= _RECENT_POINTS or len(returns) < _RECENT_POINTS:
+        return None
+    first, training = history.values("train/return")[0], min(returns[-_RECENT_POINTS:])
+    gain = training - first
+    if gain <= abs(first) / 4 or any(s.reward + _STANDARD_ERRORS * s.stderr > training - gain / 2 for s in scores):
+        return None
+    advice = (
+        "launch eval --sample scores it as it trains"
+        if history.values("train/entropy")
+        else "--eps-eval 0.05 adds some"
+    )
+    return (
+        f"The greedy score of {scores[-1].reward:,.2f} lies far below the training return of {returns[-1]:,.2f}. The "
+        f"policy relies on chance, to leave loops or where it cannot tell states apart: {advice}."
     )
 
 

@@ -1,17 +1,19 @@
 """Scoring a policy. The tester and `launch eval` both go through here."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
+from ps.messages import Metrics, merge_metrics
 from worker.algorithms.base import Policy, build_policy
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch, task_of
+from worker.envs.episodes import Episodes, play_episodes
 from worker.envs.families import family_of
 from worker.envs.make import first_remote
 from worker.rollouts import Observation
@@ -30,6 +32,12 @@ class Tally:
     positive: int = 0
     negative: int = 0
     _squares: float = 0.0
+    _info: Metrics = field(default_factory=dict)
+
+    def add_episodes(self, episodes: Episodes) -> None:
+        self.add(episodes.scores, int(episodes.capped.sum()))
+        for numbers in episodes.infos:
+            merge_metrics(self._info, {key: (value, 1) for key, value in numbers.items()})
 
     def add(self, scores: np.ndarray, capped: int = 0) -> None:
         self.capped += capped
@@ -42,19 +50,24 @@ class Tally:
             self._squares += surprise * (score - self.mean)
 
     @property
+    def info(self) -> dict[str, float]:
+        """The mean of each number in the last info of those episodes that had it."""
+        return {key: total / count for key, (total, count) in self._info.items()}
+
+    @property
     def stderr(self) -> float:
         return math.sqrt(self._squares / (self.episodes - 1) / self.episodes) if self.episodes > 1 else 0.0
 
 
 def restore_policy(checkpoint: Checkpoint, device: torch.device) -> Policy:
     """The checkpoint's policy, set up for evaluation."""
-    settings = checkpoint.settings.changed(branch=checkpoint.settings.eval_branch or checkpoint.settings.branch)
+    settings = checkpoint.settings.for_evaluation()
     policy = build_policy(task_of(settings), settings).to(device)
     load_weights(policy, checkpoint)
     return policy.eval().requires_grad_(False)
 
 
-def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBatch, np.ndarray]]:
+def waves(settings: Settings, episodes: int, seed: int) -> Generator[tuple[EnvBatch, np.ndarray], None, None]:
     """Freshly reset environments, and a mask of those that count, until there are `episodes`.
 
     Each environment plays one episode per wave. So the starts depend on the seed alone, and short
@@ -62,30 +75,46 @@ def waves(settings: Settings, episodes: int, seed: int) -> Iterator[tuple[EnvBat
     """
     envs = EnvBatch(settings, episodes, derive_seed(seed, "evaluation", 0), first_remote(settings), evaluates=True)
     with closing(envs):
-        for first in range(0, episodes, envs.count):
+        agents = envs.task.agents
+        size = envs.count // agents
+        for first in range(0, episodes, size):
             if first:
-                envs.reset(derive_seed(seed, "evaluation", first))
-            yield envs, np.arange(first, first + envs.count) < episodes
+                # One environment alone plays the episodes that a whole batch would.
+                within = 0 if settings.remotes else first % envs.family.evaluation_batch
+                envs.reset(derive_seed(seed, "evaluation", first - within) + within)
+            yield envs, (np.arange(first, first + size) < episodes).repeat(agents)
 
 
-def evaluate(policy: Policy, episodes: int, seed: int, on_step: Callable[[int], None] = lambda _: None) -> Tally:
-    """Greedy play, but for --eps-eval. `on_step` is told how many episodes have ended."""
+def evaluate(
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    on_step: Callable[[int], None] = lambda _: None,
+    samples: bool = False,
+    on_episodes: Callable[[Episodes], None] = lambda _: None,
+) -> Tally:
+    """Greedy play, but for --eps-eval, unless it `samples`. `on_step` is told how many episodes have ended."""
     settings, task, device = policy.settings, policy.task, next(policy.parameters()).device
     tally, rng = Tally(), np.random.default_rng(derive_seed(seed, "exploration"))
 
     @torch.no_grad()
     def choose(playing: np.ndarray) -> np.ndarray:
-        on_step(tally.episodes + int(counted.sum() - playing.sum()))
+        on_step(tally.episodes + int(counted.sum() - playing.sum()) // task.agents)
         rows = slice(None) if playing.all() else torch.from_numpy(playing).to(device)
-        chosen, memory[rows] = policy(Observation.from_arrays(envs.observation, device)[rows], memory[rows])
-        actions = task.random_actions(envs.count, rng)
+        chosen, memory[rows] = policy(Observation.from_arrays(envs.observation, device)[rows], memory[rows], samples)
+        if task.agents > 1:  # An agent that is yet to come starts with a blank memory.
+            memory[torch.from_numpy(envs.ended).to(device)] = 0
+        actions = task.actions.random(envs.count, rng, task.legal(envs.observation[1]))
         exploits = rng.random(envs.count) >= settings.eps_eval
         actions[playing & exploits] = chosen.cpu().numpy()[exploits[playing]]
         return actions
 
-    for envs, counted in waves(settings, episodes, seed):
-        memory = policy.encoder.blank_memory(envs.count, device)
-        tally.add(*envs.play_episodes(counted, choose, is_greedy=not settings.eps_eval))
+    with closing(waves(settings, episodes, seed)) as batches:
+        for envs, counted in batches:
+            memory = policy.encoder.blank_memory(envs.count, device)
+            played = play_episodes(envs, counted, choose, not (settings.eps_eval or samples), settings.eval_max_steps)
+            tally.add_episodes(played)
+            on_episodes(played)
     on_step(tally.episodes)
     return tally
 

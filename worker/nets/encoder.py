@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
 
+Array = TypeVar("Array", Tensor, np.ndarray)
 Sums = list[Tensor]
 """What some observations add to the statistics of --normalize. Empty without that flag."""
 
@@ -80,6 +81,7 @@ class Encoder(nn.Module):
     def __init__(self, task: Task, settings: Settings, body: nn.Module | None = None) -> None:
         super().__init__()
         self._image_scale = task.image_scale
+        self._features = slice(task.vector_size) if task.is_masked else None
         self._centres = settings.centred
         self._bfloat16 = settings.bfloat16
         if settings.centred:
@@ -139,7 +141,7 @@ class Encoder(nn.Module):
         scale = np.float32(self._image_scale)
 
         def normalise(image: np.ndarray, vector: np.ndarray) -> np.ndarray:
-            vector = parts[1](vector) if parts else vector
+            vector = parts[1](self._without_mask(vector)) if parts else self._without_mask(vector)
             if not image.size:
                 return vector
             image = parts[0](image * scale) if parts else image * scale
@@ -164,7 +166,10 @@ class Encoder(nn.Module):
     def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image
         # Multiplying bytes by a float directly is many times slower.
-        return [image.to(torch.float32, copy=True).mul_(self._image_scale), observation.vector]
+        return [image.to(torch.float32, copy=True).mul_(self._image_scale), self._without_mask(observation.vector)]
+
+    def _without_mask(self, vector: Array) -> Array:
+        return vector if self._features is None else vector[:, self._features]
 
     def _remember(self, percept: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:

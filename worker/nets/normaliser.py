@@ -59,7 +59,7 @@ class Normaliser(Moments):
         if not self.origin.numel():  # Most tasks lack either the image or the vector.
             return batch
         mean, variance = self.mean_and_variance()
-        return (batch - mean).mul_(variance.rsqrt()).clamp_(-_LIMIT, _LIMIT)
+        return (batch - mean).mul_(variance.rsqrt()).clamp(-_LIMIT, _LIMIT)
 
     def for_arrays(self) -> Callable[[np.ndarray], np.ndarray]:
         mean, variance = self.mean_and_variance()

@@ -73,7 +73,7 @@ class Tester:
         if (board.rows or has_file) and (is_outdated or not (is_known and has_file)):
             epoch = max((row.epoch for row in board.rows if row.step <= best.snapshot.progress.step), default=0)
             self._save(replace(board, best=None, outdated=len(board.rows) if is_outdated else board.outdated), None)
-            self._save(replace(self.board, best=self._score(best, epoch)), best)
+            self._save(replace(self.board, best=self._score(best, epoch)[0]), best)
 
     def score_next(self, waiting: list[int]) -> None:
         """Of the steps whose checkpoints wait, the oldest or, if catching up would take long, the newest."""
@@ -129,12 +129,15 @@ class Tester:
         step = checkpoint.snapshot.progress.step
         # An epoch that was skipped, or that ended too soon for a checkpoint of its own, leaves a gap.
         epoch = rows[-1].epoch + max(1, step // frequency - rows[-1].step // frequency) if rows else 0
-        score = self._score(checkpoint, epoch)
+        score, info = self._score(checkpoint, epoch)
         best = best_first([*filter(None, [self.board.best]), score])[0]
         self._save(replace(self.board, rows=[*rows, score], best=best), checkpoint if best is score else None)
-        self.events.write({"eval/greedy_score": score.reward}, score.step)
+        numbers = {f"eval/info/{key}": value for key, value in info.items()}
+        self.events.write({"eval/greedy_score": score.reward} | numbers, score.step)
+        self.heartbeat.publish(success_rate=info.get("is_success"))
 
-    def _score(self, checkpoint: Checkpoint, epoch: int) -> Score:
+    def _score(self, checkpoint: Checkpoint, epoch: int) -> tuple[Score, dict[str, float]]:
+        """Also the means of the numbers in the episodes' last infos."""
         settings, progress = self.settings, checkpoint.snapshot.progress
         seed_globals(settings.seed)
         policy = restore_policy(replace(checkpoint, settings=settings), self.device)
@@ -146,7 +149,7 @@ class Tester:
                 "%d of %d episodes were cut short by a length limit, or for being stuck.", tally.capped, tally.episodes
             )
         mean, stderr, seconds = round(tally.mean, 6), round(tally.stderr, 6), round(progress.seconds, 2)
-        return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds)
+        return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds), tally.info
 
     def _as_scored(self, checkpoint: Checkpoint) -> Checkpoint:
         """best.pt holds the flags under which it earned its score."""

@@ -20,6 +20,7 @@ from worker.run.state import (
     BatchJob,
     Counter,
     Ending,
+    Fault,
     Home,
     ProcessFacts,
     Rollback,
@@ -99,6 +100,8 @@ class RunFolder:
         self.silence = Record(self.state / "silence.json", Silence)
         self.job = Record(self.state / "job.json", BatchJob)
         self.rollback = Record(self.state / "rollback.json", Rollback)
+        self.env_indices = self.state / "env-indices.lock"
+        self.env_fault = Record(self.state / "env-fault.json", Fault)
         self._ending = Record(self.state / "ending.json", Ending)
 
     def log(self, session: str, name: str) -> Path:

@@ -49,6 +49,8 @@ class ProcessFacts:
     restore_warning: str | None = None
     save_warning: str | None = None
     notice: str | None = None
+    success_rate: float | None = None
+    """The mean of is_success in the tester's latest episodes."""
     diagnoses: list[str] = field(default_factory=list)
     """The tester's signs that the run is not learning."""
 
@@ -136,6 +138,13 @@ class BatchJob:
     id: str | None = None
     script: str | None = None
     """Set if launch submitted the job itself."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The latest of an environment, which cost its process a restart."""
+
+    text: str | None = None
 
 
 @dataclass(frozen=True)

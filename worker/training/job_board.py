@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from torch.futures import Future
 
-from ps.messages import Unavailable
+from ps.messages import Metrics, Unavailable, merge_metrics
 
 _FIRST_PATIENCE, _LEAST_PATIENCE = 60.0, 2.0
 _PATIENCE_IN_JOB_LENGTHS = 3
@@ -43,6 +43,7 @@ class JobBoard:
         self._present = set(self._starting)
         self._reserved: dict[str, Lease] = {}
         self._given_up: dict[str, tuple[type, float]] = {}
+        self._metrics: Metrics = {}
         self._batch = ""
         self._open: dict[int, Any] = {}
         self._unassigned: deque[int] = deque()
@@ -67,8 +68,9 @@ class JobBoard:
         self._hand_out()
         return self._results
 
-    def exchange(self, worker: str, finished: tuple[Ticket, Any] | None) -> Future:
+    def exchange(self, worker: str, finished: tuple[Ticket, Any] | None, metrics: Metrics | None = None) -> Future:
         """Takes the worker's last result. The answer is a ticket and a job, whenever there is one."""
+        merge_metrics(self._metrics, metrics or {})
         self._starting.discard(worker)
         self._present.add(worker)
         lease, given_up = self._leases.pop(worker, None), self._given_up.pop(worker, None)
@@ -87,6 +89,11 @@ class JobBoard:
         answer = self._idle[worker] = Future()
         self._hand_out()
         return answer
+
+    def take_metrics(self) -> Metrics:
+        """What workers have said of their environments since the last call."""
+        metrics, self._metrics = self._metrics, {}
+        return metrics
 
     def reassign_overdue(self) -> None:
         if not self._idle:

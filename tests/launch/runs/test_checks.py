@@ -17,8 +17,11 @@ GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"alg": "SAC", "env_id": "CartPole-v1"}, "Use A3C or Q or VPN or ACER or NES or CMAES or REINFORCE"),
-        ({"alg": "ACER", "env_id": "Pendulum-v1"}, "Use A3C or SAC or"),
+        (
+            {"alg": "SAC", "env_id": "CartPole-v1"},
+            "Use A3C or IMPALA or Q or VPN or ACER or PPO or NES or CMAES or REINFORCE",
+        ),
+        ({"alg": "ACER", "env_id": "Pendulum-v1"}, "Use A3C or IMPALA or SAC or"),
         ({"alg": "SAC", "env_id": "Pendulum-v1", "model": "LSTM"}, "cannot train an LSTM"),
         ({"alg": "SAC", "env_id": "Pendulum-v1", "buffer_size": 10**12}, "--buffer-size.*GB"),
         ({"alg": "ACER", "buffer_size": 10**11}, "--buffer-size.*GB"),

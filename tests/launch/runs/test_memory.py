@@ -4,7 +4,8 @@ import pytest
 from tiny import TINY
 
 from launch.runs import memory
-from launch.runs.configure import new_settings, open_environment
+from launch.runs.checks import open_environment
+from launch.runs.configure import new_settings
 from launch.runs.network_checks import count_weights
 from worker.common.errors import InputError
 

@@ -1,6 +1,8 @@
 """A short version of every fault that a run must survive."""
 
+import math
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,6 +12,7 @@ import psutil
 import pytest
 from harness import MODES, processes_naming, wait_for
 
+import launch
 from launch.supervision.health import Health
 from worker.run.checkpoints import Checkpoint
 
@@ -153,15 +156,21 @@ def test_no_progress_fails_the_run(launcher, faulty):
     assert "tasks.py" in status["reason"]
 
 
-def test_bad_gradients_are_counted_and_fail_the_run_only_if_they_persist(launcher, faulty):
-    directory = faulty()
+def test_a_reward_that_is_not_finite_is_named_and_fails_the_run_only_if_it_persists(launcher, faulty):
+    directory = faulty("--max-restarts", 1)
     (directory / "nan-once").touch()
-    wait_for(lambda: launcher.status()["skipped_gradients"] == 1)
+    [warning] = wait_for(lambda: launcher.status()["warnings"])
+    named = (
+        r"w-0, near global step [\d,]+: tasks:Faulty-v0 \(instance \d+, step \d of its episode\): step\(\) returned nan"
+    )
+    assert re.search(f"{named} as the reward", warning)
+    wait_for(lambda: launcher.process("w-0")["restarts"] == 1)
     launcher.wait_for_training()
     (directory / "nan").touch()
     status = launcher.wait_for_end()
     assert status["state"] == "failed"
-    assert "not finite" in status["reason"]
+    assert re.search(named, status["reason"])
+    assert all(math.isfinite(point["value"]) for point in launch.open_run(launcher.run).curves())
     for path in (launcher.run / "checkpoints").iterdir():
         assert all(vector.isfinite().all() for vector in Checkpoint.load(path).snapshot.vectors.values())
 

@@ -15,7 +15,7 @@ from worker.common.errors import InputError
 from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.families import family_of
-from worker.envs.task import Observer
+from worker.envs.observer import Observer
 from worker.evaluation.scoring import evaluate
 
 GO_ON, STOP = 0, 1
@@ -116,18 +116,18 @@ def test_images_of_different_ranges_are_each_scaled_by_their_own(dtype):
 def test_discrete_actions_come_in_the_type_of_their_space():
     space = spaces.Discrete(3, start=-1)
     space.dtype = np.dtype(np.int8)  # Older versions of Gymnasium lack the argument.
-    actions = Observer(spaces.Discrete(2), space).task.env_actions(np.arange(3))
+    actions = Observer(spaces.Discrete(2), space).task.actions.decode(np.arange(3))
     assert (actions.tolist(), actions.dtype) == ([-1, 0, 1], np.int8)
 
 
 def test_whole_number_actions_are_rounded():
     task = Observer(spaces.Discrete(2), spaces.Box(-2, 2, (3,), int)).task
-    assert task.env_actions(np.array([[-0.9, 0.3, 0.9]])).tolist() == [[-2, 1, 2]]
+    assert task.actions.decode(np.array([[-0.9, 0.3, 0.9]])).tolist() == [[-2, 1, 2]]
 
 
 def test_continuous_actions_span_each_bounded_range():
     task = Observer(spaces.Discrete(2), spaces.Box(np.float32([0, -np.inf]), np.float32([10, np.inf]))).task
-    assert task.env_actions(np.array([[0.5, 7.0], [-3.0, -7.0]])).tolist() == [[7.5, 7], [0, -7]]
+    assert task.actions.decode(np.array([[0.5, 7.0], [-3.0, -7.0]])).tolist() == [[7.5, 7], [0, -7]]
 
 
 @pytest.mark.parametrize("observations", OBSERVATIONS, ids=["discrete", "planes", "grey", "mixed"])
@@ -167,8 +167,8 @@ def test_a_rollout_that_only_resets_gives_a_zero_gradient(alg, model):
 
 
 def test_unusable_spaces_are_refused():
-    with pytest.raises(InputError, match="only Discrete and Box"):
-        Observer(spaces.Discrete(2), spaces.MultiBinary(2))
+    with pytest.raises(InputError, match="actions of the kind Text"):
+        Observer(spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2), spaces.Text(3)]))
     with pytest.raises(InputError, match="Text need a --wrapper"):
         Observer(spaces.Text(3), spaces.Discrete(2))
     with pytest.raises(InputError, match="1 to 10,000,000 numbers"):
@@ -177,9 +177,9 @@ def test_unusable_spaces_are_refused():
 
 def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
     policy = make_learner(env_id="tasks:Counter-v0", alg="A3C").policy
-    policy.greedy = lambda states: torch.zeros(len(states), dtype=torch.long)
+    policy.greedy_among = lambda states, _: torch.zeros(len(states), dtype=torch.long)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2 + 3 + 4, 0)
-    monkeypatch.setattr("worker.envs.batch.LONGEST_EPISODE", 2)
+    monkeypatch.setattr("worker.envs.episodes.LONGEST_EPISODE", 2)
     assert (evaluate(policy, 12, 0).mean, evaluate(policy, 12, 0).capped) == (1 + 2, 12)
 
 

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from worker.config.settings import Settings
 from worker.envs.atari.stuck import Idleness
 from worker.envs.batch import EnvBatch
+from worker.envs.episodes import play_episodes
 from worker.envs.stuck import ExactLoop
 from worker.evaluation.scoring import waves
 
@@ -51,8 +52,8 @@ def corridor(monkeypatch):
 
 
 def play(settings, episodes, choose=lambda playing: np.zeros(len(playing), int), is_greedy=True):
-    played = [envs.play_episodes(counted, choose, is_greedy) for envs, counted in waves(settings, episodes, 0)]
-    return np.concatenate([each.scores for each in played]).tolist(), sum(each.capped for each in played)
+    played = [play_episodes(envs, counted, choose, is_greedy) for envs, counted in waves(settings, episodes, 0)]
+    return np.concatenate([each.scores for each in played]).tolist(), sum(each.capped.sum() for each in played)
 
 
 def test_only_the_steps_that_count_are_taken(corridor):

@@ -52,6 +52,10 @@ SICK = {
     "fall without returns": (dict(scores=FALLING, returns=[]), "fallen"),
     "fall from a trained start": (dict(scores=[500, 480, 100, 20], init_from="other"), "fallen"),
     "fall without a rate": (dict(scores=FALLING, alg="CMAES"), r"Try --sigma 0.03\.$"),
+    "greedy far below the return": (
+        dict(scores=FLAT, returns=[-500, -400, -200, -120, -110, -100], entropy=[1] * 6),
+        r"greedy score of -500.00 lies far below the training return of -100.00.* eval --sample",
+    ),
     "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --entropy-coef 0.05 or --max-step 300000"),
     "no reward for Q": (dict(scores=[0] * 4, alg="Q", eps_step=20_000), "with --eps-step 100000"),
     "no reward in a run without end": (dict(scores=[0] * 26, max_step=0), "zero for 250,000 steps"),
@@ -74,6 +78,7 @@ HEALTHY = {
     "a moderate fall": dict(scores=[10, 200, 500, 480, 300, 280]),
     "a fall within the noise": dict(scores=FALLING, stderr=200),
     "greedy swings while the return rises": dict(scores=[-300, -130, -900, -800], returns=[-200, -150, -100, -60]),
+    "greedy below the return for a while": dict(scores=[*FLAT[:5], -150], returns=[-500, -400, -200, -120, -110, -100]),
     "recovered": dict(scores=[*FALLING, 450]),
     "sparse rewards early on": dict(scores=[0] * 3),
     "no episode has ended yet": dict(scores=[0] * 6, returns=[]),

@@ -23,7 +23,9 @@ def test_actions_are_the_outputs_of_the_torch_network_plus_noise(monkeypatch, al
     policy, actor = build_policy(learner.policy.task, learner.settings.changed(alg=alg)), learner.actor
     if normalize:
         policy.encoder.absorb(
-            actor.rollout(20, lambda states, _: policy.sample(states)).observations.map(lambda x: x.flatten(0, 1))
+            actor.rollout(20, lambda states, _: policy.sample_among(states, None)).observations.map(
+                lambda x: x.flatten(0, 1)
+            )
         )
     policy.actor.weight.data.normal_()
     monkeypatch.delattr(Actor, "_act")  # So that only the fast path can play.

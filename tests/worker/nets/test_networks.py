@@ -96,5 +96,5 @@ def test_recurrent_state_runs_on_across_rollouts_resets_and_random_actions():
 def test_a3c_samples_from_its_distribution():
     policy = make_learner(alg="A3C", model="MLP", h_dim=(2,)).policy
     policy.actor.bias.copy_(torch.tensor([0.1, 0.2, 0.3, 0.4]).log())
-    shares = policy.sample(torch.zeros(40_000, 2)).bincount() / 40_000
+    shares = policy.sample_among(torch.zeros(40_000, 2), None).bincount() / 40_000
     assert shares.tolist() == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)

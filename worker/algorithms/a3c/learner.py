@@ -25,7 +25,7 @@ class A3C(Learner[ActorCritic]):
         returns, _ = rollout_returns(rollout, values.detach()[bootstraps[wanted]], settings.gamma, settings.ld)
 
         advantages = returns[valid] - values[starts[wanted]]
-        distribution = self.policy.distribution(states[starts[wanted]])
+        distribution = self.policy.distribution(states[starts[wanted]], self.policy.legal_at(rollout, starts))
         entropies = distribution.entropy()
         environments = valid.shape[1]
         losses = {

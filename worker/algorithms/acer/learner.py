@@ -43,9 +43,9 @@ class ActorActionCritic(ActorCritic):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, task.action_size, near_zero)
 
-    def probabilities(self, states: Tensor) -> Tensor:
+    def probabilities(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
         """Never 0, since they divide."""
-        return self.outputs(states).softmax(1) + _LEAST_PROBABILITY
+        return self.outputs(states, legal).softmax(1) + _LEAST_PROBABILITY
 
 
 class ACER(ReplayLearner[ActorActionCritic]):
@@ -72,7 +72,8 @@ class ACER(ReplayLearner[ActorActionCritic]):
     def remember(self, progress: Progress) -> int:
         rollout, states = self.policy.rollout_and_states(self.actor, self.settings.t_max)
         self.policy.absorb_rewards(rollout)
-        self._newest = rollout, self.policy.probabilities(states).unflatten(0, rollout.valid.shape)
+        behaviour = self.policy.probabilities(states, self.policy.legal_at(rollout))
+        self._newest = rollout, behaviour.unflatten(0, rollout.valid.shape)
         self.memory.add(*rollout, self._newest[1])
         return int(rollout.valid.sum())
 
@@ -82,7 +83,9 @@ class ACER(ReplayLearner[ActorActionCritic]):
         rollout = policy.with_scaled_rewards(rollout)
         everything = torch.ones_like(rollout.starts)
         states, critic_states = policy.unroll(rollout, everything)
-        all_probabilities = policy.probabilities(states).unflatten(0, everything.shape)
+        all_probabilities = policy.probabilities(states, policy.legal_at(rollout, everything)).unflatten(
+            0, everything.shape
+        )
         action_values = policy.critic(features(critic_states)).unflatten(0, everything.shape)
         probabilities = all_probabilities[:-1][valid]
         taken = action_values[:-1].gather(2, rollout.actions[..., None]).squeeze(2)
@@ -98,7 +101,8 @@ class ACER(ReplayLearner[ActorActionCritic]):
                 probabilities, behaviour[valid], advantages, rollout.actions[valid], gains, settings.truncation
             )
             if settings.trust_region:
-                average = self.target.probabilities(self.target.encoder.unroll(rollout, rollout.starts)[0])
+                averaged_states, _ = self.target.encoder.unroll(rollout, rollout.starts)
+                average = self.target.probabilities(averaged_states, policy.legal_at(rollout, rollout.starts))
                 gradient = within_trust_region(gradient, probabilities, average, settings.trust_region)
 
         segments, entropies = valid.shape[1], -(probabilities * probabilities.log()).sum(1)

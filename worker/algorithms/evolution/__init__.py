@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from worker.common.errors import InputError
-from worker.config.algorithm_spec import OPTIMISER_FLAGS, PLAIN_ACTIONS, AlgorithmSpec, Options
+from worker.config.algorithm_spec import ANY_ACTIONS, OPTIMISER_FLAGS, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import POSITIVE, choice, count
 
@@ -66,7 +66,7 @@ class Covariance(Options):
 
 NES = AlgorithmSpec(
     "worker.algorithms.evolution.nes:NES",
-    PLAIN_ACTIONS,
+    ANY_ACTIONS,
     (Population, MirroredNoise),
     OPTIMISER_FLAGS,
     defaults={"lr": 0.03, "num_envs": 16},
@@ -75,7 +75,7 @@ NES = AlgorithmSpec(
 )
 CMAES = AlgorithmSpec(
     "worker.algorithms.evolution.cmaes:CMAES",
-    PLAIN_ACTIONS,
+    ANY_ACTIONS,
     (Population, Covariance),
     defaults={"h_dim": (16,), "sigma": 0.5, "num_envs": 16},
     usual_steps=5_000_000,

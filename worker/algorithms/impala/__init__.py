@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Gaussian, policy_gradient_defaults
-from worker.config.algorithm_spec import LEARNER_FLAGS, PLAIN_ACTIONS, AlgorithmSpec, Options
+from worker.config.algorithm_spec import ANY_ACTIONS, LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 
 if TYPE_CHECKING:
     from worker.config.settings import Settings
@@ -33,7 +33,7 @@ class WholeRollouts(Options):
 
 IMPALA = AlgorithmSpec(
     "worker.algorithms.impala.learner:IMPALA",
-    PLAIN_ACTIONS,
+    (*ANY_ACTIONS, Actions.AGENTS),
     (*ACTOR_CRITIC, Gaussian, Batches, WholeRollouts),
     LEARNER_FLAGS - {"update_freq"} | {"ld"},
     defaults={"ld": 0.95, "num_envs": 16, "t_max": 16},

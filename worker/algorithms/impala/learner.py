@@ -34,7 +34,8 @@ class IMPALA(ActorLearner[ActorCritic]):
     def act(self, actor: Actor) -> Experience:
         policy = self.policy
         rollout, states = policy.rollout_and_states(actor, self.settings.t_max)
-        behaviour = policy.distribution(states).log_prob(rollout.actions.flatten(0, 1)).view_as(rollout.valid)
+        distribution = policy.distribution(states, policy.legal_at(rollout))
+        behaviour = distribution.log_prob(rollout.actions.flatten(0, 1)).view_as(rollout.valid)
         sums = policy.reward_normaliser.follow(rollout).cpu() if policy.reward_normaliser else None
         return Experience(Rollout(*(column.cpu() for column in rollout)), behaviour.cpu(), sums)
 
@@ -58,7 +59,7 @@ class IMPALA(ActorLearner[ActorCritic]):
         everything = torch.ones_like(rollout.starts)
         states, critic_states = policy.unroll(rollout, everything)
         values = policy.value(critic_states).view_as(everything)
-        distribution = policy.distribution(states[rollout.starts.flatten()])
+        distribution = policy.distribution(states[rollout.starts.flatten()], policy.legal_at(rollout, rollout.starts))
         log_probabilities = distribution.log_prob(rollout.actions[valid])
 
         with torch.no_grad():

@@ -23,11 +23,14 @@ huber = partial(huber_loss, reduction="sum")
 
 class ActionValuePolicy(Policy):
     @abstractmethod
-    def action_values(self, states: Tensor) -> Tensor:
-        """[N, A]"""
+    def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
+        """[N, A]. That of an action which is not `legal` never is the largest."""
 
     def greedy(self, states: Tensor) -> Tensor:
-        return self.action_values(states).argmax(1)
+        return self.greedy_among(states, None)
+
+    def greedy_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        return self.action_values(states, legal).argmax(1)
 
     def intended_options(self, state: Tensor) -> list[int]:
         """From one state on, if the policy plans."""
@@ -66,7 +69,8 @@ class ActionValueLearner(Learner[V]):
         states, self._target_memory = self.target.encoder.unroll(rollout, bootstraps)
         if not len(states):
             return rollout_returns(rollout, states.new_zeros(0), self.settings.gamma, self.settings.ld)
-        values, best = self.target.action_values(states).max(1)
+        legal = self.target.task.legal(rollout.vectors[bootstraps])
+        values, best = self.target.action_values(states, legal).max(1)
         if self.target is self.policy:
             # The last bootstrap has planned the next step already. With short rollouts that halves the planning.
             self._planned = torch.full_like(bootstraps, -1, dtype=torch.long).masked_scatter(bootstraps, best)[-1].cpu()
@@ -77,5 +81,8 @@ class ActionValueLearner(Learner[V]):
         self._planned = None
         explores = ~playing | (torch.rand(playing.shape) < share)
         if (unplanned := ~explores & (actions < 0)).any():
-            actions[unplanned] = self.policy.greedy(states[unplanned]).cpu()
-        return torch.randint(self.policy.task.action_size, playing.shape).where(explores, actions)
+            legal = self.actor.legal
+            actions[unplanned] = self.policy.greedy_among(
+                states[unplanned], None if legal is None else legal[unplanned]
+            ).cpu()
+        return self.actor.random_actions().where(explores, actions)

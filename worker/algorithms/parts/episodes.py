@@ -10,6 +10,7 @@ from torch import Tensor
 from ps.messages import Vectors
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import JobContext
+from worker.envs.episodes import play_episodes
 from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
@@ -39,7 +40,7 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
         observation = Observation.from_arrays(envs.observation, context.device)
         return choose(observation, torch.tensor(playing, device=context.device)).cpu().numpy()
 
-    return Played(envs.play_episodes(np.arange(envs.count) < count, act).scores, steps)
+    return Played(play_episodes(envs, np.arange(envs.count) < count, act).scores, steps)
 
 
 class Statistics:

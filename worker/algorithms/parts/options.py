@@ -73,7 +73,7 @@ ACTOR_CRITIC = (ValueLoss, EntropyBonus, SeparateCritic, ReturnScaling)
 def actor_critic_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """Inputs and returns near 1, and on vectors a critic of its own. Convolutions and LSTMs cost too much for two."""
     defaults = {"normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
-    if not task.is_discrete:  # Wider noise is mostly clipped, and then drives the means to the bounds.
+    if task.actions.numbers:  # Wider noise is mostly clipped, and then drives the means to the bounds.
         defaults["initial_std"] = 0.5
     if task.has_image:
         return defaults | {"activation": "relu", "h_dim": settings.h_dim or (128,)}
@@ -87,7 +87,7 @@ def policy_gradient_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     if task.has_image:
         return defaults | {"ld": 0.95, "entropy_coef": 0.001}
     defaults |= {"h_dim": (128, 128), "ld": 0.9, "entropy_coef": 0.0001, "optimizer": "muon", "betas": (0.5, 0.99)}
-    return defaults | ({"lr": 2e-3, "gamma": 0.995} if task.is_discrete else {})
+    return defaults | ({} if task.actions.numbers else {"lr": 2e-3, "gamma": 0.995})
 
 
 @dataclass(frozen=True)

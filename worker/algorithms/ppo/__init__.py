@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from worker.algorithms.parts.options import ACTOR_CRITIC, Batches, Gaussian, actor_critic_defaults
 from worker.common.errors import InputError
-from worker.config.algorithm_spec import LEARNER_FLAGS, PLAIN_ACTIONS, AlgorithmSpec, Options
+from worker.config.algorithm_spec import ANY_ACTIONS, LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import POSITIVE, count
 
@@ -33,7 +33,7 @@ class Proximal(Options):
 
     @staticmethod
     def check(settings: Settings, task: Task) -> None:
-        if (environments := settings.num_workers * settings.num_envs) > settings.rollout_steps:
+        if (environments := settings.num_workers * settings.num_envs * task.agents) > settings.rollout_steps:
             raise InputError(
                 f"--rollout-steps: {settings.rollout_steps:,} is less than one step for each of the workers' "
                 f"{environments:,} environments. Raise it, or lower --num-envs."
@@ -49,16 +49,16 @@ def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     defaults = actor_critic_defaults(settings, task)
     if task.has_large_image:
         defaults |= {"lr": 5e-4, "clip_range": 0.1, "bfloat16": True}
-    elif task.is_discrete:
+    elif not task.actions.numbers:
         defaults |= {"lr": 1e-3}
     else:
         defaults |= _control_defaults(task) | {"update_epochs": 10}
     environments = max(1, settings.rollout_steps // _STEPS_PER_ENVIRONMENT)
-    return defaults | {"num_envs": math.ceil(environments / settings.num_workers)}
+    return defaults | {"num_envs": math.ceil(environments / (settings.num_workers * task.agents))}
 
 
 def _control_defaults(task: Task) -> dict[str, Any]:
-    if task.action_size <= _MOST_OF_FEW_JOINTS:
+    if task.actions.numbers <= _MOST_OF_FEW_JOINTS:
         return _FEW_JOINTS | {"value_coef": 0.5}
     defaults = _MANY_JOINTS | ({} if task.has_image else {"h_dim": (128, 128)})
     if task.vector_size < _FEWEST_OF_MANY_SENSORS:
@@ -69,7 +69,7 @@ def _control_defaults(task: Task) -> dict[str, Any]:
 
 PPO = AlgorithmSpec(
     "worker.algorithms.ppo.learner:PPO",
-    PLAIN_ACTIONS,
+    (*ANY_ACTIONS, Actions.AGENTS),
     (*ACTOR_CRITIC, Gaussian, Batches, Proximal),
     LEARNER_FLAGS - {"update_freq", "shared"} | {"ld"},
     defaults={"ld": 0.95, "t_max": 16, "update_epochs": 4, "max_grad_norm": 0.5, "optimizer_eps": 1e-5},

@@ -12,6 +12,7 @@ from torch import Tensor
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
 from worker.nets.dense import DenseNetwork, Map
+from worker.nets.distributions import EXCLUDED
 
 
 class DenseExperience(Experience):
@@ -30,6 +31,7 @@ class DenseExperience(Experience):
             *(part.flatten(0, 1).numpy() for part in (self.rollout.images, self.rollout.vectors))
         )
         self._observations = self._all_observations[(self.times * self.rollout.valid.shape[1] + self.envs).numpy()]
+        self._legal = policy.task.legal(self.rollout.vectors[self.times, self.envs].numpy())
         self._actions = self.rollout.actions[self.times, self.envs].numpy()
 
     def estimate(self) -> Estimate:
@@ -46,7 +48,10 @@ class DenseExperience(Experience):
         old, returns, advantages = self._columns.take(rows, 1)
         advantages = overall.standardise(advantages)
         distribution = self._categorical if self.policy.task.is_discrete else self._gaussian
-        log_probabilities, entropy, backward = distribution(self._actor.forward(observations), self._actions[rows])
+        outputs = self._actor.forward(observations)
+        if self._legal is not None:
+            outputs[~self._legal[rows]] = EXCLUDED
+        log_probabilities, entropy, backward = distribution(outputs, self._actions[rows])
         log_ratios = log_probabilities - old
         ratios = np.exp(log_ratios)
         clipped = np.minimum(np.maximum(ratios, 1 - settings.clip_range), 1 + settings.clip_range)
@@ -88,14 +93,15 @@ class DenseExperience(Experience):
 
         ∂log π(a)/∂mean = z / σ        ∂log π(a)/∂log σ = z² − 1        ∂H/∂log σ = 1
         """
-        log_std = self.policy.log_std.detach().numpy()
+        assert self.policy.log_std is not None
+        log_std, own_gradient = self.policy.log_std.detach().numpy(), self._gradients[self.policy.log_std]
         inverse_std = np.exp(-log_std)
         z = (actions - means) * inverse_std
         squares, log_scale = z * z, float(log_std.sum()) + len(log_std) * math.log(2 * math.pi) / 2
 
         def backward(weights: np.ndarray) -> np.ndarray:
             bonus = self.settings.entropy_coef * len(weights)
-            self._gradients[self.policy.log_std][:] = weights.dot(squares - 1) - bonus
+            own_gradient[:] = weights.dot(squares - 1) - bonus
             return weights[:, None] * z * inverse_std
 
         return -0.5 * squares.sum(1) - log_scale, len(z) * (log_scale + len(log_std) / 2), backward

@@ -118,7 +118,7 @@ class Experience:
         )
         advantages = overall.standardise(advantages)
         states, critic_states = policy.unroll(batch, batch.starts)
-        distribution = policy.distribution(states)
+        distribution = policy.distribution(states, policy.legal_at(batch, batch.starts))
         log_ratios = distribution.log_prob(batch.actions[batch.valid]) - old
         ratios = log_ratios.exp()
         clipped = ratios.clamp(1 - settings.clip_range, 1 + settings.clip_range)
@@ -141,7 +141,7 @@ class Experience:
             states, critic_states = policy.unroll(part, everything)
             values.append(policy.value(critic_states).view(everything.shape))
             if self.old_log_probabilities is None:
-                distribution = policy.distribution(states[: part.valid.numel()])
+                distribution = policy.distribution(states[: part.valid.numel()], policy.legal_at(part))
                 log_probabilities.append(distribution.log_prob(part.actions.flatten(0, 1)).view(part.valid.shape))
         if log_probabilities:
             self.old_log_probabilities = torch.cat(log_probabilities, 1)

@@ -19,7 +19,6 @@ from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithV
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.seeds import derive_seed
 from worker.common.stopwatch import Stopwatch
-from worker.nets.dense import is_dense
 from worker.nets.encoder import Sums
 from worker.run.checkpoints import State
 from worker.training.optimisers import update_rule
@@ -129,7 +128,7 @@ class PPO(Rounds[ActorCritic]):
         return is_worth_sharing(self.policy)
 
     def _rollout_length(self, workers: int) -> int:
-        length = math.ceil(self.settings.rollout_steps / (workers * self.settings.num_envs))
+        length = math.ceil(self.settings.rollout_steps / (workers * self.settings.num_envs * self.policy.task.agents))
         segment = self.settings.t_max if self.policy.encoder.is_recurrent else 1
         return math.ceil(length / segment) * segment
 
@@ -152,5 +151,5 @@ class PPO(Rounds[ActorCritic]):
         )
 
     def _experience_of(self, segments: Segments) -> Experience:
-        is_quicker = self.settings.separate_critic and is_dense(self.settings, self.policy.actor)
+        is_quicker = self.settings.separate_critic and self.policy.fits_numpy
         return (DenseExperience if is_quicker else Experience)(self.policy, segments)

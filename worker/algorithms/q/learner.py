@@ -6,6 +6,7 @@ from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.action_values import ActionValueLearner, ActionValuePolicy, huber
 from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.nets.distributions import among
 from worker.nets.layers import Head
 from worker.nets.model import Transition
 from worker.rollouts import Rollout
@@ -17,8 +18,8 @@ class QNetwork(ActionValuePolicy):
         self.transition = Transition(self.encoder.shape, task.action_size)
         self.value = Head(self.encoder.shape, settings.dim)
 
-    def action_values(self, states: Tensor) -> Tensor:
-        return self.value(self.transition(states)).view(self.task.action_size, -1).T
+    def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
+        return among(self.value(self.transition(states)).view(self.task.action_size, -1).T, legal)
 
 
 class Q(ActionValueLearner[QNetwork]):

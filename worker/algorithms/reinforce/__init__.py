@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from worker.algorithms.parts.options import Batches, Gaussian
-from worker.config.algorithm_spec import OPTIMISER_FLAGS, PLAIN_ACTIONS, Actions, AlgorithmSpec, Options
+from worker.config.algorithm_spec import ANY_ACTIONS, OPTIMISER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
 from worker.config.parsers import count
 
@@ -18,7 +18,7 @@ class RolloutBaseline(Options):
 
 REINFORCE = AlgorithmSpec(
     "worker.algorithms.reinforce.learner:REINFORCE",
-    (*PLAIN_ACTIONS, Actions.ROUTES),
+    (*ANY_ACTIONS, Actions.ROUTES),
     (Batches, Gaussian, RolloutBaseline),
     OPTIMISER_FLAGS | {"dim"},
     defaults={"optimizer": "adamw", "lr_schedule": "step", "num_envs": 128},

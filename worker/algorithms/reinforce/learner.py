@@ -12,13 +12,14 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from ps.messages import Metrics, Vectors
-from worker.algorithms.parts.direct import StochasticPolicy, sample_logits
+from worker.algorithms.parts.direct import StochasticPolicy
 from worker.algorithms.parts.episodes import Choose, Statistics, play
 from worker.algorithms.reinforce.router import Router
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.nets.distributions import sample_logits
 from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State

@@ -12,6 +12,7 @@ from worker.algorithms.base import Policy
 from worker.config.settings import Settings
 from worker.envs.mtsp.env import PROGRESS_SIZE, unpack
 from worker.envs.task import Task
+from worker.nets.distributions import sample_logits
 from worker.nets.encoder import DEFAULT_WIDTHS, Unchanged
 from worker.nets.layers import dense, near_zero
 from worker.rollouts import Observation
@@ -75,6 +76,9 @@ class Router(Policy):
 
     def greedy(self, states: Tensor) -> Tensor:
         return self._logits(self._study(states), states).argmax(1)
+
+    def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        return sample_logits(self._logits(self._study(states), states))
 
     def episode(self, first: Observation) -> Callable[[Observation], Categorical]:
         instance = self._study(first.vector)

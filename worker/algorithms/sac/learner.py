@@ -60,6 +60,9 @@ class SoftActorCritic(Policy):
         mean, log_std = output(activation(states.float())).chunk(2, 1)
         return squash(mean, log_std.clamp(*_LOG_STD_RANGE), torch.randn_like(mean))
 
+    def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        return self.sample(states)[0]
+
     def greedy(self, states: Tensor) -> Tensor:
         return self.actor(features(states))[:, : self.task.action_size].tanh()
 

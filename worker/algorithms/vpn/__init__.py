@@ -56,12 +56,21 @@ class Planning(Options):
         return {"--buf": settings.buf * task.observation_bytes}
 
 
+def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
+    defaults = action_value_defaults(settings, task)
+    if task.is_masked:  # A deeper plan cannot tell which actions are legal, and has never seen the others taken.
+        defaults["branch"] = (1,)
+    if settings.num_envs == 1:  # The buffer would take a second instance, which a simulator may not allow.
+        defaults["buf"] = 0
+    return defaults
+
+
 VPN = AlgorithmSpec(
     "worker.algorithms.vpn.learner:VPN",
     (Actions.DISCRETE,),
     (ActionValues, ReturnScaling, Planning),
     LEARNER_FLAGS | {"ld", "dim"},
-    suited_defaults=action_value_defaults,
+    suited_defaults=_suited_defaults,
     models=("MAP",),
     plans=True,
 )

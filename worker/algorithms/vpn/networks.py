@@ -23,8 +23,8 @@ _MEAN_RATE_OF_ALL_WORKERS = 0.1
 class PlanningNetwork(ActionValuePolicy):
     value: nn.Module
 
-    def action_values(self, states: Tensor) -> Tensor:
-        return plan(self.expand, states, self.settings.branch, self.task.action_size)
+    def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
+        return plan(self.expand, states, self.settings.branch, self.task.action_size, legal)
 
     def intended_options(self, state: Tensor) -> list[int]:
         return best_line(self.expand, state, self.settings.branch, self.task.action_size)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from worker.nets.distributions import among
+
 _FLOATS_PER_PASS = 420_000
 _FLOATS_PER_PASS_ON_A_GPU = 16_000_000
 """There a pass costs mostly its launch, so only memory limits its size."""
@@ -30,7 +32,13 @@ def best_line(expand: Callable[[Tensor], Expansion], state: Tensor, branch: Sequ
     return line
 
 
-def plan(expand: Callable[[Tensor], Expansion], states: Tensor, branch: Sequence[int], options: int) -> Tensor:
+def plan(
+    expand: Callable[[Tensor], Expansion],
+    states: Tensor,
+    branch: Sequence[int],
+    options: int,
+    legal: Tensor | None = None,
+) -> Tensor:
     """Qᵈ(s, o) for d = len(branch), [N, A]. It is −∞ for an option that was pruned before the last level.
 
         Qᵈ(s, o) = r + γ Vᵈ(s′)
@@ -38,14 +46,17 @@ def plan(expand: Callable[[Tensor], Expansion], states: Tensor, branch: Sequence
 
     Level i keeps the `branch[i]` options with the highest Q¹. A level is expanded in passes that fit
     the cache, and each pass is searched to the bottom before the next, which bounds the memory.
+    Only at the first level is it known which options are `legal`.
     """
     floats = _FLOATS_PER_PASS if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
     per_pass = max(1, floats // (options * math.prod(states.shape[1:])))
     if len(states) > per_pass:
         passes = states.tensor_split(math.ceil(len(states) / per_pass))
-        return torch.cat([plan(expand, part, branch, options) for part in passes])
+        masks = [None] * len(passes) if legal is None else legal.tensor_split(len(passes))
+        return torch.cat([plan(expand, part, branch, options, own) for part, own in zip(passes, masks, strict=True)])
 
     rewards, discounts, values, next_states = expand(states)
+    rewards = among(rewards, legal)
     one_step = rewards + discounts * values
     depth = len(branch)
     if depth == 1:

@@ -19,6 +19,7 @@ from worker.envs.task import Task
 class Atari(Family):
     name = "Atari"
     clips_rewards = True
+    is_checked = False
     truncation_is_a_cap = True
 
     @staticmethod

@@ -14,6 +14,7 @@ from worker.envs.batch import EnvBatch
 from worker.envs.collect.baselines import SearchTooLarge, greedy_options, optimal_returns
 from worker.envs.collect.config import Config, read_config
 from worker.envs.collect.env import CollectEnv, CollectVectorEnv
+from worker.envs.episodes import play_episodes
 from worker.envs.family import Family, Moment
 from worker.envs.task import Task
 
@@ -22,6 +23,7 @@ class Collect(Family):
     name = "Collect"
     flags = ("config", "centred")
     models = ("MAP",)
+    is_checked = False
     evaluation_batch = 250
 
     @staticmethod
@@ -51,7 +53,7 @@ class Collect(Family):
         return {"config": Config(**self.settings.collect), "gamma": self.settings.gamma}
 
     def baselines(self) -> dict[str, Callable[[Any, np.ndarray], np.ndarray | None]]:
-        return {} if self.settings.wrapper else {"optimal": _optimal, "greedy": _greedy}
+        return {} if self.settings.wrapper or self.settings.eval_max_steps else {"optimal": _optimal, "greedy": _greedy}
 
     def draw(self, env: gym.Env, moment: Moment) -> Any:
         from worker.envs.collect.drawing import position  # Training has no use for rich.
@@ -72,4 +74,4 @@ def _optimal(envs: EnvBatch, counted: np.ndarray) -> np.ndarray | None:
 
 def _greedy(envs: EnvBatch, counted: np.ndarray) -> np.ndarray:
     collect = cast(CollectVectorEnv, envs.envs.unwrapped)
-    return envs.play_episodes(counted, lambda _: greedy_options(collect.mazes)).scores
+    return play_episodes(envs, counted, lambda _: greedy_options(collect.mazes)).scores

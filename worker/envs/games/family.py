@@ -19,6 +19,8 @@ class BoardGames(Family):
     refused = ("normalize", "wrapper", "eps_eval", "max_episode_length")
     evaluation_batch = 50
     has_opponent = True
+    is_checked = False
+    takes_any_action = False
 
     @staticmethod
     def claims(env_id: str) -> bool:

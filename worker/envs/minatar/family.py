@@ -13,6 +13,7 @@ from worker.envs.task import Task
 
 class MinAtar(Family):
     name = "MinAtar"
+    is_checked = False
 
     @staticmethod
     def claims(env_id: str) -> bool:

@@ -13,6 +13,7 @@ from worker.envs.task import Task
 
 class MiniGrid(Family):
     name = "MiniGrid"
+    is_checked = False
 
     @staticmethod
     def claims(env_id: str) -> bool:

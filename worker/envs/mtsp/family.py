@@ -14,6 +14,8 @@ from worker.envs.task import Task
 class Mtsp(Family):
     name = "mtsp"
     models = ("ATTENTION",)
+    is_checked = False
+    takes_any_action = False
     refused = ("normalize", "wrapper", "eps_eval", "max_episode_length")
     evaluation_batch = 250
 

@@ -100,11 +100,16 @@ class RoundsChief(Chief, WorkerPool):
             yield result
 
     def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        push = self._descent.push(gradient, changes, steps, metrics, self.progress)
+        push = self._descent.push(gradient, changes, steps, self._with_workers(metrics), self.progress)
         self.progress = self.client.push(push, self.vectors)
 
     def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        self.progress = self.client.push(self._descent.addition(changes, steps, metrics), self.vectors)
+        push = self._descent.addition(changes, steps, self._with_workers(metrics))
+        self.progress = self.client.push(push, self.vectors)
+
+    def _with_workers(self, metrics: Metrics) -> Metrics:
+        with self._lock:
+            return self._board.take_metrics() | metrics
 
     def notify(self, text: str) -> None:
         log.warning(text)

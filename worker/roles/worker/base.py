@@ -25,7 +25,7 @@ def episode_metrics(actor: Actor) -> Metrics:
     """Of the episodes that have ended since the last call."""
     metrics: Metrics = {"train/return": (sum(actor.scores), len(actor.scores))} if actor.scores else {}
     actor.scores.clear()
-    return metrics
+    return metrics | actor.envs.take_metrics()
 
 
 class Worker(ABC):

@@ -26,7 +26,7 @@ class RoundsWorker(Worker):
     def work(self) -> None:
         finished = None
         while True:
-            [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished)])
+            [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished, self.envs.take_metrics())])
             if job.pulls:
                 self.note(self.client.pull(self.vectors))
             seed_globals(job.seed)

@@ -1,0 +1,47 @@
+"""launch check."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from launch.runs.env_check import check_environment
+from launch.views.terminal import out
+from worker.config.settings import Settings
+from worker.envs.probe import Report
+
+_MASKS = {"info": 'info["action_mask"]', "method": "action_masks()", "observation": 'observation["action_mask"]'}
+
+
+def run(given: dict[str, Any], as_json: bool) -> None:
+    report, _ = check_environment(given)
+    if as_json:
+        return print(json.dumps(asdict(report), indent=2))
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in _rows(report).items():
+        if value:
+            table.add_row(name, Text(value))
+    out.print(f"{given.get('env_id', Settings.env_id)} works.", style="green")
+    out.print(table, soft_wrap=False)
+
+
+def _rows(report: Report) -> dict[str, str | None]:
+    played = f"no episode ended in {report.steps:,} steps" if report.steps else None
+    if report.episodes:
+        played = (
+            f"return {report.random_return:,.4g} and length {report.episode_length:,.1f}, "
+            f"over {report.episodes:,} episodes"
+        )
+    repeats = {True: "yes", False: "no: draw from self.np_random, after super().reset(seed=seed)", None: None}
+    return {
+        "Observations": report.observation_space,
+        "Actions": report.action_space,
+        "Action mask": _MASKS.get(report.action_mask),
+        "Agents": f"{report.agents:,}" if report.agents > 1 else None,
+        "Steps per second": f"{report.steps_per_second:,.0f}, with one instance" if report.steps_per_second else None,
+        "Random policy": played,
+        "A seed repeats": repeats[report.seed_repeats],
+        "Algorithms": ", ".join(report.algorithms),
+    }

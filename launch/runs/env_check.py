@@ -1,0 +1,89 @@
+"""Trying the environment before anything starts. A user's gets a process of its own, which it may crash."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+from launch.backends.plan import PYTHON
+from launch.backends.signalling import OWNER, kill_left_behind
+from launch.runs.checks import check_family_flags
+from launch.runs.configure import new_settings
+from launch.runs.listener import Listener
+from worker.common.errors import InputError
+from worker.common.files import last_lines
+from worker.config.settings import Settings, parse_values
+from worker.envs.families import family_of
+from worker.envs.probe import Report, probe
+from worker.envs.task import Task
+
+_STEPS_OF_AN_ENDLESS_EVALUATION = 1000
+
+
+def check_environment(given: dict[str, Any], is_thorough: bool = True) -> tuple[Report, Task]:
+    settings = _settings(given)
+    if family_of(settings).runs_users_code:
+        return _in_own_process(settings, "action_mask" not in given, is_thorough)
+    return probe(settings, "action_mask" not in given, is_thorough)
+
+
+def checked_settings(given: dict[str, Any], listener: Listener) -> Settings:
+    """`new_settings`, with those that follow from how the environment behaves."""
+    settings = _settings(given)
+    if not (settings.check_env and (family_of(settings).is_checked or settings.wrapper)):
+        return new_settings(given)
+    report, task = check_environment(given, is_thorough=False)
+    found: dict[str, Any] = {"action_mask": report.action_mask}
+    if report.episode_length:
+        found |= family_of(settings).defaults_for_length(report.episode_length)
+    if report.seems_endless and "eval_max_steps" not in given:
+        found["eval_max_steps"] = _STEPS_OF_AN_ENDLESS_EVALUATION
+        listener.warn(
+            f"No episode of {settings.env_id} ended in {report.steps:,} random steps, so evaluation plays "
+            f"{_STEPS_OF_AN_ENDLESS_EVALUATION:,} of each. --eval-max-steps changes that."
+        )
+    return new_settings(found | given, task)
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    settings = Settings(**parse_values(given), directory=str(Path.cwd()))
+    check_family_flags(settings, given)
+    return family_of(settings).recorded()
+
+
+def _in_own_process(settings: Settings, finds_mask: bool, is_thorough: bool) -> tuple[Report, Task]:
+    with tempfile.TemporaryDirectory(prefix="launch-check-") as directory:
+        exchange, log = Path(directory, "exchange"), Path(directory, "log")
+        exchange.write_bytes(pickle.dumps((settings, finds_mask, is_thorough)))
+        outcome = _run([*PYTHON, "-m", "launch.commands.probe", str(exchange)], log, settings.stall_timeout)
+        if outcome:
+            raise InputError(f"{settings.env_id} {outcome} as it was tried out:\n{last_lines(log, 20)}".strip())
+        answer = pickle.loads(exchange.read_bytes())
+    if isinstance(answer, InputError):
+        raise answer
+    return answer
+
+
+def _run(command: list[str], log: Path, seconds: float) -> str | None:
+    """Returns what went wrong. Nothing that the process has started is left."""
+    owner = uuid.uuid4().hex
+    with log.open("wb") as output:
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = subprocess.Popen(command, env=os.environ | {OWNER: owner}, process_group=0, **streams)
+    try:
+        status = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return f"hung for {seconds:g} s (--stall-timeout)"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        kill_left_behind(owner)
+    if status < 0:
+        return f"crashed its process with {signal.Signals(-status).name}"
+    return f"ended its process with status {status}" if status else None
