@@ -100,7 +100,7 @@ def _for_array(space: Any, name: str) -> Conform:
             converted = array.astype(dtype)
         if dtype.kind != "f" and (lost := converted != array).any():
             raise BrokenEnvironment(
-                f"returned {array[lost][0]} in {name}, which its space {space} of {dtype} cannot hold. "
+                f"returned {array[lost][0]} in {name}, which its space {space} cannot hold. "
                 "Return whole numbers in its range, or declare a Box of float32."
             )
         return converted.reshape(shape)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -74,7 +75,7 @@ def make_vector(
     if settings.env_processes:
         # A fresh interpreter would run the caller's script again, and a daemon may have no children of its own.
         makers = [partial(make, instance) for instance in range(count)]
-        return AsyncVectorEnv(makers, shared_memory=False, copy=False, context="fork", daemon=False)
+        return _InProcesses(makers, shared_memory=False, copy=False, context="fork", daemon=False)
     with ExitStack() as cleanup:
         singles = [cleanup.enter_context(make(instance)) for instance in range(count)]
         envs = SyncVectorEnv([iter(singles).__next__] * count, copy=False)
@@ -87,6 +88,13 @@ def env_arguments(settings: Settings) -> dict[str, Any]:
         return parsers.assigned(settings.env_arg)
     except InputError as error:
         raise InputError(f"--env-arg: {error}") from None
+
+
+class _InProcesses(AsyncVectorEnv):
+    def close_extras(self, timeout: float | None = 0.5, terminate: bool = False) -> None:
+        """After a step that SIGTERM cut short, some answers never come. The processes then close on a SIGTERM too."""
+        with warnings.catch_warnings(action="ignore"):
+            super().close_extras(timeout, terminate)
 
 
 class _Holding(gym.Wrapper):

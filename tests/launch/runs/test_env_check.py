@@ -73,3 +73,11 @@ def test_a_heavy_simulator_is_alone_numbered_and_closed_and_leaves_no_child(laun
         most = max(most, len({index for index, _ in live}))
     assert most >= 2
     assert [pid for _, pid in live] == [str(killed)]
+
+
+def test_instances_in_processes_of_their_own_are_closed_at_a_stop(launcher):
+    launcher.start("-e", "cues:Heavy", "--num-envs", 3, "--env-processes", "-ms", 0, "-ps", 0, "--eval-freq", 1e9)
+    wait_for(lambda: launcher.status()["latest_score"] is not None)
+    launcher("stop", launcher.run)
+    events = [line.split()[0] for line in (launcher.directory / "instances").read_text().splitlines()]
+    assert events.count("made") == events.count("closed") > 3
