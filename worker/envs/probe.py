@@ -81,17 +81,21 @@ def _report(settings: Settings, is_thorough: bool) -> tuple[Report, Task]:
         )
         if not family.takes_any_action:
             return report, task
-        report = _played(envs, report, THOROUGH if is_thorough else BRIEF)
+        report, terminates = _played(envs, report, THOROUGH if is_thorough else BRIEF)
+        task = replace(task, terminates=terminates)
         is_long = not report.episodes and report.steps >= _FEWEST_STEPS_OF_AN_ENDLESS_EPISODE
         report = replace(report, seems_endless=is_long and not family.has_time_limit())
         return replace(report, seed_repeats=_trace(envs) == _trace(envs) if is_thorough else None), task
 
 
-def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
+def _played(envs: EnvBatch, report: Report, effort: Effort) -> tuple[Report, bool]:
+    """Also whether an episode terminated."""
     rng, began = np.random.default_rng(envs.settings.seed), time.monotonic()
     steps, episodes, ended_steps, scores = 0, 0, 0, list[float]()
+    terminates = False
     while episodes < effort.episodes and steps < (effort.steps if episodes else effort.most_steps):
-        valid = envs.step(_random_actions(envs, rng)).valid
+        step = envs.step(_random_actions(envs, rng))
+        valid, terminates = step.valid, terminates or bool(step.terminated.any())
         steps += bool(valid.any())
         scores += envs.scores[envs.ended & valid].tolist()
         if envs.over.all():
@@ -100,8 +104,8 @@ def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
             break
     report = replace(report, steps=steps, episodes=episodes, steps_per_second=steps / (time.monotonic() - began))
     if not episodes:
-        return report
-    return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes)
+        return report, terminates
+    return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes), terminates
 
 
 def _trace(envs: EnvBatch) -> list[bytes]:

@@ -1,7 +1,7 @@
 """What the networks see of an environment."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,8 @@ class Task:
     is_masked: bool = False
     agents: int = 1
     """How many share each environment, and the one policy."""
+    terminates: bool = field(default=False, compare=False)
+    """Whether the check saw a random policy's episode end before its time limit. Only defaults depend on it."""
 
     @property
     def has_image(self) -> bool:

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from launch.runs.configure import new_settings
+from launch.runs.env_check import checked_settings
+from launch.runs.listener import Listener
 from worker.common.errors import InputError
 from worker.config.presets import with_preset
 from worker.envs import extras
@@ -110,3 +112,10 @@ def test_a_familys_preset_takes_its_other_tasks(preset, env_id):
 def test_the_rate_and_the_optimiser_fit_each_other(given, optimizer, lr):
     settings = new_settings({"env_id": "CartPole-v1", "alg": "A3C"} | given)
     assert (settings.optimizer, settings.lr) == (optimizer, lr)
+
+
+def test_a_body_that_can_fall_gets_a_longer_horizon(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # MuJoCo leaves its log there.
+    walker = {"env_id": "Walker2d-v5", "alg": "PPO"}
+    upright = walker | {"env_arg": {"terminate_when_unhealthy": False}}
+    assert [checked_settings(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.99]
