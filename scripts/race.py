@@ -59,7 +59,7 @@ def main() -> None:
             for tool in ("launch", *PEERS):
                 seconds, score = own if tool == "launch" else theirs(tool, alg, steps, seed)
                 cells = alg, f"{steps:,}", seed, tool, f"{seconds:.0f}", f"{seconds / own[0]:.1f}", f"{score:,.0f}"
-                print("", *cells, "", sep=" | ", flush=True)
+                print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":
