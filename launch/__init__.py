@@ -6,9 +6,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from launch.library import InputError, Run, RunFailed, Sweep, list_runs, load_policy, open_run, sweep, train
+    from launch.library import (
+        InputError,
+        Run,
+        RunFailed,
+        Sweep,
+        compare,
+        list_runs,
+        load_policy,
+        open_run,
+        sweep,
+        train,
+    )
 
-__all__ = ["InputError", "Run", "RunFailed", "Sweep", "list_runs", "load_policy", "open_run", "sweep", "train"]
+__all__ = [
+    "InputError",
+    "Run",
+    "RunFailed",
+    "Sweep",
+    "compare",
+    "list_runs",
+    "load_policy",
+    "open_run",
+    "sweep",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

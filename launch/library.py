@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from launch.runs import handle as run_handle
@@ -18,9 +19,21 @@ from worker.config.presets import with_preset
 from worker.run.folder import RunFolder
 
 if TYPE_CHECKING:
+    from launch.comparison.result import Comparison
     from worker.evaluation.agent import Agent
 
-__all__ = ["InputError", "Run", "RunFailed", "Sweep", "list_runs", "load_policy", "open_run", "sweep", "train"]
+__all__ = [
+    "InputError",
+    "Run",
+    "RunFailed",
+    "Sweep",
+    "compare",
+    "list_runs",
+    "load_policy",
+    "open_run",
+    "sweep",
+    "train",
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -74,6 +87,14 @@ def open_run(path: PathLike) -> Run | Sweep:
 def list_runs(folder: PathLike = ".") -> list[Run | Sweep]:
     """The runs and sweeps at any depth under a folder. One that is damaged raises only when it is asked."""
     return list(map(_handle, folders_under(parse_as("folder", text, folder))))
+
+
+def compare(*runs: PathLike | Iterable[PathLike], episodes: int | None = None, step: int | None = None) -> Comparison:
+    """Scores runs, sweeps or folders of them over their seeds, as `launch compare` does."""
+    from launch.comparison import comparing
+
+    paths = [path for each in runs for path in (each if isinstance(each, list | tuple | Iterator) else [each])]
+    return comparing.compare([parse_as("runs", text, path) for path in paths], episodes, step)
 
 
 def load_policy(path: PathLike, *, last: bool = False) -> Agent:

@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from launch.backends.plan import AGENT_PID
-from launch.backends.signalling import OWNER, STACK_DUMP_SIGNAL, exit_when, kill_helpers
+from launch.backends.signalling import OWNER, STACK_DUMP_SIGNAL, exit_when, find, is_alive, kill_helpers
 from worker.common.errors import EnvironmentFault, InputError, RunFailed
+from worker.common.signals import ignore_requests_to_leave
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
 from worker.run.state import Ending, Fault
@@ -33,8 +34,10 @@ _ROLES = {
     "evaluator": "worker.roles.evaluator",
     "test": "worker.roles.tester",
     "tb": "launch.supervision.tensorboard",
+    "track": "worker.roles.tracker",
 }
-_PLAYERS = ("w", "test")
+_TIDY = ("w", "test", "learner")
+"""They close their environments and save their own state as they leave."""
 _LONGEST_ERROR = 4000
 _LONGEST_INTERVAL = 5.0
 
@@ -42,7 +45,8 @@ _LONGEST_INTERVAL = 5.0
 def run(name: str, folder: RunFolder) -> int:
     agent = os.environ.pop(AGENT_PID, None)
     if agent:
-        exit_when(lambda: os.getppid() != int(agent))
+        watched = find(int(agent))
+        exit_when(lambda: not (watched and is_alive(watched)))
     folder.refresh()
     if not folder.lock(name).acquire():
         log.error("Another %s is already running.", name)
@@ -62,7 +66,7 @@ def run(name: str, folder: RunFolder) -> int:
         role = name.partition("-")[0]
         if _ROLES[role].startswith("worker."):  # What its environments start can then be found after a SIGKILL.
             os.environ[OWNER] = f"{manifest.launch_id}/{name}"
-        with _closing_environments() if role in _PLAYERS else contextlib.nullcontext():
+        with _leaving_tidily() if role in _TIDY else contextlib.nullcontext():
             _import_role(name).run(folder, name, heartbeat)
     except RunFailed as failure:
         log.error("%s", failure)
@@ -88,15 +92,21 @@ def run(name: str, folder: RunFolder) -> int:
 
 
 @contextlib.contextmanager
-def _closing_environments() -> Iterator[None]:
-    """Also after SIGTERM."""
+def _leaving_tidily() -> Iterator[None]:
+    """Also after SIGTERM, or the SIGHUP of a window that is closed. A second signal does not cut that short."""
     from worker.envs.batch import close_all
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    def leave(*_: object) -> None:
+        ignore_requests_to_leave()
+        sys.exit()
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, leave)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        ignore_requests_to_leave()
         close_all()
 
 

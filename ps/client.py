@@ -13,8 +13,8 @@ from ps.messages import Layout, Metrics, NotLoaded, Progress, Push, Reply, Snaps
 class Transport(Protocol):
     count: int
 
-    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Reply]:
-        """Call a `Shard` method once on every shard, each with its own arguments."""
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call a method once on every server, each with its own arguments."""
 
 
 class Client:
@@ -34,7 +34,7 @@ class Client:
             name: snapshot.vectors.get(name, torch.zeros(size)) for name, size in self._layout.stored_sizes().items()
         }
         for name, follower in self._layout.followers.items():
-            vectors[name] = snapshot.vectors.get(name, vectors[follower.source])
+            vectors[name] = snapshot.vectors.get(name, vectors[follower.source]).clone()
         # Adam corrects its fresh statistics by the number of updates, so that starts afresh with them.
         has_slots = all(slot in snapshot.vectors for name in self._layout.sizes for slot in self._layout.slots(name))
         stamp = Stamp(uuid.uuid4().hex, snapshot.progress if has_slots else replace(snapshot.progress, updates=0))
@@ -70,6 +70,8 @@ class Client:
 
     def _cut(self, vectors: Vectors) -> list[Vectors]:
         count = self._transport.count
+        if count == 1:
+            return [{name: vector.cpu() for name, vector in vectors.items()}]
         pieces = {name: vector.cpu().tensor_split(count) for name, vector in vectors.items()}
         # Copies, because RPC sends a large view's whole storage.
         return [{name: pieces[name][index].clone() for name in vectors} for index in range(count)]

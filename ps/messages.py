@@ -1,10 +1,14 @@
 """What clients and shards say to each other."""
 
+import math
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
 from ps.rules import Rule
+from ps.wire import sendable
+
+_WEIGHTS_WORTH_A_SHARD = 2**16
 
 Vectors = dict[str, Tensor]
 Metrics = dict[str, tuple[float, float]]
@@ -17,14 +21,17 @@ def merge_metrics(into: Metrics, more: Metrics) -> None:
         into[name] = (old_total + total, old_count + count)
 
 
+@sendable
 class Unavailable(Exception):
     """The call was not answered by a whole, consistent set of shards."""
 
 
+@sendable
 class NotLoaded(Unavailable):
     """The shards answer, but one is empty or was loaded anew."""
 
 
+@sendable
 @dataclass(frozen=True)
 class Follower:
     """A vector that moves `rate` of the way to `source`: every `period` steps or, with 0, at every update."""
@@ -39,6 +46,7 @@ class Follower:
         return before.step // self.period != after.step // self.period
 
 
+@sendable
 @dataclass(frozen=True)
 class Layout:
     sizes: dict[str, int]
@@ -49,12 +57,17 @@ class Layout:
     def slots(self, name: str) -> list[str]:
         return [f"{name}/{slot}" for slot in self.rules[name].slots]
 
+    def shards(self, servers: int) -> int:
+        """How many of the servers to use. On smaller slices, a call costs more than the update that it brings."""
+        return max(1, min(servers, math.ceil(sum(self.sizes.values()) / _WEIGHTS_WORTH_A_SHARD)))
+
     def stored_sizes(self) -> dict[str, int]:
         """Every vector that a snapshot holds."""
         slots = {slot: size for name, size in self.sizes.items() for slot in self.slots(name)}
         return self.sizes | slots | {name: self.sizes[f.source] for name, f in self.followers.items()}
 
 
+@sendable
 @dataclass(frozen=True)
 class Progress:
     step: int = 0
@@ -65,6 +78,7 @@ class Progress:
     """Training time. The clock stands from a load until the first push after it."""
 
 
+@sendable
 @dataclass(frozen=True)
 class Push:
     gradients: Vectors | None
@@ -74,6 +88,7 @@ class Push:
     metrics: Metrics = field(default_factory=dict)
 
 
+@sendable
 @dataclass(frozen=True)
 class Stamp:
     """Where a shard stood when it replied."""
@@ -83,6 +98,7 @@ class Stamp:
     progress: Progress
 
 
+@sendable
 @dataclass(frozen=True)
 class Reply:
     stamp: Stamp

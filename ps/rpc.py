@@ -9,18 +9,21 @@ import itertools
 import os
 import socket
 import threading
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch.distributed import rpc
-from torch.futures import Future
 
-from ps.messages import NotLoaded, Unavailable
+from ps.messages import Unavailable
+from ps.service import Service, raise_first_error
+
+if not (rpc.is_available() and hasattr(getattr(rpc, "TensorPipeAgent", None), "_update_group_membership")):
+    raise ImportError(f"torch {torch.__version__} has no RPC that launch can use")
 
 _OWN_NAME = "self"
 _WAIT_SLICE = 0.25
@@ -34,7 +37,7 @@ _KEEPALIVE = (
 )
 _interface = "lo"
 _peer_ids = itertools.count(1)
-_server: "Server | None" = None
+_service = Service("", None)
 
 
 class _Peer(NamedTuple):
@@ -69,42 +72,24 @@ def _agent() -> Any:
 
 
 class Server:
-    """Answers calls to the methods of `service` from background threads, one at a time. A process has at most one.
+    """Answers calls from background threads. A process has at most one."""
 
-    A method that cannot answer yet returns a `Future`, since blocking would starve the thread pool.
-    """
-
-    def __init__(self, identity: str, service: object) -> None:
-        global _server
-        self.identity = identity
-        self.service = service
-        self.lock = threading.RLock()
-        _server = self
+    def __init__(self, service: Service) -> None:
+        global _service
+        _service = service
         self.address: str = _agent().store.get(f"addrs/{_OWN_NAME}").decode()
 
 
 @rpc.functions.async_execution
-def _handle(identity: str, method: str, arguments: tuple[Any, ...]) -> Future:
-    answer = _answer(identity, method, arguments)
+def _handle(identity: str, method: str, arguments: tuple[Any, ...]) -> torch.futures.Future:
+    """An error that was raised here would pass for a broken connection, so it is returned."""
+    answer = _service.answer(identity, method, arguments)
+    done: torch.futures.Future = torch.futures.Future()
     if isinstance(answer, Future):
-        return answer
-    done: Future = Future()
-    done.set_result(answer)
+        answer.add_done_callback(lambda late: done.set_result(late.result()))
+    else:
+        done.set_result(answer)
     return done
-
-
-def _answer(identity: str, method: str, arguments: tuple[Any, ...]) -> Any:
-    """Expected errors are returned, since RPC would log a traceback for each one raised."""
-    if _server is None or _server.identity != identity:
-        return Unavailable(f"another process has taken the port of {identity}")
-    with _server.lock:
-        try:
-            return getattr(_server.service, method)(*arguments)
-        except NotLoaded as error:
-            return error
-        except RuntimeError:
-            # Raised from here, it would pass for a broken connection, and the caller would try again forever.
-            return RuntimeError(f"{identity} failed in {method}:\n{traceback.format_exc()}")
 
 
 class RpcTransport:
@@ -132,11 +117,7 @@ class RpcTransport:
             rpc.rpc_async(peer.info, _handle, (identity, method, own), timeout=0)
             for peer, identity, own in zip(peers, self._identities, arguments, strict=True)
         ]
-        results = [self._result(*pair) for pair in zip(self._identities, futures, strict=True)]
-        for result in results:
-            if isinstance(result, Unavailable | RuntimeError):
-                raise result
-        return results
+        return raise_first_error([self._result(*pair) for pair in zip(self._identities, futures, strict=True)])
 
     def _dial(self, identity: str) -> _Peer:
         address = self._address_of(identity)

@@ -7,6 +7,8 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
+
 
 class Rule(Protocol):
     slots: ClassVar[tuple[str, ...]]
@@ -16,6 +18,7 @@ class Rule(Protocol):
         """Make update number `count` (from 1) in place."""
 
 
+@sendable
 @dataclass(frozen=True)
 class Adam:
     betas: tuple[float, float] = (0.9, 0.999)
@@ -45,6 +48,7 @@ class Adam:
         )
 
 
+@sendable
 @dataclass(frozen=True)
 class RMSprop:
     alpha: float = 0.99
@@ -61,6 +65,7 @@ class RMSprop:
         weights.add_(velocity, alpha=-lr)
 
 
+@sendable
 @dataclass(frozen=True)
 class SGD:
     momentum: float = 0.0
@@ -72,6 +77,7 @@ class SGD:
         weights.add_(velocity, alpha=-lr)
 
 
+@sendable
 @dataclass(frozen=True)
 class Add:
     """For clients that work out the change themselves."""

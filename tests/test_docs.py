@@ -11,6 +11,7 @@ import pytest
 import torch
 from parts import make_learner
 
+import launch
 from launch.cli import commands as cli
 from launch.cli.options import COMMANDS
 from ps.messages import Progress
@@ -41,11 +42,26 @@ def test_every_command_in_the_manual_is_accepted(line, monkeypatch):
     """One that trains gets a dry run. Of the others, and of those with placeholders, the flags are checked."""
     monkeypatch.chdir(ROOT / "examples")
     words = shlex.split(line, comments=True)
-    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts"} & set(words)
+    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts", "corridor:Corridor"} & set(words)
     monkeypatch.setattr(sys, "argv", ["launch", *words, "--dry-run" if trains else "--help"])
     with pytest.raises(SystemExit) as exit_info:
         cli.main()
     assert exit_info.value.code == 0
+
+
+def test_the_tutorial_leads_from_an_environment_to_a_comparison(launcher):
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    (launcher.directory / "corridor.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    commands = [shlex.split(line) for line in re.findall(r"^    launch (.*)", page, re.MULTILINE)]
+    # The suite keeps both cores busy, and the sweep would wait for an idle one.
+    outputs = [
+        launcher(*words, *(["--trial-cpus", 0, "--max-parallel", 2] * (words[0] == "sweep"))) for words in commands
+    ]
+    untrained, trained = (launch.open_run(launcher.directory / "runs/first").scores()[at]["reward"] for at in (0, -1))
+    assert untrained < 0.3 < 0.55 < trained
+    assert re.search(r"PPO +5 .*\[.*\]", outputs[-3])
+    assert re.search(r"A3C +5 .*\[.*\]", outputs[-3])
+    assert (launcher.directory / "curves.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_the_examples_train_together(launcher):

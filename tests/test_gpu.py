@@ -1,18 +1,26 @@
-"""Training on CUDA. These are skipped on a machine without it."""
+"""Training on CUDA. Without it, these run on a simulated GPU, and those with many processes only with -m matrix."""
 
+import contextlib
 import json
 
 import pytest
 import torch
+from harness import USER_CODE
 from parts import make_learner, recorded_rollouts
+from simulated_gpu import simulated_gpu
 from tiny import TINY
 
+from launch.backends.plan import process_names
+from launch.runs.gpu_checks import crowding
 from ps.messages import Progress
-from worker.config.settings import as_arguments
+from worker.common.errors import InputError
+from worker.config.settings import Settings, as_arguments
 from worker.rollouts import Rollout
 from worker.training.descent import flat_gradient
+from worker.training.devices import own_device
+from worker.training.vectors import flatten
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+IS_REAL = torch.cuda.is_available()
 
 VARIANTS = {
     "lstm": TINY["Q"] | {"model": "LSTM", "normalize": True, "sync": 0, "update_freq": 2, "eps_eval": 0.1},
@@ -25,7 +33,18 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("flags", (TINY | VARIANTS).values(), ids=TINY | VARIANTS)
+@pytest.fixture(autouse=True)
+def gpu_for_processes(monkeypatch):
+    if not IS_REAL:
+        monkeypatch.setenv("PYTHONPATH", f"{USER_CODE.parent / 'with_gpu'}:{USER_CODE.parent}")
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def case(name, flags):
+    return pytest.param(flags, id=name, marks=[] if IS_REAL or name == "SAC" else [pytest.mark.matrix])
+
+
+@pytest.mark.parametrize("flags", [case(*each) for each in (TINY | VARIANTS).items()])
 def test_a_run_trains_on_a_gpu_resumes_without_servers_and_is_scored_on_the_cpu(launcher, flags):
     where = "-l", launcher.run, "-m", "nohup", "--no-tensorboard", "-w", 1, "-ps", 1, "--gpu", 0
     launcher(*as_arguments(flags), *where, "-ms", 300, "--wait")
@@ -47,13 +66,63 @@ def test_a_gradient_is_the_same_as_on_the_cpu(flags, monkeypatch):
     gradients = []
     for device in ("cpu", "cuda"):
         torch.manual_seed(0)
-        learner = make_learner(**flags)
-        learner.policy.to(device), learner.target.to(device)
-        learner.loss(Rollout(*(column.to(device) for column in rollouts[0]))).loss.backward()
-        gradients.append(flat_gradient(learner.policy).cpu())
+        with contextlib.nullcontext() if IS_REAL else simulated_gpu():
+            learner = make_learner(torch.device(device), **flags)
+            flatten(learner.policy)
+            learner.loss(Rollout(*(column.to(device) for column in rollouts[0]))).loss.backward()
+            gradients.append(flat_gradient(learner.policy).cpu())
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
 
 
 def test_a_gpu_that_does_not_exist_is_refused(launcher):
     assert "there is no GPU 99" in launcher.start("--gpu", "0,99", expect=2)
     assert not launcher.run.exists()
+
+
+def test_gpus_count_among_those_of_the_callers_mask(launcher):
+    error = launcher.start("--gpu", 2, env={"CUDA_VISIBLE_DEVICES": "5,0"}, expect=2)
+    assert "CUDA_VISIBLE_DEVICES=5,0, which lists 2" in error
+    commands = launcher.start("-w", 2, "--gpu", "1,0", "--dry-run", env={"CUDA_VISIBLE_DEVICES": "GPU-a1, 3,-1,4"})
+    workers = [line.split()[0] for line in commands.splitlines() if "launch.process w-" in line]
+    assert workers == ["CUDA_VISIBLE_DEVICES=3", "CUDA_VISIBLE_DEVICES=GPU-a1"]
+
+
+@pytest.mark.skipif(IS_REAL or torch.version.cuda is not None, reason="it needs a torch that cannot compute on a GPU")
+def test_a_gpu_that_is_listed_but_cannot_compute_is_refused(monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nand advice")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", refuse)
+    with pytest.raises(InputError, match=r"cannot compute on the GPU \(CUDA error: no kernel image is available\)"):
+        own_device(Settings(gpu=(0,)))
+
+
+def test_many_contexts_on_one_gpu_get_a_warning():
+    def warnings(free, **flags):
+        settings = Settings(**flags)
+        return list(crowding(settings, process_names(settings), {}, dict.fromkeys(settings.gpu, free)))
+
+    (warning,) = warnings(80e9, num_workers=16, gpu=(0,))
+    assert "17 processes share GPU 0" in warning
+    assert not warnings(80e9, num_workers=6, gpu=(0, 1))
+    assert not warnings(80e9, num_workers=16, gpu=(0,), alg="IMPALA")
+    assert "0.9 GB are free" in warnings(0.9e9, num_workers=1, gpu=(0,))[0]
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda gpu, cpu: gpu + cpu,
+        lambda gpu, cpu: torch.cat([gpu[1:], cpu]),
+        lambda gpu, cpu: cpu[gpu > 0],
+        lambda gpu, cpu: (gpu * 2).numpy(),
+        lambda gpu, cpu: torch.nn.Linear(3, 1).to("cuda")(cpu),
+    ],
+)
+def test_the_simulated_gpu_refuses_what_cuda_does(mix):
+    with simulated_gpu():
+        on_gpu = torch.ones(3, device="cuda")
+        assert (on_gpu[torch.tensor([0])] * torch.tensor(2.0)).cpu().numpy() == 2
+        with pytest.raises((RuntimeError, TypeError), match="GPU"):
+            mix(on_gpu, torch.ones(3))

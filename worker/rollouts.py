@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -40,6 +42,7 @@ class Steps(NamedTuple):
     next_observations: Observation
 
 
+@sendable
 class Rollout(NamedTuple):
     """Step t leads from observation t to observation t + 1.
 

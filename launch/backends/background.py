@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from launch.backends.base import Backend
 from launch.backends.plan import ProcessSpec
-from launch.backends.spawn import spawn
 
 
 class Child(Backend):
@@ -14,8 +13,7 @@ class Child(Backend):
 
 
 class Nohup(Backend):
+    detaches = True
+
     def adapted(self, spec: ProcessSpec) -> ProcessSpec:
         return replace(spec, argv=("nohup", *spec.argv))
-
-    def start(self, spec: ProcessSpec) -> int:
-        return spawn(spec, new_session=True)

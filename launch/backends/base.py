@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from launch.backends import ssh
+from launch.backends.forking import Forked
 from launch.backends.placement import check_spread, total_slots, with_home_named
 from launch.backends.plan import ProcessSpec, plan
 from launch.backends.spawn import spawn
@@ -46,6 +47,8 @@ class Backend:
     """Of the trials of a sweep that runs here."""
     caller_variable: ClassVar[str] = "SSH_CONNECTION"
     """On another host, it begins with the address under which this one appears there."""
+    detaches: ClassVar[bool] = False
+    """Each process gets a session of its own, out of reach of the caller's terminal."""
     stop_signals: ClassVar[tuple[signal.Signals, ...]] = ()
     """Those that ask a waiting launcher to save and stop, besides SIGTERM and SIGINT."""
 
@@ -86,7 +89,10 @@ class Backend:
 
     def start(self, spec: ProcessSpec) -> int:
         """Returns the id of the process, which leads a process group of its own."""
-        return spawn(spec, new_session=False)
+        return spawn(spec, self.detaches)
+
+    def show_forked(self, spec: ProcessSpec, forked: Forked) -> None:
+        """Gives a process that was forked whatever `start` would have."""
 
     def show_log(self, name: str, log: Path) -> int | None:
         """Starts a viewer for a process that runs elsewhere, if there is a screen to show it on."""

@@ -7,13 +7,10 @@ from typing import Any
 
 from launch.backends.plan import is_server, is_worker, process_names
 from worker.common.errors import InputError
-from worker.config.host_list import Host, read_host
+from worker.config.host_list import HOME, Host, read_host
 from worker.config.settings import Settings
 from worker.run.folder import Manifest
 from worker.run.state import Assignment
-
-HOME = "localhost"
-"""The machine of the monitor, the chief, the tester and TensorBoard."""
 
 
 def with_home_named(hosts: Sequence[str]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from launch.backends.gpus import MASK, mask_for
 from worker.common.machine import cores
 from worker.config.catalogue import spec_of
 from worker.config.settings import Settings
@@ -16,7 +17,9 @@ from worker.run.folder import OVERRIDES, RunFolder
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
 AGENT_PID = "LAUNCH_AGENT"
-"""An environment variable. A process that has it lives no longer than that parent."""
+"""An environment variable. A process that has it lives no longer than the one with that id."""
+ONLOOKERS = {"tb": "TensorBoard", "track": "The tracker"}
+"""They need no torch, and a run goes on without them."""
 
 # Processes are the parallelism. A thread pool in each would fight over the same cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -43,7 +46,8 @@ def process_names(settings: Settings) -> list[str]:
     evaluator = ["evaluator"] if settings.evaluator else []
     learner = ["learner"] if spec_of(settings.alg).has_learner else []  # First, so that it gets the first host.
     tensorboard = ["tb"] if settings.tensorboard else []
-    return ["monitor", "chief", *learner, *servers, *evaluator, *workers, "test", *tensorboard]
+    tracker = ["track"] if settings.track else []
+    return ["monitor", "chief", *learner, *servers, *evaluator, *workers, "test", *tensorboard, *tracker]
 
 
 def is_worker(name: str) -> bool:
@@ -65,32 +69,43 @@ def plan(
         ProcessSpec(
             name,
             (*PYTHON, "-m", "launch.process", name, str(folder.path)),
-            _environment(name, settings, dict(overrides or {})) | memory.get(name.partition("-")[0], {}),
+            _environment(name, settings, overrides or {}) | memory.get(name.partition("-")[0], {}),
             folder.log(settings.session, name),
         )
         for name in names
     ]
 
 
-def _environment(name: str, settings: Settings, overrides: dict[str, Any]) -> dict[str, str]:
-    if name in ("monitor", "chief", "tb"):
-        overrides = {}  # They compute nothing, and the chief's settings go into the checkpoints.
-    if "remotes" in overrides:  # A worker looks its address up by its own number.
-        overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
-    if settings.gpu and is_worker(name) and spec_of(settings.alg).has_learner:
-        overrides.setdefault("gpu", settings.gpu[1:])  # The first is the learner's.
-    gpus = [str(gpu) for gpu in overrides.get("gpu", settings.gpu)]
-    own = {OVERRIDES: json.dumps(overrides)} if overrides else {}
-    return {"CUDA_VISIBLE_DEVICES": _gpu_of(name, gpus)} | _ONE_THREAD | own
+def is_supervisor(name: str) -> bool:
+    return name.startswith(("monitor", "host-", "join-"))
 
 
-def _gpu_of(name: str, gpus: list[str]) -> str:
+def gpu_of(name: str, settings: Settings, overrides: Mapping[str, Any]) -> int | None:
+    gpus = _own_overrides(name, settings, overrides).get("gpu", settings.gpu)
     if gpus and is_worker(name):
         return gpus[_number(name) % len(gpus)]
     if gpus and name == "learner":
         return gpus[0]
     # Where workers do not divide evenly, the last GPU has the fewest.
-    return gpus[-1] if gpus and name in ("test", "evaluator") else ""
+    return gpus[-1] if gpus and name in ("test", "evaluator") else None
+
+
+def _environment(name: str, settings: Settings, overrides: Mapping[str, Any]) -> dict[str, str]:
+    """Supervisors keep the caller's GPUs, to hand them out."""
+    mask = {} if is_supervisor(name) else {MASK: mask_for(gpu_of(name, settings, overrides))}
+    own = _own_overrides(name, settings, overrides)
+    return mask | _ONE_THREAD | ({OVERRIDES: json.dumps(own)} if own else {})
+
+
+def _own_overrides(name: str, settings: Settings, of_host: Mapping[str, Any]) -> dict[str, Any]:
+    if name in ("monitor", "chief", *ONLOOKERS):
+        return {}  # They compute nothing, and the chief's settings go into the checkpoints.
+    overrides = dict(of_host)
+    if "remotes" in overrides:  # A worker looks its address up by its own number.
+        overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
+    if settings.gpu and is_worker(name) and spec_of(settings.alg).has_learner:
+        overrides.setdefault("gpu", settings.gpu[1:])  # The first is the learner's.
+    return overrides
 
 
 def _number(worker: str) -> int:

@@ -10,12 +10,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from launch.backends.base import Backend
 from launch.backends.placement import HOME, check_spread
-from launch.backends.plan import PYTHON, ProcessSpec
+from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
 from worker.common.files import last_lines
 from worker.config.settings import Settings
@@ -102,16 +102,6 @@ class Slurm(Backend):
         # Only a batch script has all of its node. A shell from salloc or srun reaches even its own by a job step.
         own = os.environ.get("SLURMD_NODENAME") if _is_batch_script() else None
         return tuple(HOME if node == own else node for node in nodes[:wanted])
-
-    def adapted(self, spec: ProcessSpec) -> ProcessSpec:
-        """GPU ids count among those that Slurm has granted, which the supervisors must still see."""
-        environment = dict(spec.environment)
-        if spec.name.startswith(("monitor", "host-")):
-            del environment["CUDA_VISIBLE_DEVICES"]
-        elif granted := os.environ.get("CUDA_VISIBLE_DEVICES"):
-            ids = {str(position): id_ for position, id_ in enumerate(granted.split(","))}
-            environment["CUDA_VISIBLE_DEVICES"] = ids.get(environment["CUDA_VISIBLE_DEVICES"], "")
-        return replace(spec, environment=environment)
 
     def notes(self, stays: bool) -> Iterator[str]:
         if _is_batch_script() and not stays:

@@ -6,7 +6,7 @@ import re
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=15", "ControlMaster=no")
 _OF_ONE_HOST = re.compile(
     r"(SSH|XDG|DBUS|TMUX|SLURM|KRB5).*|DISPLAY|XAUTHORITY|HOST(NAME)?|HOME|USER|LOGNAME|MAIL|SHELL|TERM|TMPDIR"
-    r"|(OLD)?PWD|SHLVL|_|(BASH|SHELL)OPTS|E?UID|PPID"
+    r"|(OLD)?PWD|SHLVL|_|(BASH|SHELL)OPTS|E?UID|PPID|CUDA_VISIBLE_DEVICES"
 )
 
 

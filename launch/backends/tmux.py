@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from launch.backends.base import Backend, NameTaken
+from launch.backends.forking import Forked
 from launch.backends.plan import ProcessSpec
 from worker.common.errors import InputError
 from worker.config.settings import Settings
@@ -38,6 +39,7 @@ class Tmux(Backend):
 
     whereabouts = "one window each in the tmux session {session}"
     fallback = "nohup"
+    detaches = True
 
     def is_installed(self) -> bool:
         return bool(shutil.which("tmux"))
@@ -54,6 +56,13 @@ class Tmux(Backend):
 
     def start(self, spec: ProcessSpec) -> int:
         return self._open(spec.name, _window_script(spec, self.settings.directory))
+
+    def show_forked(self, spec: ProcessSpec, forked: Forked) -> None:
+        """A window that closes with the process, and passes on its own closing and Ctrl-C."""
+        log = shlex.quote(str(spec.log))
+        traps = [f"trap 'kill -{name} {forked.pid}' {name}" for name in ("HUP", "INT")]
+        follow = [f": >>{log}", f"tail -f -s 5 --pid=$$ {log} &", f"read _ </proc/{forked.pid}/fd/{forked.lifeline}"]
+        self._open(spec.name, "\n".join([*_WINDOW_SET_UP, *traps, *follow, ""]))
 
     def show_log(self, name: str, log: Path) -> int:
         """A window for a process that runs elsewhere. It closes when the caller ends."""

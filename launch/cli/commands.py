@@ -285,6 +285,32 @@ def play(
     play.run(agent, count, typed["seed"], file)
 
 
+@command("compare")
+def compare(
+    runs: Annotated[list[str] | None, Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.")] = None,
+    episodes: Annotated[str | None, Option(metavar="N", help="For each run. Default: 100.")] = None,
+    step: Annotated[
+        str | None, Option(metavar="N", help="Score near this step. Default: the shortest run's last.")
+    ] = None,
+    as_json: Json = False,
+    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
+) -> None:
+    """Compare runs over their seeds, with confidence intervals.
+
+    Runs that differ only in their seed form a group. Their last checkpoints are scored on fresh episodes.
+    """
+    forms = [
+        name for name, is_on in {"json": as_json, "csv": csv, "markdown": markdown, "latex": latex}.items() if is_on
+    ]
+    if len(forms) > 1:
+        raise InputError(f"--{forms[0]} and --{forms[1]} would both be printed. Choose one.")
+    from launch.cli import compare
+
+    compare.run([named_path(run, None) for run in runs or []], episodes, step, next(iter(forms), None))
+
+
 @command("plot")
 def plot(
     runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps.")] = None,
@@ -292,17 +318,22 @@ def plot(
         str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: scores.png.")
     ] = "scores.png",
     x: Annotated[str, Option("--x", "-x", metavar="steps|time", help="The horizontal axis.")] = "steps",
+    band: Annotated[
+        str, Option(metavar="range|mean|iqm", help="The seeds' range, or the 95% interval of their mean or IQM.")
+    ] = "range",
 ) -> None:
     """Draw evaluation scores.
 
-    Runs that differ only in their seed share a line, with a band over their range.
+    Runs that differ only in their seed share a line, with a band around it.
     """
     if x not in ("steps", "time"):
         raise InputError(f"--x: expected steps or time, but got {x!r}")
+    if band not in ("range", "mean", "iqm"):
+        raise InputError(f"--band: expected range, mean or iqm, but got {band!r}")
     file = output_file(output, ".png", ".svg", ".pdf")
     from launch.cli import plot
 
-    plot.run([named_folder(run) for run in runs or [Settings.log]], file, against_time=x == "time")
+    plot.run([named_folder(run) for run in runs or [Settings.log]], file, x == "time", band)
 
 
 @command("export")

@@ -16,7 +16,7 @@ from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
 from worker.common.machine import cores
-from worker.run.folder import LOOPBACK, Manifest, RunFolder
+from worker.run.folder import LOOPBACK, Manifest
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -70,18 +70,21 @@ def _say_how_to_watch(status: Status, wait: bool) -> None:
     for purpose, hint in hints.items():
         if hint:
             out.print(f"  {purpose:<7}{hint}")
-    for note in [*status.warnings, *_notes(run, status.folder), *backend.notes(stays=wait)]:
+    for note in [*status.warnings, *_who_can_reach(status), *_notes(run), *backend.notes(stays=wait)]:
         err.print(note, style="yellow")
 
 
-def _notes(run: Manifest, folder: RunFolder) -> Iterator[str]:
+def _who_can_reach(status: Status) -> Iterator[str]:
+    if status.transport == "rpc":
+        interface, whom = status.folder.read_run().interface, "any user of this machine"
+        if interface != LOOPBACK:
+            address = f" ({network.interfaces().get(interface)})" if status.folder.is_home() else ""
+            whom = f"whoever can reach {interface}{address}"
+        yield f"torch's RPC lets {whom} run code as you. --transport zmq closes that."
+
+
+def _notes(run: Manifest) -> Iterator[str]:
     settings = run.settings
-    if run.interface != LOOPBACK:
-        address = f" ({network.interfaces().get(run.interface)})" if folder.is_home() else ""
-        yield (
-            f"RPC listens on {run.interface}{address} and trusts that network: "
-            "whoever can reach it can run code as you."
-        )
     if not run.hosts and not backend_for(settings).is_scheduler and settings.num_workers > cores():
         yield f"{settings.num_workers} workers share {cores()} cores. -w auto starts one per core."
     if idle := idle_hosts(settings, run.hosts):

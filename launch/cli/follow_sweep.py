@@ -11,8 +11,8 @@ from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
 from launch.sweeps.following import Watcher
 from launch.sweeps.handle import raise_if_failed
-from launch.sweeps.leaderboard import leaderboard, ranking, summary_line
-from launch.sweeps.sampling import RANDOM_SAMPLES, next_values
+from launch.sweeps.leaderboard import leaderboard, ranking, schedule_table, summary_line
+from launch.sweeps.sampling import RANDOM_SAMPLES, next_trial
 from launch.sweeps.start import SweepPlan, start
 from launch.sweeps.status import Observer, SweepStatus
 from launch.sweeps.trial_runs import launch_for
@@ -65,8 +65,11 @@ def report_ending(status: SweepStatus) -> int:
 
 
 def print_best(status: SweepStatus) -> None:
-    if status.best:
-        so_far = "" if status.state == "finished" else " so far"
+    so_far = "" if status.state == "finished" else " so far"
+    if status.schedule:
+        out.print(f"The winner{so_far} is {trial_name(status.best_trial.number)}. Its schedule:")
+        out.print(schedule_table(status), soft_wrap=False)
+    elif status.best:
         out.print(f"The best configuration{so_far} scores {status.best.score:.2f}. To train it:")
         out.print(f"  {status.best_command}", style="bold")
 
@@ -74,8 +77,8 @@ def print_best(status: SweepStatus) -> None:
 def _print_plan(plan: SweepPlan, trials: list[Trial]) -> None:
     folder, sweep = plan.folder, plan.sweep
     known = min(sweep.total, RANDOM_SAMPLES * len(sweep.seeds)) if sweep.search.samples else sweep.total
-    while len(trials) < known:
-        trials.append(Trial(len(trials), next_values(sweep, trials)))
+    while len(trials) < (sweep.population if sweep.search.pbt else known) and (trial := next_trial(sweep, trials)):
+        trials.append(trial)
     left = [trial for trial in trials if not (trial.is_settled or trial.state in ("finished", "pruned"))]
     out.print(f"# Dry run. {len(left) + sweep.total - len(trials):,} trials, each started when there is room for it.")
     if sweep.gpus:
@@ -86,7 +89,7 @@ def _print_plan(plan: SweepPlan, trials: list[Trial]) -> None:
         out.print(f"# {trial_name(trial.number)}: {' '.join(describe(trial.values).split())}")
         out.print(shlex.join(["launch", *command, *as_arguments(request.given)]))
     if len(trials) < sweep.total:
-        out.print(f"# The other {sweep.total - len(trials):,} are sampled as the sweep goes on.")
+        out.print(f"# The other {sweep.total - len(trials):,} are chosen as the sweep goes on.")
 
 
 @contextlib.contextmanager

@@ -1,32 +1,30 @@
 """launch plot."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from launch.comparison.grouping import experiments
 from launch.sweeps.folder import SweepFolder
 from launch.views.terminal import err, out
 from worker.common.errors import InputError
-from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, PLACEMENT, show_value
 from worker.run.folder import RunFolder
 from worker.run.scores import Score, read_scoreboard
 
-_NO_PART_OF_THE_EXPERIMENT = {"seed", "log", "remotes", *PLACEMENT}
-_MOST_FLAGS_IN_A_LABEL = 3
+_TITLES = {"range": "evaluation score", "mean": "mean score, with 95% interval", "iqm": "IQM score, with 95% interval"}
+_LONGEST_LABEL = 60
+_MOST_INTERVALS = 200
 _MOST_CONFIGURATIONS = 10
 """As many as there are colours."""
 
 Curves = list[list[Score]]
 
 
-def run(folders: Sequence[RunFolder | SweepFolder], output: Path, against_time: bool) -> None:
+def run(folders: Sequence[RunFolder | SweepFolder], output: Path, against_time: bool, band: str) -> None:
     runs = [folder for folder in folders if isinstance(folder, RunFolder)]
     groups = {label: _curves_of(group) for label, group in group_by_experiment(runs).items()}
     for folder in folders:
@@ -36,10 +34,10 @@ def run(folders: Sequence[RunFolder | SweepFolder], output: Path, against_time: 
     with rc_context({"text.parse_math": False}):
         axes, lines = figure.subplots(), []
         for curves in groups.values():
-            x, scores = aligned(curves, against_time)
-            lines += axes.plot(x, scores.mean(0), marker="." if len(x) < 40 else None)
-            axes.fill_between(x, scores.min(0), scores.max(0), color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-        axes.set(xlabel="training time (s)" if against_time else "global steps", ylabel="evaluation score")
+            x, middle, low, high = banded(*aligned(curves, against_time), band)
+            lines += axes.plot(x, middle, marker="." if len(x) < 40 else None)
+            axes.fill_between(x, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        axes.set(xlabel="training time (s)" if against_time else "global steps", ylabel=_TITLES[band])
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         if len(runs) == len(folders):
@@ -75,22 +73,13 @@ def group_by_configuration(folder: SweepFolder, prefix: str = "") -> dict[str, C
 
 def group_by_experiment(folders: list[RunFolder]) -> dict[str, list[RunFolder]]:
     """By label: the algorithm, the environment, and whatever else tells the groups apart."""
-    names = [name for name in FLAGS if name not in _NO_PART_OF_THE_EXPERIMENT]
-    groups: dict[tuple[Any, ...], list[RunFolder]] = defaultdict(list)
-    for folder in folders:
-        settings = folder.read_run().settings
-        groups[*(getattr(settings, name) for name in names), str(settings.collect)].append(folder)
-    experiments = [dict(zip(names, key, strict=False)) for key in groups]
     labelled = {}
-    for own, group in zip(experiments, groups.values(), strict=True):
-        label = f"{own['alg']} on {own['env_id']}"
-        rivals = [e for e in experiments if e is not own and (e["alg"], e["env_id"]) == (own["alg"], own["env_id"])]
-        differing = [name for name in names if any(rival[name] != own[name] for rival in rivals)]
-        if len(differing) > _MOST_FLAGS_IN_A_LABEL or own in rivals:
-            label += f", {group[0].path}"
-        else:
-            label += "".join(f" {long_flag(name)} {show_value(own[name])}" for name in differing)
-        labelled[label + (f" ({len(group)} seeds)" if len(group) > 1 else "")] = group
+    for each in experiments(folders):
+        alg, _, flags = each.label.partition(" ")
+        label = f"{alg} on {each.task} {flags}".strip()
+        if len(label) > _LONGEST_LABEL:
+            label = f"{alg} on {each.task.partition(' ')[0]}, {each.runs[0].path}"
+        labelled[label + (f" ({len(each.runs)} seeds)" if len(each.runs) > 1 else "")] = each.runs
     return labelled
 
 
@@ -107,3 +96,14 @@ def aligned(curves: Curves, against_time: bool) -> tuple[np.ndarray, np.ndarray]
     x = np.unique(np.concatenate([own_x for own_x, _ in arrays]))
     x = x[x <= min(own_x[-1] for own_x, _ in arrays)]
     return x, np.array([np.interp(x, *array) for array in arrays])
+
+
+def banded(x: np.ndarray, scores: np.ndarray, band: str) -> tuple[np.ndarray, ...]:
+    """Positions, the line, and the band's lower and upper edge. The intervals are those of `launch compare`."""
+    if band == "range":
+        return x, scores.mean(0), scores.min(0), scores.max(0)
+    from launch.comparison import statistics  # SciPy takes a second.
+
+    kept = np.unique(np.linspace(0, len(x) - 1, _MOST_INTERVALS).round().astype(int))
+    statistic, by_position = statistics.mean if band == "mean" else statistics.interquartile_mean, scores.T[kept]
+    return x[kept], statistic(by_position), *statistics.interval(statistic, [by_position])

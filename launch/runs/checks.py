@@ -11,6 +11,7 @@ from worker.config.flags import long_flag
 from worker.config.parsers import parse_as
 from worker.config.settings import Settings
 from worker.envs.batch import task_of
+from worker.envs.extras import require_extra
 from worker.envs.families import able_algorithms, families, family_of
 from worker.envs.task import Task
 from worker.nets.geometry import convolutions_for
@@ -24,6 +25,8 @@ def check_settings(settings: Settings, task: Task) -> None:
         )
     if settings.lr_schedule in ("linear", "cosine") and not (settings.max_step or settings.max_time):
         raise InputError(f"--lr-schedule: {settings.lr_schedule} needs --max-step or --max-time")
+    for tracker in settings.track:
+        require_extra(tracker, f"--track {tracker}")
     _check_algorithm(settings, task)
     family_of(settings).check()
     _check_evaluation(settings, task)

@@ -9,8 +9,9 @@ from typing import Any
 
 from launch.runs.checks import check_family_flags, check_variant, open_environment
 from launch.runs.evaluation import Baseline, Evaluation
+from launch.runs.provenance import code_warnings
 from worker.common.errors import EnvironmentFault, InputError, RunFailed
-from worker.common.files import write_atomically
+from worker.common.files import real_path, write_atomically
 from worker.common.seeds import derive_seed
 from worker.config.catalogue import spec_of
 from worker.config.settings import layered, parse_value, parse_values
@@ -19,6 +20,7 @@ from worker.envs.families import family_of
 from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
 from worker.run.checkpoints import load_best
+from worker.run.folder import RunFolder
 from worker.training.devices import seeded
 
 
@@ -35,6 +37,7 @@ def open_agent(
         {name: value for name, value in {"branch": branch, "config": config}.items() if value is not None}
     )
     checkpoint, warning = load_best(path, last)
+    warning = " ".join(filter(None, [warning, *_about_the_code(real_path(path))])) or None
     settings = checkpoint.settings
     check_family_flags(settings, changes)
     task = open_environment(settings)
@@ -103,6 +106,14 @@ def evaluate(
     if family_of(settings).has_opponent:
         return replace(result, won=tally.positive, drawn=count - tally.positive - tally.negative, lost=tally.negative)
     return result
+
+
+def _about_the_code(source: Path) -> list[str]:
+    """A checkpoint that was taken out of its run has no record of it."""
+    try:
+        return list(code_warnings(RunFolder(source if source.is_dir() else source.parent.parent).read_run()))
+    except InputError:
+        return []
 
 
 def _write_rows(path: Path, played: list[Episodes]) -> None:

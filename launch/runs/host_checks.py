@@ -45,7 +45,7 @@ def _interface_facing(callers: dict[str, str]) -> str:
     found = {network.interface_with(address) for address in callers.values()} or {LOOPBACK}
     if len(found) > 1 or not (interface := found.pop()):
         seen = ", ".join(f"{host} as {address or 'nothing'}" for host, address in list(callers.items())[:5])
-        raise InputError(f"name the network for RPC with --interface: this machine appears to {seen}")
+        raise InputError(f"name the network with --interface: this machine appears to {seen}")
     return interface
 
 

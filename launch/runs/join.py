@@ -17,6 +17,7 @@ from launch.backends.background import Child
 from launch.backends.plan import ProcessSpec, plan
 from launch.backends.signalling import is_alive, send, wait_until
 from launch.backends.spawn import spawn
+from launch.runs.gpu_checks import check_gpus, crowding
 from launch.runs.listener import Listener
 from launch.runs.memory import check_room_for
 from launch.state.presence import is_live
@@ -85,9 +86,9 @@ def join(folder: RunFolder, typed: dict[str, Any], listener: Listener) -> Joined
     profile.check_versions("this host", profile.versions(), joined.versions)
     interface = _interface(folder, joined, typed.get("interface"))
     if typed.get("gpu"):
-        from launch.runs import network_checks  # Imports torch, which takes seconds.
-
-        network_checks.check_gpus(typed["gpu"])
+        numbered = [f"w-{index}" for index in range(typed["num_workers"])]
+        for warning in crowding(joined.settings, numbered, {"gpu": typed["gpu"]}, check_gpus(typed["gpu"])):
+            listener.warn(warning)
 
     listener.before_start(Child(joined.settings))
     try:
@@ -119,6 +120,9 @@ def _interface(folder: RunFolder, joined: Manifest, typed: str | None) -> str:
                 f"the run listens only on the loopback of {home.host}. "
                 "To let other hosts join, stop it and resume it with --interface NAME."
             )
+        is_on_sockets = read_status(folder).transport == "zmq" and not joined.spans_hosts
+        if is_on_sockets and not folder.sockets(joined.launch_id).is_dir():
+            raise InputError(f"the run's sockets are in the /dev/shm of {home.host}, so workers join only there")
         return LOOPBACK
     if typed:
         network.check_interface(typed, network.interfaces(), "this host")

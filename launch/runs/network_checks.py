@@ -1,7 +1,6 @@
 """The checks that need torch. The launcher runs them only for settings that call for them."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import torch
@@ -15,16 +14,6 @@ from worker.run.checkpoints import load_best
 from worker.run.folder import RunFolder
 from worker.training.devices import seeded
 from worker.training.vectors import check_shapes
-
-
-def check_gpus(gpus: tuple[int, ...]) -> None:
-    # Ids are the machine's own, whatever the caller's mask.
-    mask = os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    count = torch.cuda.device_count()
-    if mask is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = mask
-    if max(gpus) >= count:
-        raise InputError(f"--gpu: there is no GPU {max(gpus)}, as torch {torch.__version__} finds {count or 'none'}")
 
 
 def count_weights(settings: Settings, task: Task) -> int:

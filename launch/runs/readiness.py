@@ -3,7 +3,9 @@
 from typing import Any
 
 from launch.backends.modes import backend_for
+from launch.backends.plan import process_names
 from launch.runs.configure import with_available_mode
+from launch.runs.gpu_checks import check_gpus, crowding
 from launch.runs.listener import Listener
 from worker.config.settings import Settings
 from worker.run.folder import Manifest, RunFolder
@@ -15,9 +17,12 @@ def ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any],
     backend.with_free_names(given)  # Refuses a typed name that is taken, while nothing has changed yet.
     # On other hosts, a worker that lacks its GPU says so as it starts.
     if settings.gpu and not settings.hosts and not backend.is_scheduler:
-        from launch.runs.network_checks import check_gpus  # Imports torch, which takes seconds.
+        for warning in crowding(settings, process_names(settings), {}, check_gpus(settings.gpu)):
+            listener.warn(warning)
+    if settings.transport == "rpc":
+        from worker.training.transports import check_rpc  # Imports torch, which takes seconds.
 
-        check_gpus(settings.gpu)
+        check_rpc()
     return settings
 
 

@@ -11,6 +11,7 @@ from launch.runs import claim, configure, startup
 from launch.runs.checks import flag_warnings
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
+from launch.runs.provenance import code_warnings
 from launch.runs.readiness import planned, ready_to_start
 from launch.state.presence import is_live
 from launch.supervision.replacement import Replacement
@@ -53,6 +54,7 @@ def resume(
                 run = startup.checked_run(folder, settings)
                 listener.before_start(backend)
                 _go_back(folder, checkpoint, given, listener)
+                _deal_out_states(folder, settings, listener)
                 with launch.stopped_on_error():
                     launch.monitor = startup.begin(folder, replace(run, launch_id=launch_id or run.launch_id), given)
         launch.until_training(waits_in_queue)
@@ -91,7 +93,7 @@ def _configured(
 ) -> tuple[Settings, Path | None]:
     old = folder.read_run().settings
     settings = configure.resumed_settings(old, given)
-    for warning in flag_warnings(settings, given):
+    for warning in (*flag_warnings(settings, given), *code_warnings(folder.read_run())):
         listener.warn(warning)
     # These import torch, which takes seconds.
     if settings.alg_arg != old.alg_arg:
@@ -128,3 +130,11 @@ def _go_back(folder: RunFolder, checkpoint: Path | None, given: dict[str, Any], 
         listener.warn(f"{cause}Going back to {source.name}. The checkpoints and scores so far are kept in {archive}")
     elif not has_failed and last_healthy(folder, since_best=True):
         listener.warn("The weights have grown a hundredfold since best.pt. If it learns no more, resume --from best.")
+
+
+def _deal_out_states(folder: RunFolder, settings: Settings, listener: Listener) -> None:
+    if set(folder.all_worker_states()) - {folder.worker_states(settings.num_workers)}:
+        from worker.run.worker_state import redistribute  # Imports NumPy.
+
+        for warning in redistribute(folder, settings.num_workers):
+            listener.warn(warning)

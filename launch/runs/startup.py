@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import uuid
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import psutil
@@ -18,9 +18,12 @@ from launch.backends.profile import versions
 from launch.backends.signalling import adopt, find, is_alive, is_frozen, send, wait_until
 from launch.runs import scripts
 from launch.runs.host_checks import check_hosts
+from launch.runs.provenance import code_versions
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
+from worker.common.machine import BFLOAT16_FEATURES, processor_features
 from worker.config.settings import Settings
+from worker.nets import kernels
 from worker.run.folder import Manifest, RunFolder
 from worker.run.state import BatchJob, Home
 
@@ -29,13 +32,19 @@ _SILENCE_OF_A_HUNG_MONITOR = 10
 
 def checked_run(folder: RunFolder, settings: Settings) -> Manifest:
     """Asks the hosts, or the scheduler, and changes nothing."""
-    run, backend = Manifest(settings, uuid.uuid4().hex, versions()), backend_for(settings)
+    run, backend = Manifest(settings, uuid.uuid4().hex, versions(), code=code_versions(settings)), backend_for(settings)
     if script := backend.batch_script(run, folder):
         backend.test_submission(script)
         return run
     hosts = backend.hosts()
     check_spread(settings, hosts)
-    return replace(run, hosts=hosts, interface=check_hosts(settings, folder, hosts))
+    return replace(run, hosts=hosts, interface=check_hosts(settings, folder, hosts), fast_paths=_fast_paths(settings))
+
+
+def _fast_paths(settings: Settings) -> tuple[str, ...]:
+    """This compiles the kernels, once, and not in every worker."""
+    bfloat16 = sorted(processor_features() & BFLOAT16_FEATURES) if settings.bfloat16 else []
+    return tuple(filter(None, [kernels.description() if settings.kernels else None, *bfloat16]))
 
 
 def begin(folder: RunFolder, run: Manifest, given: dict[str, Any], is_new: bool = False) -> psutil.Process | None:
@@ -57,7 +66,10 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
     job = backend_for(run.settings).allocation()
     try:
         if typed is None:
-            scripts.aim_cmd_script(folder, folder.read_run().settings.log)
+            before = folder.read_run()
+            scripts.aim_cmd_script(folder, before.settings.log)
+            replaced = (version for version in before.code if version not in run.code)
+            run = replace(run, earlier_code=(*before.earlier_code, *replaced))
         folder.write_run(run)
         if typed is not None:
             scripts.write_cmd_script(folder, run.settings, typed)
@@ -69,11 +81,13 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
             write_atomically(folder.job_script, os.fsencode(batch_script))
         else:
             folder.settle_here()
+            _make_keys(folder, run)
         if not job or folder.job.read().id != job:
             folder.job.write(BatchJob(job))
         # Written now, while there is room, so that they can still be overwritten on a full disk.
         folder.supervision.write(None)
         folder.pulse.write(None)
+        folder.save_request.write(None)
         for name in process_names(run.settings):
             folder.record(name).write(None)
         folder.rollback.path.unlink(missing_ok=True)
@@ -83,6 +97,14 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
         scripts.write_kill_script(folder, run)
     except OSError as error:
         raise InputError(f"--log: cannot write to {folder.path}: {error.strerror}") from None
+
+
+def _make_keys(folder: RunFolder, run: Manifest) -> None:
+    """New with each launch, so that a copy of the folder opens no later one."""
+    if run.spans_hosts and run.settings.transport != "rpc":
+        from ps.curve import Keys  # Slow to import, and most runs need none.
+
+        folder.write_keys(astuple(Keys.generate()))
 
 
 def start_monitor(folder: RunFolder, run: Manifest) -> psutil.Process:

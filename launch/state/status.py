@@ -6,6 +6,7 @@ from typing import Any
 
 from launch.backends.base import Job
 from launch.backends.modes import backend_for, live_job
+from launch.backends.plan import ONLOOKERS
 from launch.state import presence
 from launch.state.processes import ProcessStatus, read_processes
 from worker.config.settings import Settings
@@ -15,7 +16,7 @@ from worker.run.state import KILLED, Ending, TrainingProgress
 from worker.training.schedules import fraction_done
 
 _IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients"]
-_IN_JSON += ["max_step", "latest_score", "best_score", "tensorboard", "warnings"]
+_IN_JSON += ["max_step", "latest_score", "best_score", "tensorboard", "warnings", "transport"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +38,8 @@ class Status:
     warnings: list[str]
     last_save_failed: bool
     success_rate: float | None = None
+    transport: str | None = None
+    """None before the servers are up, and for a run that makes no calls."""
     job: Job | None = None
     """The batch job, when it is alive and the run's processes are not."""
     is_rolled_back: bool = False
@@ -94,7 +97,7 @@ def read_status(folder: RunFolder) -> Status:
     is_live = presence.is_live(folder)
     job = None if is_live else live_job(folder)
     ending = folder.ending()
-    records = {name: folder.record(name).read() for name in ("chief", "learner", "test", "tb")}
+    records = {name: folder.record(name).read() for name in ("chief", "learner", "test", "tb", "track", "ps-0")}
     supervision, steps, board = folder.supervision.read(), folder.checkpoint_steps(), read_scoreboard(folder)
     progress = folder.progress.find() or TrainingProgress(step=max(steps, default=0))
 
@@ -122,8 +125,9 @@ def read_status(folder: RunFolder) -> Status:
     warnings += _host_warnings(folder, processes) if is_live and not ending else []
     if is_live and processes[0].state in ("dead", "frozen"):
         warnings.append(f"The monitor is {processes[0].state}, so nothing restarts. `launch resume` brings it back.")
-    if supervision.of("tb").given_up:
-        warnings.append("TensorBoard keeps failing and is off. See `launch logs tb`.")
+    for name, title in ONLOOKERS.items():
+        if supervision.of(name).given_up:
+            warnings.append(f"{title} keeps failing and is off. See `launch logs {name}`.")
     if progress.skipped:
         warnings.append(f"{progress.skipped:,} gradients were not finite, and were dropped.")
 
@@ -144,8 +148,14 @@ def read_status(folder: RunFolder) -> Status:
         tensorboard=records["tb"].url if "tb" in up else None,
         warnings=warnings,
         last_save_failed=bool(records["chief"].save_warning),
+        transport=next(filter(None, (records[name].transport for name in _servers(settings))), None),
         job=job,
     )
+
+
+def _servers(settings: Settings) -> list[str]:
+    """Those that may answer calls. A record of another may be left from before a resume."""
+    return ["ps-0"] if settings.num_ps else ["chief", "learner"]
 
 
 def _activity(folder: RunFolder, ending: Ending | None) -> str | None:

@@ -5,14 +5,14 @@ import os
 import signal
 import time
 from dataclasses import replace
-from functools import partial
 
 from launch.backends import network
+from launch.backends.background import Child
 from launch.backends.modes import backend_for
 from launch.backends.plan import AGENT_PID, is_worker
 from launch.backends.signalling import descendants, exit_when, is_alive, kill_left_behind, reap, send, wait_until
-from launch.backends.spawn import spawn
 from launch.state.presence import signs_of_life
+from launch.supervision.shutdown import is_any_saving
 from launch.supervision.supervisor import Supervisor
 from launch.supervision.watchdog import Ticker, Watchdog
 from worker.common.errors import InputError, RunFailed
@@ -51,7 +51,7 @@ class Agent:
         self._assignment = assignment
         self._run = folder.read_run()
         self._timeout = self._run.settings.host_timeout
-        self._supervisor = Supervisor(folder, name, partial(spawn, new_session=False), folder.report(name))
+        self._supervisor = Supervisor(folder, name, Child(self._run.settings), folder.report(name))
         self._home, self._monitor = Watchdog(), Watchdog()
         self._overrides = assignment.overrides
         self._is_replaced = False
@@ -67,7 +67,7 @@ class Agent:
 
     def serve(self, stop: StopSignal) -> str:
         """Returns why it is time to leave."""
-        for elapsed in Ticker(INTERVAL):
+        for elapsed in Ticker(INTERVAL, sleep=self._supervisor.pause):
             assignment = self._folder.assignment(self._name).find() or self._assignment
             if assignment.attempt != self._assignment.attempt or set(self._assignment.names) - set(assignment.names):
                 self._is_replaced = True
@@ -88,16 +88,17 @@ class Agent:
         return "the monitor and the chief are silent"
 
     def end_processes(self) -> None:
-        """Workers go at once. Servers leave by themselves when the chief has saved."""
+        """Workers save and go. Servers leave by themselves when the chief has saved."""
         processes = self._supervisor.processes()
         everything = [*processes.values(), *(each for process in processes.values() for each in descendants(process))]
         if not self._is_replaced:
             servers = [process for name, process in processes.items() if not is_worker(name)]
             for process in processes.values():
                 send(process, signal.SIGTERM, signal.SIGCONT)
+            wait_until(lambda: not any(map(is_alive, processes.values())), _SECONDS_TO_EXIT / 2)
             for elapsed in Ticker(0.1, limit=_SECONDS_FOR_THE_LAST_SAVE):
                 is_needed = any(map(is_alive, servers)) and self._folder.is_running("chief")
-                if not (is_needed and self._keep_in_touch(elapsed)):
+                if not ((is_needed or is_any_saving(self._folder, processes)) and self._keep_in_touch(elapsed)):
                     break
             wait_until(lambda: not any(map(is_alive, processes.values())), _SECONDS_TO_EXIT)
         for process in everything:
@@ -106,6 +107,7 @@ class Agent:
         for process in processes.values():
             reap(process)
         kill_left_behind(self._run.launch_id, processes)
+        self._supervisor.close()
 
     def _keep_in_touch(self, elapsed: float) -> bool:
         """Beats only while the network works, so a partition is noticed even if the folder stays in reach."""

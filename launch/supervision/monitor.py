@@ -28,7 +28,7 @@ from worker.run.state import Counter, Ending
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_DRAWINGS = 2.0
+_SECONDS_BETWEEN_DRAWINGS, _SHARE_FOR_DRAWING = 2.0, 0.03
 _SHORTEST_STALL_WHILE_STARTING = 300.0
 
 
@@ -39,8 +39,8 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     pulse.start()
     monitor = Monitor(folder)
     screen = Screen(whole_window=True) if sys.stdout.isatty() else None
-    drawn_at = 0.0
-    for elapsed in Ticker(INTERVAL):
+    next_drawing = 0.0
+    for elapsed in Ticker(INTERVAL, sleep=monitor.supervisor.pause):
         heartbeat.beat()
         if stop.received_at:
             folder.end(Ending("stopped", f"the monitor received {stop.name}"))
@@ -52,13 +52,14 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
             folder.end(Ending("failed", str(failure)))
             break
         heartbeat.publish(ready=True, probe=monitor.remote_hosts.probe)
-        if screen and time.monotonic() - drawn_at >= _SECONDS_BETWEEN_DRAWINGS:
-            drawn_at = time.monotonic()
+        if screen and (began := time.monotonic()) >= next_drawing:
             with contextlib.suppress(OSError, InputError):  # The window may just have been closed.
                 screen.show(dashboard(read_status(folder), *screen.size))
+            next_drawing = began + max(_SECONDS_BETWEEN_DRAWINGS, (time.monotonic() - began) / _SHARE_FOR_DRAWING)
     if ending := folder.ending():
         monitor.windows.show([])
         shut_down(folder, ending, monitor.supervisor.processes())
+        monitor.supervisor.close()
         monitor.remote_hosts.hang_up()
         log.info("The run has %s: %s", ending.state, ending.reason)
         is_done.set()
@@ -81,15 +82,18 @@ class Monitor:
         self._folder = folder
         self._run = run = folder.read_run()
         self._stall = Watchdog()
+        self._planned: list[str] = []
         self._backend = backend_for(run.settings, run.launch_id)
-        self.supervisor = Supervisor(folder, "monitor", self._backend.start, folder.supervision)
+        self.supervisor = Supervisor(folder, "monitor", self._backend, folder.supervision)
         self.remote_hosts = RemoteHosts(folder, run)
         self.windows = LogWindows(folder, run)
 
     def tick(self, elapsed: float) -> None:
         """Raises `RunFailed` when the run cannot be saved."""
         self.remote_hosts.tick(elapsed, self.supervisor.has_trained)
-        self.supervisor.take_on(self._backend.plan(self._folder, self.remote_hosts.at_home, home_overrides(self._run)))
+        if (names := self.remote_hosts.at_home) != self._planned:
+            self.supervisor.take_on(self._backend.plan(self._folder, names, home_overrides(self._run)))
+            self._planned = list(names)
         self.supervisor.tick(elapsed, agents=self.remote_hosts.states())
         self.windows.show(self.remote_hosts.elsewhere())
         self._check_progress(elapsed)
@@ -107,5 +111,5 @@ class Monitor:
             raise RunFailed(
                 f"No update arrived for {limit:g} s (--stall-timeout). {self.remote_hosts.troubles()}"
                 "Each log now ends with its process's stack. "
-                f"That of w-0:\n{last_lines(self._folder.log(settings.session, 'w-0'), 20)}"
+                f"That of w-0:\n{last_lines(self._folder.log(settings.session, 'w-0'), 30)}"
             )

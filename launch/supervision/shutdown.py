@@ -64,6 +64,10 @@ def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.P
         folder.home.write(replace(folder.home.find() or Home(this_machine()), vacated=True))
 
 
+def is_any_saving(folder: RunFolder, processes: Mapping[str, psutil.Process]) -> bool:
+    return any(is_alive(process) and folder.record(name).read().saving for name, process in processes.items())
+
+
 def _others(folder: RunFolder) -> dict[str, psutil.Process]:
     found = {name: find(pid) for name, pid in folder.live_processes().items() if pid != os.getpid()}
     return {name: process for name, process in found.items() if process}
@@ -79,7 +83,8 @@ def _end_processes(folder: RunFolder, processes: dict[str, psutil.Process]) -> N
         send(process, signal.SIGCONT)
     if chief := processes.get("chief"):
         wait_until(lambda: not is_alive(chief), _SECONDS_TO_BEGIN_SAVING)
-        wait_until(lambda: not (is_alive(chief) and folder.record("chief").read().saving), _SECONDS_TO_SAVE)
+    wait_until(lambda: not any(map(is_alive, processes.values())), _SECONDS_TO_EXIT / 2)
+    wait_until(lambda: not is_any_saving(folder, processes), _SECONDS_TO_SAVE)
     kill_after_grace([*processes.values(), *helpers], _SECONDS_TO_EXIT)
     folder.mark_gone("chief")
     for process in processes.values():

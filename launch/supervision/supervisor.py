@@ -2,14 +2,17 @@
 
 import contextlib
 import logging
+import math
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import psutil
 
-from launch.backends.plan import ProcessSpec, plan
+from launch.backends.base import Backend
+from launch.backends.forking import ForkServer
+from launch.backends.plan import ONLOOKERS, ProcessSpec, plan
 from launch.backends.signalling import (
     STACK_DUMP_SIGNAL,
     descendants,
@@ -31,6 +34,9 @@ from worker.run.state import ProcessFacts, ProcessReport, Supervision
 log = logging.getLogger(__name__)
 
 _SECONDS_OF_A_STABLE_LIFE = 60.0
+_PAUSE_AFTER_A_SECOND_FAILURE = 2.0
+"""Otherwise a simulator that is away for a few seconds would use up every restart."""
+_MOST_EXAMINED_PER_TICK = 64
 
 
 @dataclass
@@ -44,23 +50,30 @@ class SupervisedProcess:
     given_up: bool = False
     process: psutil.Process | None = None
     health: Health = field(default_factory=Health)
+    unexamined: float = 0.0
+    """Seconds since it was last looked at."""
+    due_at: float | None = None
+    """When it may start, if it waits to."""
 
     def describe(self) -> ProcessReport:
         state = "frozen" if self.health.frozen else "running" if self.is_ready else "starting"
         pid, load = self.process.pid if self.process else None, (round(self.health.cpu, 1), self.health.memory)
-        return ProcessReport(pid, state if pid else "exited", self.restarts, *load, self.given_up)
+        return ProcessReport(
+            pid, state if pid or self.due_at is not None else "exited", self.restarts, *load, self.given_up
+        )
 
 
 class Supervisor:
     """Of one machine. It takes over the processes that are already running, and starts the others."""
 
-    def __init__(
-        self, folder: RunFolder, name: str, start: Callable[[ProcessSpec], int], report: Record[Supervision]
-    ) -> None:
+    def __init__(self, folder: RunFolder, name: str, backend: Backend, report: Record[Supervision]) -> None:
         self._folder = folder
         run = folder.read_run()
         self._settings, self._launch_id = run.settings, run.launch_id
-        self._spawn = start
+        self._backend = backend
+        self._fork_server = ForkServer(folder, self._settings)
+        self._ticks = 0
+        self._exits: dict[int, int] = {}
         self._report = report
         self._earlier = report.read()
         self._own = SupervisedProcess(
@@ -89,11 +102,27 @@ class Supervisor:
         """Raises `RunFailed` when a process cannot be saved. The states of the `agents` go into the report."""
         self.has_trained = self.has_trained or self._folder.record("chief").read().has_trained
         self._own.health.update(psutil.Process(), None, elapsed)
-        for supervised in self._supervised:
-            self._supervise(supervised, elapsed)
-        processes = {supervised.spec.name: supervised.describe() for supervised in [self._own, *self._supervised]}
-        with contextlib.suppress(OSError):
-            self._report.write(Supervision(processes, self.has_trained, agents))
+        # Hundreds of processes are examined in turns. The fork server tells of a death at once.
+        turns = max(1, math.ceil(len(self._supervised) / _MOST_EXAMINED_PER_TICK))
+        self._exits, self._fork_server.exits = self._fork_server.exits, {}
+        for position, supervised in enumerate(self._supervised):
+            supervised.unexamined += elapsed
+            is_urgent = not supervised.process or supervised.process.pid in self._exits
+            if is_urgent or position % turns == self._ticks % turns:
+                self._supervise(supervised, supervised.unexamined)
+                supervised.unexamined = 0.0
+        if self._exits or self._ticks % turns == 0:
+            processes = {each.spec.name: each.describe() for each in [self._own, *self._supervised]}
+            with contextlib.suppress(OSError):
+                self._report.write(Supervision(processes, self.has_trained, agents))
+        self._ticks += 1
+
+    def pause(self, seconds: float) -> None:
+        """Between ticks. It is cut short when there is something to start."""
+        self._fork_server.listen(0 if self._fork_server.exits else seconds)
+
+    def close(self) -> None:
+        self._fork_server.close()
 
     def dump_stacks(self) -> None:
         for supervised in self._supervised:
@@ -121,10 +150,17 @@ class Supervisor:
             if self._facts(supervised).pid:
                 self._folder.mark_gone(supervised.spec.name)
             if self._is_needed(supervised):
-                self._judge_death(supervised, cause or "died")
+                self._judge_death(supervised, cause or _death(self._exits.get(supervised.process.pid)))
             supervised.process = None
-        if self._is_needed(supervised):
+        if not self._is_needed(supervised):
+            supervised.due_at = None
+        elif not self._must_wait(supervised):
             self._start(supervised)
+
+    def _must_wait(self, supervised: SupervisedProcess) -> bool:
+        name, supervised.due_at, supervised.is_ready = supervised.spec.name, supervised.due_at or 0.0, False
+        is_cold = self._fork_server.is_worth_waiting_for
+        return time.monotonic() < supervised.due_at or (is_cold and self._folder.lock(name).holder() is None)
 
     def _facts(self, supervised: SupervisedProcess) -> ProcessFacts:
         facts = self._folder.record(supervised.spec.name).read()
@@ -145,15 +181,16 @@ class Supervisor:
         if error and not (supervised.was_ready and self.has_trained):
             verdict = f"{name} failed to start:\n{error}"
         elif supervised.failures > self._settings.max_restarts:
-            details = error or last_lines(supervised.spec.log, 20)
+            details = error or last_lines(supervised.spec.log, 30)
             verdict = f"{name} {cause} after {supervised.failures - 1} restarts in a row (--max-restarts):\n{details}"
         else:
             log.warning("%s %s, and is restarted.", name, cause)
             supervised.restarts += 1
+            supervised.due_at = time.monotonic() + (supervised.failures > 1) * _PAUSE_AFTER_A_SECOND_FAILURE
             return
-        if name != "tb":
+        if name not in ONLOOKERS:
             raise RunFailed(verdict)
-        log.error("Training goes on without TensorBoard. %s", verdict)
+        log.error("Training goes on without %s. %s", name, verdict)
         supervised.given_up = True
 
     def _was_stable(self, supervised: SupervisedProcess) -> bool:
@@ -164,13 +201,29 @@ class Supervisor:
         return supervised.health.age - supervised.health.silence > _SECONDS_OF_A_STABLE_LIFE
 
     def _start(self, supervised: SupervisedProcess) -> None:
-        supervised.health, supervised.is_ready = Health(), False
+        supervised.health, supervised.due_at = Health(), None
         try:
-            supervised.process = find(self._folder.lock(supervised.spec.name).holder() or self._spawn(supervised.spec))
+            supervised.process = find(self._folder.lock(supervised.spec.name).holder()) or self._new(supervised.spec)
             if not supervised.process:
                 raise OSError("it was gone at once")
         except OSError as error:
             self._judge_death(supervised, f"could not be started ({error})")
+
+    def _new(self, spec: ProcessSpec) -> psutil.Process | None:
+        if spec.name in ONLOOKERS or not (forked := self._fork_server.fork(spec, self._backend.detaches)):
+            return find(self._backend.start(spec))
+        process = find(forked.pid)
+        try:
+            self._backend.show_forked(spec, forked)
+        except OSError as error:
+            log.warning("%s runs without a window: %s", spec.name, error)
+        return process
+
+
+def _death(status: int | None) -> str:
+    if status is None:
+        return "died"
+    return f"died of signal {-status}" if status < 0 else f"died with status {status}"
 
 
 def _dump_stack_and_kill(process: psutil.Process, spec: ProcessSpec) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _LONGEST_TICK = 2.0
 """After a suspend, or a pause of the watcher itself, the time that passed counts against nobody."""
@@ -11,16 +11,17 @@ _LONGEST_TICK = 2.0
 class Ticker:
     """Yields at once and then after each pause, with the seconds that count since the last time."""
 
-    def __init__(self, pause: float, limit: float = math.inf) -> None:
+    def __init__(self, pause: float, limit: float = math.inf, sleep: Callable[[float], None] = time.sleep) -> None:
         self._pause = pause
         self._limit = limit
+        self._sleep = sleep
 
     def __iter__(self) -> Iterator[float]:
         total, elapsed = 0.0, 1e-3
         while total < self._limit:
             before = time.monotonic()
             yield elapsed
-            time.sleep(self._pause)
+            self._sleep(self._pause)
             elapsed = min(time.monotonic() - before, _LONGEST_TICK)
             total += elapsed
 

@@ -20,10 +20,11 @@ from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.config.flags import long_flag
 from worker.config.presets import read_preset
-from worker.config.settings import Settings
+from worker.config.settings import FLAGS, Settings
 
 _MODES = [mode for mode, backend in BACKENDS.items() if not backend.is_scheduler]
 _MOST_CHECKED = 200
+_ENDINGS = ("max_step", "max_time", "stop_at", "target_score")
 _OF_THE_ENVIRONMENT = ("env_id", "env_arg", "wrapper")
 _MOST_TRIED = 4
 """Of a sweep's environments, before it starts. Each trial tries its own."""
@@ -108,6 +109,8 @@ def _check_search(sweep: SweepDefinition) -> None:
         raise InputError("--sampler needs --samples N, the number of configurations to try")
     if search.search_seed != Search.search_seed and not (search.samples or search.shuffle):
         raise InputError("--search-seed needs --shuffle or --samples")
+    if search.pbt:
+        _check_population(sweep)
     if sweep.total > MOST_TRIALS:
         raise InputError(f"that makes {sweep.total:,} trials. The limit is {MOST_TRIALS:,}.")
     possible = math.prod(axis.size for axis in sweep.axes if axis.name != SEED)
@@ -117,6 +120,21 @@ def _check_search(sweep: SweepDefinition) -> None:
         keys = [text.partition("=")[0] for text in sweep.typed.get(axis.setting, ())] if axis.key else []
         if axis.key in keys if axis.key else axis.setting in sweep.typed:
             raise InputError(f"--{axis.name} is both set and swept")
+
+
+def _check_population(sweep: SweepDefinition) -> None:
+    for axis in sweep.axes:
+        if axis.setting in (PRESET, SEED, *_ENDINGS) or FLAGS[axis.setting].fixed:
+            raise InputError(f"--pbt: {axis.name} cannot change while a run trains, so a population cannot vary it")
+    given = sweep.given_for({})
+    if sweep.population < 2:
+        raise InputError("--pbt needs --samples N, the size of the population, which is at least 2")
+    if sweep.search.sampler != Search.sampler:
+        raise InputError("--sampler: a population starts from random values")
+    if given.get("max_step", 0) <= (sweep.search.pbt or 0):
+        raise InputError("--pbt needs a --max-step that is longer than its interval")
+    if others := [name for name in _ENDINGS[1:] if sweep.typed.get(name)]:
+        raise InputError(f"--pbt: {long_flag(others[0])} would end trials within a generation. Leave it out.")
 
 
 def _trials_to_check(sweep: SweepDefinition) -> list[Values]:

@@ -60,7 +60,13 @@ class SweepDefinition:
         return self.place.get("gpu", ())
 
     @property
+    def population(self) -> int:
+        return self.search.samples or 0
+
+    @property
     def total(self) -> int:
+        if self.search.pbt:
+            return self.population * math.ceil(self.given_for({})["max_step"] / self.search.pbt)
         if self.search.samples:
             return self.search.samples * len(self.seeds)
         return math.prod(len(axis.choices) for axis in self.axes)

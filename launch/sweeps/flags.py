@@ -33,6 +33,9 @@ class Search:
         None, count(1, MOST_TRIALS), "Sample this many configurations. Each runs once per swept seed.", metavar="N")
     sampler: str = _search(
         "tpe", choice("tpe", "random"), "tpe, which learns from earlier scores, or random.", metavar="NAME")
+    pbt: int | None = _search(
+        None, count(1), "Train the --samples as a population. At this interval, the worst go on from the best.",
+        metavar="STEPS")
     search_seed: int = _search(0, count(0, 2**32 - 1), "Seed of the shuffle and of the sampler.")
 
 

@@ -11,6 +11,8 @@ from worker.run.folder import RunFolder, entries
 from worker.run.records import Lock, Record
 from worker.run.state import Ending, Rollback
 
+PRUNED = "pruned: "
+"""Begins the reason in a pruned run's ending."""
 _TRIAL = re.compile(r"trial-(\d{3}|[1-9]\d{3,})")
 _OWN_FILES = re.compile(
     r"(sweep\.json|sweep\.out|study\.jsonl|results\.csv"
@@ -31,6 +33,8 @@ class TrialLaunch:
     given: dict[str, Any] = field(default_factory=dict)
     is_resume: bool = False
     refusal: str | None = None
+    parent: int | None = None
+    """The trial whose run it is to go on from."""
 
 
 def trial_name(number: int) -> str:

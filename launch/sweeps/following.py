@@ -12,6 +12,8 @@ from launch.sweeps.status import Observer, SweepStatus
 from launch.sweeps.stop import shut_down
 from worker.run.state import Ending
 
+_LARGEST_SHARE_OF_A_CORE = 0.05
+
 Watcher = Callable[[SweepStatus], None]
 
 
@@ -57,8 +59,9 @@ class SweepLaunch:
         observer = Observer(self.folder)
         while self.folder.scheduler_lock.holder() is not None and not self.listener.signal_name:
             self.replacement.commit_if_due()
+            began = time.thread_time()
             yield observer.status()
-            time.sleep(0.5)
+            time.sleep(max(0.5, (time.thread_time() - began) / _LARGEST_SHARE_OF_A_CORE))
 
     def _wind_up(self) -> SweepStatus:
         if signal := self.listener.signal_name:

@@ -6,6 +6,7 @@ A new run holds no lock for its first seconds. This process holds one, so that a
 import sys
 import traceback
 
+from launch.runs.branching import branch
 from launch.runs.listener import SignalListener
 from launch.runs.resume import resume
 from launch.runs.start import train
@@ -20,7 +21,13 @@ def launch_trial(folder: SweepFolder, number: int) -> None:
     record, listener = folder.trial_launch(number), SignalListener()
     request = record.read()
     try:
-        resume(folder.run(number), request.given, listener) if request.is_resume else train(request.given, listener)
+        if request.parent is not None:
+            branch(folder.run(request.parent), folder.run(number), request.given)
+            resume(folder.run(number), {}, listener)
+        elif request.is_resume:
+            resume(folder.run(number), request.given, listener)
+        else:
+            train(request.given, listener)
     except Exception as error:
         refusal = str(error) if isinstance(error, InputError | RunFailed) else traceback.format_exc()
         record.update(refusal=refusal)

@@ -47,12 +47,23 @@ def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> Rende
     columns = (Column(Text(name), overflow="fold") for name in names)
     figures = (Column(title, justify="right", no_wrap=True) for title in ("score", "± seeds"))
     table = Table(Column("rank", justify="right"), *columns, *figures, "trials", box=None, pad_edge=False)
+    most_rows = min(most_rows, status.definition.population) if status.definition.search.pbt else most_rows
     for rank, each in enumerate(status.ranking[:most_rows], 1):
         place = "" if each.score is None else str(rank)
         values = (Text(each.values[name]) for name in names)
         table.add_row(place, *values, _figure(each.score), _figure(each.stderr), _states(each))
     hidden = len(status.ranking) - most_rows
     return Group(table, Text(f"and {hidden:,} more in results.csv", "dim")) if hidden > 0 else table
+
+
+def schedule_table(status: SweepStatus) -> Table:
+    names = [axis.name for axis in status.definition.axes]
+    figures = [Column(title, justify="right", no_wrap=True) for title in ("from step", "score")]
+    table = Table(figures[0], "trial", *(Column(Text(name)) for name in names), figures[1], box=None, pad_edge=False)
+    for each in status.schedule or ():
+        values = (Text(each["values"][name]) for name in names)
+        table.add_row(f"{each['step']:,}", trial_name(each["trial"]), *values, _figure(each["score"]))
+    return table
 
 
 def summary_line(status: SweepStatus) -> str:

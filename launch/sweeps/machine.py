@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from launch.backends.gpus import allowed_gpus
 from worker.common.errors import InputError
 from worker.common.machine import cores, memory_limit
 
@@ -39,12 +40,22 @@ class ResourceMonitor:
 
 
 def free_gpu_memory() -> dict[int, float]:
-    """Bytes by GPU id."""
-    command = ["nvidia-smi", "--query-gpu=index,memory.free", "--format=csv,noheader,nounits"]
+    """Bytes by the number that --gpu has for each."""
+    command = ["nvidia-smi", "--query-gpu=index,uuid,memory.free", "--format=csv,noheader,nounits"]
     try:
         lines = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
-        rows = (line.split(",") for line in lines if line.strip())
+        rows = [[cell.strip() for cell in line.split(",")] for line in lines if line.strip()]
         # A GPU that shares the machine's memory reports [N/A].
-        return {int(index): math.inf if "N/A" in free else float(free) * 2**20 for index, free in rows}
+        free = {(index, uuid): math.inf if "N/A" in size else float(size) * 2**20 for index, uuid, size in rows}
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise InputError(f"--gpu: a sweep needs nvidia-smi to place its trials, but: {error}") from None
+    allowed = allowed_gpus()
+    names = {int(index): index for index, _ in free} if allowed is None else dict(enumerate(allowed))
+    found = {gpu: size for gpu, name in names.items() for key, size in free.items() if _is_named(*key, name)}
+    # nvidia-smi lists no slices of a GPU in this query.
+    return found | {gpu: math.inf for gpu, name in names.items() if name.startswith("MIG-")}
+
+
+def _is_named(index: str, uuid: str, name: str) -> bool:
+    """CUDA takes the beginning of a UUID for all of it."""
+    return name == index or uuid.startswith(name)

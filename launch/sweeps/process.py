@@ -20,7 +20,7 @@ from worker.run.state import Ending
 log = logging.getLogger(__name__)
 
 _TICK = 0.5
-_SECONDS_BETWEEN_REPORTS = 2.0
+_SECONDS_BETWEEN_REPORTS, _SHARE_FOR_REPORTS = 2.0, 0.02
 
 
 def run(folder: SweepFolder, stop: StopSignal) -> None:
@@ -44,7 +44,7 @@ def run(folder: SweepFolder, stop: StopSignal) -> None:
 def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> None:
     os.chdir(scheduler.observer.definition.directory)
     board = Screen(whole_window=True) if sys.stdout.isatty() else None
-    reported_at, written = 0.0, None
+    next_report, written = 0.0, None
     while not folder.ending():
         time.sleep(_TICK)  # First, so that there is a load to read.
         Replacement(folder).commit_if_due()
@@ -52,8 +52,8 @@ def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> No
             folder.end(Ending("stopped", f"the scheduler received {stop.name}"))
         elif (ending := scheduler.tick()) and not folder.ending():
             folder.end(ending)
-        elif time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
-            reported_at, status = time.monotonic(), scheduler.observer.status()
+        elif (began := time.monotonic()) >= next_report:
+            status = scheduler.observer.status()
             news = [(trial.state, len(trial.scores)) for trial in status.trials]
             with contextlib.suppress(OSError):  # The disk may be full for now, or the window just closed.
                 if news != written:
@@ -61,6 +61,7 @@ def _schedule(folder: SweepFolder, scheduler: Scheduler, stop: StopSignal) -> No
                     written = news
                 if board:
                     board.show(leaderboard(status, board.size.height))
+            next_report = began + max(_SECONDS_BETWEEN_REPORTS, (time.monotonic() - began) / _SHARE_FOR_REPORTS)
 
 
 def main() -> None:

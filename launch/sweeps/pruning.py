@@ -16,6 +16,8 @@ from worker.config.settings import Settings
 from worker.run.scores import best_first
 
 _STANDARD_ERRORS = 2
+_MOST_RIVALS = 1024
+"""The newest. With all, each judgement would be dearer than the last."""
 
 
 def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], limits: Limits) -> str | None:
@@ -23,9 +25,11 @@ def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], l
     # Where time is the only budget, a quicker trial has earned its extra steps.
     unit, length = ("step", settings.max_step) if settings.max_step else ("seconds", settings.max_time)
     own = configuration_of(trial.values)
-    comparable = [each for each in trials if each.scores and each.values.get("env-id") == own.get("env-id")]
+    comparable = [
+        each for each in trials[-_MOST_RIVALS:] if each.scores and each.values.get("env-id") == own.get("env-id")
+    ]
     rivals = [each for each in comparable if configuration_of(each.values) != own]
-    if not (limits.prune and trial.scores and rivals):
+    if not (limits.prune and rivals and any(each.number == trial.number for each in comparable)):
         return None
     point = min(getattr(trial.scores[-1], unit), max(_reach(rival, unit) for rival in rivals))
     if point <= 0 or point < limits.grace * length:

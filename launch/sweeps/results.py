@@ -1,12 +1,11 @@
 """results.csv: one row per trial."""
 
-import csv
-import io
 from typing import Any
 
 from launch.sweeps.folder import trial_name
 from launch.sweeps.status import SweepStatus
 from launch.sweeps.trials import gist
+from launch.views.spreadsheet import csv_text
 from worker.common.files import write_atomically
 
 
@@ -25,26 +24,21 @@ def result_rows(status: SweepStatus) -> list[dict[str, Any]]:
                 trial.step,
                 round(trial.seconds, 2),
                 gist(trial.reason),
+                *([trial.generation, _name(trial.parent)] if status.definition.search.pbt else []),
             ]
     return [dict(zip(_columns(status), rows[number], strict=True)) for number in sorted(rows)]
 
 
 def write_results(status: SweepStatus) -> None:
-    rows = ([_as_text(cell) if isinstance(cell, str) else cell for cell in row.values()] for row in result_rows(status))
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_columns(status), *rows])
-    write_atomically(status.folder.results, text.getvalue().encode(errors="replace"))
+    text = csv_text([_columns(status), *(row.values() for row in result_rows(status))])
+    write_atomically(status.folder.results, text.encode(errors="replace"))
 
 
 def _columns(status: SweepStatus) -> list[str]:
     figures = ["score", "last_score", "rank", "configuration_score", "step", "seconds"]
-    return ["trial", "state", *(axis.name for axis in status.definition.axes), *figures, "reason"]
+    descent = ["generation", "parent"] if status.definition.search.pbt else []
+    return ["trial", "state", *(axis.name for axis in status.definition.axes), *figures, "reason", *descent]
 
 
-def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from taking it for a formula."""
-    try:
-        float(cell)
-    except ValueError:
-        return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-    return cell
+def _name(number: int | None) -> str | None:
+    return None if number is None else trial_name(number)

@@ -1,25 +1,36 @@
 """Choosing the values of the next trial."""
 
+import heapq
 import itertools
 import random
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from launch.sweeps.axes import SEED, Axis
 from launch.sweeps.definition import SweepDefinition, Values, configuration_of
 from launch.sweeps.optional_optuna import optuna
+from launch.sweeps.population import next_member
 from launch.sweeps.trials import Configuration, Trial, configurations
 
 RANDOM_SAMPLES = 10
 """TPE draws this many configurations at random before it heeds their scores."""
 _DRAWS_TO_FIND_A_NEW_ONE = 200
+_RECENT_CONFIGURATIONS, _BEST_TRIALS = 200, 50
+
+
+def next_trial(sweep: SweepDefinition, earlier: Sequence[Trial]) -> Trial | None:
+    """None while it depends on trials that have not ended."""
+    if sweep.search.pbt and len(earlier) >= sweep.population:
+        return next_member(sweep, earlier)
+    return Trial(len(earlier), next_values(sweep, earlier), generation=0 if sweep.search.pbt else None)
 
 
 def next_values(sweep: SweepDefinition, earlier: Sequence[Trial]) -> Values:
     if not sweep.search.samples:
         return sweep.grid[len(earlier)]
     turn = len(earlier) % len(sweep.seeds)
-    configuration = configuration_of(earlier[-1].values) if turn else _sample(sweep, configurations(earlier))
+    configuration = configuration_of(earlier[-1].values) if turn else _sample(sweep, earlier)
     values = configuration | sweep.seeds[turn]
     return {axis.name: values[axis.name] for axis in sweep.axes}
 
@@ -39,25 +50,34 @@ def as_parameters(axes: Sequence[Axis], values: Values) -> dict[str, Any]:
     return {axis.name: (str if axis.choices else type(axis.low))(values[axis.name]) for axis in axes}
 
 
-def _sample(sweep: SweepDefinition, tried: list[Configuration]) -> Values:
+def _sample(sweep: SweepDefinition, earlier: Sequence[Trial]) -> Values:
     """Depends only on the search's seed and on what was tried, so a resume does not draw the first ones again."""
     axes = [axis for axis in sweep.axes if axis.name != SEED]
-    seeds = random.Random(f"{sweep.search.search_seed} {len(tried)}")
-    taken = [configuration.values for configuration in tried]
+    taken, first_seed = [trial.values for trial in earlier[:: len(sweep.seeds)]], sweep.seeds[0]
+    seeds = random.Random(f"{sweep.search.search_seed} {len(taken)}")
+    is_informed = sweep.search.sampler == "tpe" and len(taken) >= RANDOM_SAMPLES and not sweep.search.pbt
     for attempt in range(_DRAWS_TO_FIND_A_NEW_ONE):
         seed = int(seeds.random() * 2**32)
-        if sweep.search.sampler == "tpe" and len(tried) >= RANDOM_SAMPLES and not attempt:
-            study = _informed_study(axes, tried, seed)
+        if is_informed and not attempt:
+            study = _informed_study(axes, _most_telling(earlier, len(sweep.seeds)), seed)
         else:
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         drawn = study.ask(distributions(axes)).params
         values = {axis.name: axis.show(drawn[axis.name], extra_digits=attempt) for axis in axes}
-        if values not in taken:
+        if values | first_seed not in taken:
             return values
     # Nearly all are taken, or those that are left are unlikely.
     names, points = [axis.name for axis in axes], itertools.product(*(axis.first(len(taken) + 1) for axis in axes))
     in_order = (dict(zip(names, point, strict=True)) for point in points)
-    return next((each for each in in_order if each not in taken), values)
+    return next((each for each in in_order if each | first_seed not in taken), values)
+
+
+def _most_telling(trials: Sequence[Trial], seeds: int) -> list[Configuration]:
+    """The newest, and those with the best trials. Fitting all would make each draw dearer than the last."""
+    recent = max(0, len(trials) - _RECENT_CONFIGURATIONS * seeds)
+    best = heapq.nlargest(_BEST_TRIALS, (each for each in trials[:recent] if each.scores), key=attrgetter("score"))
+    firsts = sorted({trial.number - trial.number % seeds for trial in best})
+    return configurations([*(trial for first in firsts for trial in trials[first : first + seeds]), *trials[recent:]])
 
 
 def _informed_study(axes: list[Axis], tried: list[Configuration], seed: int) -> Any:

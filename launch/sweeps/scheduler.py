@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shutil
 import time
 from dataclasses import dataclass, replace
 
@@ -12,12 +13,12 @@ from launch.backends.signalling import is_alive, kill_after_grace
 from launch.supervision.shutdown import shut_down
 from launch.sweeps import trial_runs
 from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
-from launch.sweeps.definition import describe
-from launch.sweeps.folder import Queue, SweepFolder, TrialLaunch, trial_name
+from launch.sweeps.definition import SweepDefinition, describe
+from launch.sweeps.folder import PRUNED, Queue, SweepFolder, TrialLaunch, trial_name
 from launch.sweeps.machine import FreeResources, ResourceMonitor, free_gpu_memory
 from launch.sweeps.pruning import reason_to_prune
-from launch.sweeps.sampling import next_values
-from launch.sweeps.status import PRUNED, Observer
+from launch.sweeps.sampling import next_trial
+from launch.sweeps.status import Observer
 from launch.sweeps.trials import Trial, gist
 from worker.common.errors import InputError
 from worker.config.settings import Settings
@@ -51,24 +52,25 @@ class Scheduler:
         self._slots: dict[int, Slot] = {}
         self._had_turn: set[int] = set()
         self._peak_memory = 0
-        self._curves_judged: list[tuple[int, str]] = []
-        self._drawn: dict[tuple[int, int], Trial] = {}
+        self._curves_judged: list[tuple[int, int, str]] = []
+        self._drawn: dict[tuple[int, ...], Trial | None] = {}
 
     def tick(self) -> Ending | None:
         """Returns how the sweep ends, once nothing is left to do."""
         # Before the look, so that a launcher cannot come and go unseen.
         launching = {number for number, slot in self._slots.items() if _is_launching(slot)}
-        trials = [
-            replace(trial, state="starting") if trial.number in launching else trial for trial in self.observer.trials()
-        ]
-        for trial in trials:
+        trials = self.observer.trials()
+        for number in sorted({*self._study.unsettled, *launching}):
+            trial = trials[number] = (
+                replace(trials[number], state="starting") if number in launching else trials[number]
+            )
             if trial.is_live:
-                self._supervise(trial, trial.number in launching)
-            elif not trial.is_settled:
-                trials[trial.number] = self._wind_up(trial)
+                self._supervise(trial, number in launching)
+            else:
+                trials[number] = self._wind_up(trial)
         self._prune(trials)
         self._admit(trials)
-        return None if self._slots else _ending(self.observer.trials())
+        return None if self._slots else _ending(self._sweep, self.observer.trials())
 
     def leave(self) -> None:
         """After a finish, the only live runs are those that their user has resumed."""
@@ -102,6 +104,7 @@ class Scheduler:
         is_final = trial.state in ("finished", "pruned", "failed") and trial.reason != KILLED.reason
         if is_final:
             self._study.settle(trial)
+            trial = replace(trial, is_settled=True)
             self._had_turn.add(trial.number)
         elif refusal:
             log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
@@ -112,11 +115,14 @@ class Scheduler:
         return trial
 
     def _prune(self, trials: list[Trial]) -> None:
-        curves = [(len(trial.scores), trial.state) for trial in trials]
+        if not self._sweep.limits.prune or self._sweep.search.pbt:
+            return
+        live = [trials[number] for number in self._slots]
+        curves = [(trial.number, len(trial.scores), trial.state) for trial in live]
         if curves == self._curves_judged:
             return
         self._curves_judged = curves
-        for trial in trials:
+        for trial in live:
             if trial.state == "running" and not (run := self._folder.run(trial.number)).ending():
                 with contextlib.suppress(InputError):  # A damaged run is no reason to end the others.
                     if reason := reason_to_prune(trial, run.read_run().settings, trials, self._sweep.limits):
@@ -124,9 +130,11 @@ class Scheduler:
 
     def _admit(self, trials: list[Trial]) -> None:
         resources, waiting_for = self._resources.read(), None
-        queue = [trial for trial in trials if not trial.is_settled and trial.number not in self._had_turn]
+        queue = [trials[number] for number in self._study.unsettled if number not in self._had_turn]
         while not self._folder.ending() and (queue or len(trials) < self._sweep.total):
-            trial = queue.pop(0) if queue else self._next_trial(trials)
+            if not (trial := queue.pop(0) if queue else self._next_trial(trials)):
+                waiting_for = "the rest of its parents' generation"
+                break
             needs, reservations = self._needs(trial), [self._reservation(trials[number]) for number in self._slots]
             waiting_for = shortage(needs, reservations, resources, self._sweep.limits)
             if self._sweep.gpus and not waiting_for and not resources.gpu_memory:
@@ -135,24 +143,34 @@ class Scheduler:
             if waiting_for:
                 break
             if trial.number == len(trials):
-                self._study.add(trial.values)
+                self._study.add(trial)
                 trials.append(trial)
-            self._start(trial, freest_gpu(reservations, resources))
+                self._drop_old_memories(trial)
+            self._start(
+                trial, freest_gpu(reservations, resources), None if trial.parent is None else trials[trial.parent]
+            )
             trials[trial.number] = replace(trial, state="starting")
         self._folder.queue.write(Queue(waiting_for))
 
-    def _next_trial(self, trials: list[Trial]) -> Trial:
+    def _next_trial(self, trials: list[Trial]) -> Trial | None:
         """While it waits for room it is drawn again whenever a trial ends, so that the sampler sees that score."""
-        occasion = len(trials), sum(trial.is_live for trial in trials)
+        occasion = len(trials), len(self._slots), sum(not trials[each].is_settled for each in self._study.unsettled)
         if occasion not in self._drawn:
-            self._drawn = {occasion: Trial(len(trials), next_values(self._sweep, trials))}
+            self._drawn = {occasion: next_trial(self._sweep, trials)}
         return self._drawn[occasion]
 
-    def _start(self, trial: Trial, gpu: int | None) -> None:
-        request, now = trial_runs.launch_for(self._folder, self._sweep, trial, gpu), time.monotonic()
+    def _drop_old_memories(self, trial: Trial) -> None:
+        """Those of two generations before, which nobody will go on from. Each may be gigabytes."""
+        if (trial.generation or 0) >= 2:
+            for states in self._folder.run(trial.number - 2 * self._sweep.population).all_worker_states():
+                shutil.rmtree(states, ignore_errors=True)
+
+    def _start(self, trial: Trial, gpu: int | None, parent: Trial | None) -> None:
+        request, now = trial_runs.launch_for(self._folder, self._sweep, trial, gpu, parent), time.monotonic()
         self._slots[trial.number] = Slot(trial_runs.start_launcher(self._folder, trial.number, request), gpu, now, now)
         self._had_turn.add(trial.number)
         verb, where = "resumes" if request.is_resume else "starts", "" if gpu is None else f" on GPU {gpu}"
+        where += f" from {trial_name(parent.number)}" if parent else ""
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
 
     def _needs(self, trial: Trial) -> Needs:
@@ -180,7 +198,11 @@ def _is_launching(slot: Slot) -> bool:
     return slot.launcher is not None
 
 
-def _ending(trials: list[Trial]) -> Ending:
+def _ending(sweep: SweepDefinition, trials: list[Trial]) -> Ending:
+    if sweep.search.pbt:
+        if stopped := next((trial for trial in trials if not trial.is_settled), None):
+            return Ending("stopped", f"{trial_name(stopped.number)} was stopped, and its generation needs it")
+        trials = trials[-sweep.population :]
     if any(trial.state == "finished" for trial in trials):
         return Ending("finished", "every trial has had its turn")
     if failure := next((trial for trial in trials if trial.state == "failed"), None):

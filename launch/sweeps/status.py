@@ -9,15 +9,14 @@ from typing import Any
 
 from launch.state.status import read_status
 from launch.sweeps.definition import SweepDefinition
-from launch.sweeps.folder import SweepFolder
+from launch.sweeps.folder import PRUNED, SweepFolder
+from launch.sweeps.population import schedule
 from launch.sweeps.study import Study
 from launch.sweeps.trials import STATES, Configuration, Trial, ranked
 from worker.common.errors import InputError
 from worker.config.settings import as_arguments
 from worker.run.state import Ending
 
-PRUNED = "pruned: "
-"""Begins the reason in a pruned run's ending."""
 KILLED = Ending("failed", "Its processes were killed. `launch resume` continues it.")
 
 
@@ -68,15 +67,28 @@ class SweepStatus:
 
     @property
     def best_command(self) -> str | None:
-        if not self.best:
+        if not self.best or self.definition.search.pbt:
             return None
         preset, gpus = self.definition.preset_of(self.best.values), self.definition.gpus
         flags = self.definition.typed_for(self.best.values) | ({"gpu": gpus[:1]} if gpus else {})
         arguments = as_arguments(flags | {"log": f"{self.folder.path}-best"})
         return shlex.join(["launch", *(["--preset", preset] if preset else []), *arguments])
 
+    @property
+    def schedule(self) -> list[dict[str, Any]] | None:
+        """Of a population's winner, or of its leader so far."""
+        return schedule(self.trials, self.best_trial) if self.definition.search.pbt and self.best else None
+
     def to_json(self) -> dict[str, Any]:
-        plain = ("state", "reason", "scheduler_pid", "waiting_for", "counts", "best_command")
+        plain = (
+            "state",
+            "reason",
+            "scheduler_pid",
+            "waiting_for",
+            "counts",
+            "best_command",
+            *self._of_a_population("schedule"),
+        )
         return {name: getattr(self, name) for name in plain} | {
             "ranking": [
                 {"values": each.values, "score": each.score, "trials": [trial.number for trial in each.trials]}
@@ -88,8 +100,20 @@ class SweepStatus:
     def __repr__(self) -> str:
         return f"SweepStatus(state={self.state!r}, reason={self.reason!r}, counts={self.counts})"
 
+    def _of_a_population(self, *fields: str) -> tuple[str, ...]:
+        return fields if self.definition.search.pbt else ()
+
     def _trial_to_json(self, trial: Trial) -> dict[str, Any]:
-        plain = ("number", "values", "state", "score", "step", "seconds", "gpu")
+        plain = (
+            "number",
+            "values",
+            "state",
+            "score",
+            "step",
+            "seconds",
+            "gpu",
+            *self._of_a_population("generation", "parent"),
+        )
         folder = str(self.folder.run(trial.number).path)
         return {name: getattr(trial, name) for name in plain} | {"reason": trial.reason or None, "folder": folder}
 
@@ -104,7 +128,10 @@ class Observer:
 
     def trials(self) -> list[Trial]:
         """Those that were given a number."""
-        return [trial if trial.is_settled else self._look_at(trial) for trial in self.study.trials()]
+        trials = self.study.trials()
+        for number in self.study.unsettled:
+            trials[number] = self._look_at(trials[number])
+        return trials
 
     def status(self) -> SweepStatus:
         # Locks first: a scheduler that left on purpose has then surely written everything.

@@ -1,10 +1,11 @@
 """study.jsonl: Optuna's journal of each trial's values and, once it is settled, its result."""
 
+import contextlib
 import os
 from dataclasses import replace
 from typing import Any
 
-from launch.sweeps.definition import SweepDefinition, Values
+from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.optional_optuna import journal, optuna
 from launch.sweeps.sampling import as_parameters, distributions
@@ -16,6 +17,8 @@ _NAME = "sweep"
 _State = optuna.trial.TrialState
 _STATES = {"finished": _State.COMPLETE, "pruned": _State.PRUNED, "failed": _State.FAIL}
 _RESULT = ("state", "reason", "step", "seconds", "fraction_done", "scores", "gpu")
+_DESCENT = ("generation", "parent")
+_MOST_LISTED_CHOICES = 32
 
 
 class _NoLock(journal.JournalFileOpenLock):
@@ -31,7 +34,8 @@ class _NoLock(journal.JournalFileOpenLock):
 class Study:
     def __init__(self, folder: SweepFolder, sweep: SweepDefinition) -> None:
         self._sweep = sweep
-        self._settled: dict[int, Trial] = {}
+        self._trials: list[Trial] = []
+        self._open: dict[int, int] = {}
         try:
             folder.study.stat()  # Optuna would create a missing one.
             self._storage = _open(folder)
@@ -50,14 +54,36 @@ class Study:
 
     def trials(self) -> list[Trial]:
         """In the order of their numbers. Of one that is not settled, only the values are known here."""
-        return [self._trial(stored) for stored in self._storage.get_all_trials(self._id, deepcopy=False)]
+        with contextlib.suppress(KeyError):  # There is no trial of the next number.
+            while True:
+                number = len(self._trials)
+                self._open[number] = self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
+                self._trials.append(Trial(number, {}))
+        for number, trial_id in list(self._open.items()):
+            self._trials[number] = self._trial(self._storage.get_trial(trial_id))
+            if self._trials[number].is_settled:
+                del self._open[number]
+        return list(self._trials)
 
-    def add(self, values: Values) -> None:
+    @property
+    def unsettled(self) -> list[int]:
+        """Their numbers, as of the last call of `trials`."""
+        return list(self._open)
+
+    def add(self, trial: Trial) -> None:
         """In one line of the journal, so that no kill leaves half a trial."""
-        axes = self._sweep.axes
-        parameters = as_parameters(axes, values)
-        trial = optuna.trial.create_trial(state=_State.RUNNING, params=parameters, distributions=distributions(axes))
-        self._storage.create_new_trial(self._id, trial)
+        # Each line lists its axes' choices. With all of a long grid's, the journal would grow with its square.
+        axes = [
+            replace(axis, choices=(trial.values[axis.name],)) if len(axis.choices) > _MOST_LISTED_CHOICES else axis
+            for axis in self._sweep.axes
+        ]
+        stored = optuna.trial.create_trial(
+            state=_State.RUNNING,
+            params=as_parameters(axes, trial.values),
+            distributions=distributions(axes),
+            user_attrs={name: value for name in _DESCENT if (value := getattr(trial, name)) is not None},
+        )
+        self._storage.create_new_trial(self._id, stored)
 
     def settle(self, trial: Trial) -> None:
         """The scores are copied, so that a trial's folder can be deleted."""
@@ -69,15 +95,12 @@ class Study:
             self._storage.set_trial_state_values(trial_id, _STATES[trial.state], [trial.score])
 
     def _trial(self, stored: Any) -> Trial:
-        if stored.number in self._settled:
-            return self._settled[stored.number]
-        trial = Trial(stored.number, {axis.name: str(stored.params[axis.name]) for axis in self._sweep.axes})
+        values = {axis.name: str(stored.params[axis.name]) for axis in self._sweep.axes}
+        trial = Trial(stored.number, values, **{name: stored.user_attrs.get(name) for name in _DESCENT})
         if not stored.state.is_finished():
             return trial
         result = stored.user_attrs["result"]
-        result = result | {"scores": [Score(*row) for row in result["scores"]]}
-        self._settled[trial.number] = replace(trial, **result, is_settled=True)
-        return self._settled[trial.number]
+        return replace(trial, **result | {"scores": [Score(*row) for row in result["scores"]]}, is_settled=True)
 
 
 def _open(folder: SweepFolder) -> Any:

@@ -12,21 +12,28 @@ from launch.backends.spawn import spawn
 from launch.supervision.shutdown import shut_down
 from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.folder import SweepFolder, TrialLaunch, trial_name
+from launch.sweeps.population import limits_of
 from launch.sweeps.trials import Trial
-from worker.config.settings import Settings
+from worker.config.settings import FLAGS, Settings
 from worker.run.state import Ending
 
 SECONDS_TO_LEAVE = 30
 _STOPPED = Ending("stopped", "the sweep was stopped")
 
 
-def launch_for(folder: SweepFolder, sweep: SweepDefinition, trial: Trial, gpu: int | None) -> TrialLaunch:
+def launch_for(
+    folder: SweepFolder, sweep: SweepDefinition, trial: Trial, gpu: int | None, parent: Trial | None = None
+) -> TrialLaunch:
     """A trial that has begun is resumed."""
     place: dict[str, Any] = {"mode": BACKENDS[sweep.place.get("mode", Settings.mode)].trial_mode}
     place |= {} if gpu is None else {"gpu": (gpu,)}
     if trial.state != "waiting":
         return TrialLaunch({"gpu": ()} | place, is_resume=True)
     given, log = sweep.given_for(trial.values), str(folder.run(trial.number).path)
+    given |= limits_of(sweep, trial, parent) if sweep.search.pbt else {}
+    if parent:
+        changeable = {name: value for name, value in given.items() if not FLAGS[name].fixed}
+        return TrialLaunch(changeable | {"gpu": ()} | place, parent=parent.number)
     return TrialLaunch(given | {"tensorboard": given.get("tensorboard", False)} | place | {"log": log})
 
 

@@ -28,6 +28,10 @@ class Trial:
     memory: int = 0
     is_settled: bool = False
     """The study holds its result, and it will never run again."""
+    generation: int | None = None
+    """In a population."""
+    parent: int | None = None
+    """The number of the trial that it goes on from."""
 
     @property
     def is_live(self) -> bool:
@@ -35,8 +39,8 @@ class Trial:
 
     @cached_property
     def score(self) -> float | None:
-        """That of its best checkpoint."""
-        return max((score.reward for score in self.scores), default=None)
+        """That of its best checkpoint. In a population it is the last, which is what the next generation gets."""
+        return max((score.reward for score in self.scores[0 if self.generation is None else -1 :]), default=None)
 
 
 @dataclass(frozen=True)
@@ -76,20 +80,23 @@ def gist(reason: str) -> str:
 
 
 def configurations(trials: Iterable[Trial]) -> list[Configuration]:
-    groups = defaultdict(list)
+    groups: dict[str | int, list[Trial]] = defaultdict(list)
     for trial in trials:
-        groups[describe(configuration_of(trial.values))].append(trial)
+        groups[describe(configuration_of(trial.values)) if trial.generation is None else trial.number].append(trial)
     return [Configuration(configuration_of(group[0].values), group) for group in groups.values()]
 
 
 def ranked(trials: Iterable[Trial]) -> list[Configuration]:
-    """Best first. Those whose every trial was pruned or failed come behind, and the quicker learner wins a tie."""
+    """Best first. Those whose every trial was pruned or failed come behind, and the quicker learner wins a tie.
 
-    def merit(configuration: Configuration) -> tuple[bool, bool, float, float]:
+    In a population, a later generation comes before an earlier one.
+    """
+
+    def merit(configuration: Configuration) -> tuple[bool, bool, int, float, float]:
         if configuration.score is None:
-            return False, False, 0, 0
+            return False, False, 0, 0, 0
         is_in_the_race = any(trial.state not in ("pruned", "failed") for trial in configuration.scored)
         along_the_way = fmean(fmean(score.reward for score in trial.scores) for trial in configuration.scored)
-        return True, is_in_the_race, configuration.score, along_the_way
+        return True, is_in_the_race, configuration.trials[0].generation or 0, configuration.score, along_the_way
 
     return sorted(configurations(trials), key=merit, reverse=True)

@@ -92,8 +92,8 @@ def test_from_a_second_thread_it_is_silent_and_leaves_the_caller_as_it_was(launc
 
     assert {point["value"] for point in run.curves("option/scale")} == {0.25}
     assert "scale=0.25" in json.loads((run.path / "run.json").read_text())["settings"]["alg_arg"]
-    with pytest.raises(launch.InputError, match="Did you mean train/return"):
-        run.curves("train/returns")
+    with pytest.raises(launch.InputError, match="Did you mean option/scale"):
+        run.curves("options/scale")
     with pytest.raises(launch.InputError, match="--alg-arg: the checkpoint is of another network"):
         run.resume(alg_arg={"width": 4})
     assert run.evaluate(episodes=3).episodes == 3

@@ -3,28 +3,19 @@
 import math
 import signal
 import socket
-import subprocess
-import sys
 from functools import partial
 
 import psutil
 import pytest
 import torch
+from servers import KINDS, Servers
 
 from ps.client import Client
 from ps.messages import Follower, Layout, NotLoaded, Progress, Push, Snapshot, Unavailable
-from ps.rpc import RpcTransport
 from ps.rules import SGD, Adam, Add, RMSprop
 from ps.shared_memory import SharedShard
 from worker.training.optimisers import LocalOptimiser
 
-SERVER = """
-import sys
-from ps.rpc import Server
-from ps.shard import Shard
-print(Server(sys.argv[1], Shard()).address, flush=True)
-sys.stdin.read()
-"""
 SIZE = 103
 RULES = [
     (Adam(), torch.optim.Adam),
@@ -36,38 +27,28 @@ RULES = [
 ]
 
 
-class Servers:
-    def __init__(self):
-        self.processes, self.addresses = {}, {}
-
-    def start(self, *names):
-        for name in names:
-            command = [sys.executable, "-c", SERVER, name]
-            self.processes[name] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        for name in names:
-            self.addresses[name] = self.processes[name].stdout.readline().strip()
-
-    def kill(self, name):
-        self.processes[name].kill()
-        self.processes[name].communicate()
-
-
 @pytest.fixture(scope="module")
-def servers():
-    servers = Servers()
-    servers.start("a", "b", "c")
-    yield servers
-    for name in servers.processes:
-        servers.kill(name)
+def started():
+    kinds = {}
+    yield lambda kind: kinds.get(kind) or kinds.setdefault(kind, Servers(kind).start("a", "b", "c"))
+    for servers in kinds.values():
+        servers.close()
 
 
-@pytest.fixture(params=[0, 1, 3], ids="{} servers".format)
-def connect(request, servers, tmp_path):
+@pytest.fixture(params=KINDS)
+def servers(request, started):
+    return started(request.param)
+
+
+@pytest.fixture(params=["memory", "rpc a", "rpc abc", "unix a", "curve abc"])
+def connect(request, started, tmp_path):
+    kind, _, names = request.param.partition(" ")
+
     def connect(rule=RULES[0][0]):
         layout = Layout({"weights": SIZE}, {"weights": rule}, {"target": Follower("weights", 25)})
-        if request.param == 0:
+        if kind == "memory":
             return Client(SharedShard(tmp_path / "memory", layout), layout)
-        return Client(RpcTransport("abc"[: request.param], servers.addresses.get, lambda: None), layout)
+        return Client(started(kind).transport(names), layout)
 
     return connect
 
@@ -195,7 +176,7 @@ def test_too_many_metrics_leave_the_shared_weights_whole(tmp_path):
 
 def test_a_client_outlives_a_killed_server_and_never_mixes_shards(servers):
     layout = Layout({"weights": SIZE}, {"weights": Adam()})
-    client = Client(RpcTransport("ab", servers.addresses.get, lambda: None), layout)
+    client = Client(servers.transport("ab"), layout)
     vectors = loaded(client, torch.ones(SIZE))
     servers.kill("b")
     with pytest.raises(Unavailable):
@@ -203,13 +184,15 @@ def test_a_client_outlives_a_killed_server_and_never_mixes_shards(servers):
     servers.start("b")
     with pytest.raises(NotLoaded):
         client.pull(vectors)
-    loaded(Client(RpcTransport("b", servers.addresses.get, lambda: None), layout), torch.ones(SIZE))
+    loaded(Client(servers.transport("b"), layout), torch.ones(SIZE))
     with pytest.raises(NotLoaded, match="different loads"):
         client.pull(vectors)
     assert loaded(client, torch.full((SIZE,), 2.0))["weights"].eq(2).all()
 
 
-def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_moves(servers):
+@pytest.mark.parametrize("kind", ["rpc", "curve"])
+def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_moves(started, kind):
+    servers = started(kind)
     addresses, port = dict(servers.addresses), int(servers.addresses["c"].rpartition(":")[2])
 
     def move_once_watched():
@@ -219,7 +202,7 @@ def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_mo
                     if copy.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE):
                         addresses["c"] = addresses["a"]
 
-    transport = RpcTransport("c", addresses.get, move_once_watched)
+    transport = servers.transport("c", addresses.get, move_once_watched)
     servers.processes["c"].send_signal(signal.SIGSTOP)
     try:
         with pytest.raises(Unavailable, match="c has left"):
@@ -233,6 +216,31 @@ def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_mo
 def test_a_server_answers_only_to_its_own_name_and_only_on_loopback(servers):
     layout = Layout({"weights": SIZE}, {"weights": Adam()})
     with pytest.raises(Unavailable, match="taken the port"):
-        Client(RpcTransport(["other"], lambda _: servers.addresses["a"], lambda: None), layout).report()
+        Client(servers.transport(["other"], lambda _: servers.addresses["a"]), layout).report()
     connections = psutil.Process(servers.processes["a"].pid).net_connections()
-    assert [c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN] == ["127.0.0.1"]
+    listening = [c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN]
+    assert listening == ([] if servers.kind == "unix" else ["127.0.0.1"])
+
+
+def test_the_answer_to_an_abandoned_call_is_not_taken_for_the_next(servers):
+    layout = Layout({"weights": SIZE}, {"weights": SGD()})
+    is_impatient = False
+
+    def waiting():
+        if is_impatient:
+            raise TimeoutError
+
+    client = Client(servers.transport("a", waiting=waiting), layout)
+    loaded(client, torch.ones(SIZE))
+    servers.processes["a"].send_signal(signal.SIGSTOP)
+    is_impatient = True
+    with pytest.raises(TimeoutError):
+        client.report()
+    is_impatient = False
+    servers.processes["a"].send_signal(signal.SIGCONT)
+    assert loaded(client)["weights"].eq(1).all()
+
+
+@pytest.mark.parametrize(("weights", "servers_", "used"), [(10, 4, 1), (2**16 + 1, 4, 2), (10**7, 4, 4), (10**7, 1, 1)])
+def test_a_small_network_is_kept_on_fewer_servers(weights, servers_, used):
+    assert Layout({"weights": weights}, {"weights": Add()}).shards(servers_) == used

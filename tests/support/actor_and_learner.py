@@ -1,6 +1,6 @@
 """An `ActorLearner` in the test's own process."""
 
-import torch
+from parts import CPU, sent
 
 from launch.runs.configure import new_settings
 from ps.messages import Progress
@@ -15,13 +15,13 @@ from worker.training.vectors import flatten
 class ActorAndLearner:
     """They share one policy."""
 
-    def __init__(self, **flags):
+    def __init__(self, device=CPU, **flags):
         settings = new_settings({"num_workers": 1, "shared": False} | flags)
         envs = EnvBatch(settings, settings.num_envs, 0)
-        self.policy = build_policy(envs.task, settings)
+        self.policy = build_policy(envs.task, settings).to(device)
         self.vectors = flatten(self.policy)
         self.learner = algorithm_class(settings)(self.policy)
-        self.actor = Actor(envs, self.policy.encoder, torch.device("cpu"), Stopwatch("test"), lambda: None)
+        self.actor = Actor(envs, self.policy.encoder, device, Stopwatch("test"), lambda: None)
         self._descent = Descent(settings, self.policy, self.vectors)
 
     def descend(self, update):
@@ -31,4 +31,4 @@ class ActorAndLearner:
 
     def train(self, updates):
         for _ in range(updates):
-            self.descend(self.learner.learn([self.learner.act(self.actor)]))
+            self.descend(self.learner.learn([sent(self.learner.act(self.actor))]))

@@ -141,11 +141,11 @@ class Cluster:
             host.sh(f"mkdir /run/sshd; $(command -v sshd) -f {self.directory}/sshd_config")
         wait_for(lambda: all(host.sh("cat /run/sshd.pid 2>/dev/null || :") for host in others), "sshd to listen")
 
-    def start_slurm(self, monkeypatch):
+    def start_slurm(self, monkeypatch, more_conf=""):
         first, *nodes = self.hosts
         names = ",".join(node.name for node in nodes)
         conf = self.directory / "slurm.conf"
-        conf.write_text(_SLURM_CONF.format(controller=first.name, directory=self.directory, nodes=names))
+        conf.write_text(_SLURM_CONF.format(controller=first.name, directory=self.directory, nodes=names) + more_conf)
         monkeypatch.setenv("SLURM_CONF", str(conf))
         key = self.directory / "munge.key"
         first.sh(f"mungekey --keyfile={key}")
@@ -156,7 +156,9 @@ class Cluster:
         wait_for(lambda: "0.0.0.0:6817" in first.listening(), "slurmctld")
         for node in nodes:
             node.start("slurmd -D")
-        wait_for(lambda: first.sh("sinfo --noheader --format=%D:%T") == f"{len(nodes)}:idle", "the nodes")
+        wait_for(
+            lambda: first.sh("sinfo --noheader --partition=main --format=%D:%T") == f"{len(nodes)}:idle", "the nodes"
+        )
 
     def close(self):
         for host in (*self.hosts, self._switch):

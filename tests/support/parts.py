@@ -9,6 +9,7 @@ from gymnasium import spaces
 from harness import USER_CODE
 
 from launch.runs.configure import new_settings
+from ps import wire
 from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.base import algorithm_class, build_policy
@@ -22,6 +23,7 @@ from worker.training.devices import seed_globals
 from worker.training.vectors import flatten
 
 tasks = import_module("tasks", str(USER_CODE))
+CPU = torch.device("cpu")
 MIXED = spaces.Dict(
     camera=spaces.Box(0, 255, (12, 11, 3), np.uint8),
     rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
@@ -30,15 +32,20 @@ PLAIN = {"normalize": False, "normalize_rewards": False, "separate_critic": Fals
 """Without what the defaults add outside Collect, for losses that are worked out by hand."""
 
 
-def make_learner(**flags):
+def make_learner(device=CPU, **flags):
     settings = new_settings({"num_workers": 1, "buf": 0} | flags)
-    policy = build_policy(task_of(settings), settings)
+    policy = build_policy(task_of(settings), settings).to(device)
 
     def make_actor(purpose):
         envs = EnvBatch(settings, settings.num_envs, len(purpose))
-        return Actor(envs, policy.encoder, torch.device("cpu"), Stopwatch("test"), lambda: None)
+        return Actor(envs, policy.encoder, device, Stopwatch("test"), lambda: None)
 
     return algorithm_class(settings)(policy, copy.deepcopy(policy), make_actor)
+
+
+def sent(message):
+    """As another process receives it."""
+    return wire.decode([bytes(frame) for frame in wire.encode(message)])
 
 
 def recorded_rollouts(learner):
@@ -79,7 +86,7 @@ class Context:
     """What a worker lends to a job."""
 
     def __init__(self, pool, seed):
-        self.envs, self.device = EnvBatch(pool.settings, pool.settings.num_envs, seed), torch.device("cpu")
+        self.envs, self.device = EnvBatch(pool.settings, pool.settings.num_envs, seed), pool.device
         self._pool = pool
 
     def beat(self):
@@ -95,13 +102,15 @@ class Context:
 class OneProcess(WorkerPool):
     """A chief, its servers and workers in one. Jobs are done in reverse, and each worker's weights are its own."""
 
-    def __init__(self, **flags):
+    def __init__(self, device=CPU, **flags):
+        """The `device` is that of the workers."""
+        self.device = device
         self.settings = settings = new_settings({"num_workers": 1, "shared": False} | flags)
         self.contexts = {f"w-{index}": Context(self, 1000 * index) for index in range(settings.num_workers)}
         self.envs = self.contexts["w-0"].envs
         policy = build_policy(self.envs.task, settings)
         if settings.normalize:
-            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, torch.device("cpu"))[:1])
+            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, CPU)[:1])
         self.chief, self.workers = algorithm_class(settings)(policy, flatten(policy)), {}
         for name in self.contexts:
             self.restart(name)
@@ -118,7 +127,7 @@ class OneProcess(WorkerPool):
         return Progress(self.steps)
 
     def restart(self, name):
-        policy = copy.deepcopy(self.chief.policy)
+        policy = copy.deepcopy(self.chief.policy).to(self.device)
         self.workers[name] = type(self.chief)(policy, flatten(policy))
 
     def play(self, rounds=1):
@@ -159,7 +168,7 @@ class OneProcess(WorkerPool):
             self.workers[name].vectors[key].copy_(vector)
         seed_globals(job.seed)
         self.jobs.append(job)
-        return self.workers[name].work(job, self.contexts[name])
+        return sent(self.workers[name].work(sent(job), self.contexts[name]))
 
     def _apply(self, push):
         for name, change in (push.gradients or {}).items():

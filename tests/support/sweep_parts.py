@@ -31,7 +31,7 @@ def stored(path, sweep, trials=()):
     Study.prepare(folder)
     study = Study(folder, sweep)
     for trial in trials:
-        study.add(trial.values)
+        study.add(trial)
         study.settle(trial)
     return folder
 

@@ -16,6 +16,8 @@ from worker.run.checkpoints import State
 
 @dataclass(frozen=True)
 class Job:
+    """Each kind must be `ps.wire.sendable`, as must its result."""
+
     seed: int
     """The worker seeds torch and NumPy with it, so that the result does not depend on who does the job."""
     pulls: ClassVar[bool] = True

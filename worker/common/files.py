@@ -1,7 +1,10 @@
 """Reading users' files, and writing ours so that no crash leaves half of one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from worker.common.errors import InputError
 
@@ -64,11 +67,17 @@ def last_lines(path: Path, count: int) -> str:
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """After any failure or power cut, `path` holds either all its old bytes or all the new ones."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

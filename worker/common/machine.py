@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+BFLOAT16_FEATURES = {"avx512_bf16", "amx_bf16"}
+
 
 def this_machine() -> str:
     """Equal for processes whose process ids mean the same. Containers share host names, and one host has many."""
@@ -23,6 +25,13 @@ def this_network() -> str:
 def _namespace(kind: str) -> str:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     return hashlib.sha256(f"{boot}{Path('/proc/self/ns', kind).readlink()}".encode()).hexdigest()[:12]
+
+
+@functools.cache
+def processor_features() -> frozenset[str]:
+    """The names of its instruction sets, such as avx512_bf16."""
+    with Path("/proc/cpuinfo").open() as processors:
+        return frozenset(next((line for line in processors if line.startswith(("flags", "Features"))), "").split())
 
 
 def cores(proc: Path = Path("/proc/self")) -> int:

@@ -20,3 +20,9 @@ class StopSignal:
     def _note(self, number: int, _: object) -> None:
         self.received_at = self.received_at or time.monotonic()
         self.name = signal.Signals(number).name
+
+
+def ignore_requests_to_leave() -> None:
+    """For a process that is leaving already, and has something to finish."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)

@@ -8,6 +8,8 @@ from typing import Any
 from worker.common.errors import InputError
 from worker.common.files import read_user_text, user_path
 
+HOME = "localhost"
+"""The machine of the monitor, the chief, the tester and TensorBoard."""
 MOST_HOSTS = 256
 _MOST_SLOTS = 1024
 # Open MPI writes "a slots=4 max_slots=8", MPICH "a:4", and a spreadsheet "a,4".
@@ -16,6 +18,10 @@ _ENTRY = re.compile(
     r"((\s*[:,;]\s*|\s+)(slots\s*=\s*)?(?P<slots>\d{1,9}))?"
     r"(\s+max[_-]slots\s*=\s*\d+)?[\s,;]*",
     re.ASCII | re.IGNORECASE,
+)
+_HEADER = re.compile(
+    r"(host|node|machine)([ _-]?name)?s?[\s,;:]+(slots|workers|cores|cpus)|(host|node|machine)([ _-]?names?|s)|host",
+    re.IGNORECASE,
 )
 _COMMENT = re.compile(r"(^|\s)#.*")
 
@@ -59,9 +65,10 @@ def _names_a_file(word: str) -> bool:
 
 
 def _read_file(path: str) -> list[Host]:
-    hosts = []
+    hosts: list[Host] = []
     for number, line in enumerate(read_user_text(user_path(path)).splitlines(), 1):
-        if entry := _COMMENT.sub("", line).replace('"', "").strip().rstrip(",;"):
+        entry = _COMMENT.sub("", line).replace('"', "").strip().rstrip(",;")
+        if entry and (hosts or not _HEADER.fullmatch(entry)):
             try:
                 hosts.append(read_host(entry))
             except InputError as error:

@@ -8,7 +8,7 @@ from typing import Any
 from worker.common.errors import InputError
 from worker.config.flags import Group
 from worker.config.host_list import MOST_HOSTS, host_list
-from worker.config.parsers import boolean, count, listed, number, repeated, text
+from worker.config.parsers import boolean, choice, count, listed, number, repeated, text
 
 
 def _mode_name(value: Any) -> str:
@@ -50,8 +50,14 @@ class Placement:
     session: str = _where(
         "e", _session_name, "Name of the tmux session. If the default is taken, the next free of e-2, e-3, …",
         metavar="NAME")
+    transport: str = _where(
+        "auto", choice("auto", "rpc", "zmq"),
+        "rpc (torch's) or zmq, which other users cannot reach. auto is rpc on one machine, if torch has it.",
+        metavar="NAME")
     gpu: tuple[int, ...] = _where(
-        (), listed(count(0, 1023)), "GPU ids. Worker i gets the id at position i mod their number.", short="-gpu")
+        (), listed(count(0, 1023)),
+        "GPUs, counted among those of CUDA_VISIBLE_DEVICES. Worker i gets the one at position i mod their number.",
+        short="-gpu")
     tensorboard: bool = _where(True, boolean, "Serve TensorBoard on loopback.")
     tb_port: int = _where(12345, count(0, 65535), "TensorBoard's port. If it is taken, or 0, a free one is used.")
 
@@ -67,7 +73,7 @@ class Placement:
     auto_requeue: bool = _cluster(False, boolean, "At Slurm's time limit, put the job back in the queue.")
     interface: str | None = _cluster(
         None, _interface_name,
-        "Network interface for RPC. By default the one that leads to the other hosts, or loopback if there are none.",
+        "The servers' network interface. By default the one that leads to the other hosts, or else loopback.",
         metavar="NAME")
     host_timeout: float = _cluster(
         20.0, number(2, 3600), "A host that is silent for this long is lost.", metavar="SECONDS")

@@ -32,6 +32,11 @@ def _worker_count(value: Any) -> int:
     return cores() if str(value).lower() == "auto" else count(1, 1024)(value)
 
 
+def _trackers(value: Any) -> tuple[str, ...]:
+    names = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return () if names in ("none", "") else tuple(dict.fromkeys(listed(choice("wandb", "mlflow"))(names)))
+
+
 _run = Group("Run")
 _ending = Group("Ending")
 _environment = Group("Environment")
@@ -64,11 +69,16 @@ class Settings(Placement, _AlgorithmOptions):
         4, count(0, 64), "Parameter servers. With 0, workers update shared memory instead.", short="-ps")
     log: str = _run("/tmp/vpn", text, "The run folder.", short="-l", metavar="FOLDER")
     seed: int = _run(0, count(0, 2**32 - 1), "Seed of all randomness.", affects_score=True)
+    track: tuple[str, ...] = _run(
+        (), _trackers, "Mirror the settings and curves to wandb or mlflow, or to none. May be repeated.",
+        metavar="NAME", repeated=True)
 
     max_step: int = _ending(
         15_000_000, count(0), "Finish after this many global steps. 0 means no limit.", short="-ms")
     max_time: float = _ending(
         0.0, NOT_NEGATIVE, "Finish after this much training time. 0 means no limit.", metavar="SECONDS")
+    stop_at: int = _ending(
+        0, count(0), "Finish at this step, while schedules still follow --max-step. 0 does not.", metavar="STEP")
     target_score: float | None = _ending(
         None, number(), "Finish once an evaluation reaches this score.", metavar="X")
 
@@ -122,6 +132,8 @@ class Settings(Placement, _AlgorithmOptions):
         metavar="NAME", fixed=True)
     bfloat16: bool = _network(
         False, boolean, "Train hidden layers in bfloat16 where the processor has it. Evaluation uses float32.")
+    kernels: bool = _network(
+        True, boolean, "Run small networks on a CPU in C, if there is a compiler. The numbers are the same.")
     init_from: str | None = _network(
         None, text, "Start from the network and weights of this checkpoint or run.", metavar="CHECKPOINT", fixed=True)
 
@@ -162,6 +174,7 @@ class Settings(Placement, _AlgorithmOptions):
     checkpoint_interval: float = _faults(30.0, POSITIVE, "Time between checkpoints.", metavar="SECONDS")
     keep_last: int = _faults(3, count(1, 10**6), "Newest checkpoints to keep.")
     keep_best: int = _faults(1, count(1, 10**6), "Best-scoring checkpoints to keep, best.pt among them.")
+    save_replay: bool = _faults(True, boolean, "Keep the workers' replay memories on disk, for a restart or a resume.")
     max_restarts: int = _faults(
         5, count(0, 10**6), "Fail when a process needs more restarts than this without lasting a minute.")
     hang_timeout: float = _faults(

@@ -1,12 +1,14 @@
 """Small dense networks in NumPy. On a few rows, torch spends most of its time on dispatch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from worker.config.settings import Settings
-from worker.nets.encoder import Encoder
+from worker.nets.kernels import library
+from worker.nets.kernels.dense import CompiledNetwork, Layer
 
 Map = Callable[[np.ndarray], np.ndarray]
 
@@ -23,12 +25,37 @@ def is_dense(settings: Settings, head: nn.Linear) -> bool:
     return settings.model == "MLP" and not settings.centred and not settings.bfloat16 and head.weight.is_cpu
 
 
-class DenseNetwork:
-    """An encoder's layers and a head. It reads their own memory, and so follows their updates."""
+def as_array(weight: Tensor) -> np.ndarray:
+    return weight.detach().numpy()
 
-    def __init__(self, encoder: Encoder, head: nn.Linear, activation: str) -> None:
-        self._layers = [*(layer for layer in encoder.body.modules() if isinstance(layer, nn.Linear)), head]
-        self._weights = [(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in self._layers]
+
+def dense_layers(*modules: nn.Module, of: Callable[[Tensor], np.ndarray] = as_array) -> list[Layer]:
+    """Their own memory, which follows their updates, or what belongs to each parameter, such as its gradient."""
+    linear = (layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear))
+    return [(of(layer.weight), of(layer.bias)) for layer in linear]
+
+
+def dense_network(
+    settings: Settings, *modules: nn.Module, gradients: Mapping[Tensor, np.ndarray] | None = None
+) -> "DenseNetwork | CompiledNetwork":
+    kind = CompiledNetwork if settings.kernels and library() else DenseNetwork
+    targets = dense_layers(*modules, of=gradients.__getitem__) if gradients else []
+    return kind(dense_layers(*modules), settings.activation, targets)
+
+
+def gradient_memory(network: nn.Module) -> tuple[Tensor, dict[Tensor, np.ndarray]]:
+    """A flat vector, and the part of it that belongs to each parameter."""
+    sizes = {weight: weight.numel() for weight in network.parameters()}
+    vector = torch.zeros(sum(sizes.values()))
+    pieces = zip(sizes, vector.split(list(sizes.values())), strict=True)
+    return vector, {weight: piece.view_as(weight).numpy() for weight, piece in pieces}
+
+
+class DenseNetwork:
+    """Every layer but the last is activated."""
+
+    def __init__(self, layers: Sequence[Layer], activation: str, gradients: Sequence[Layer] = ()) -> None:
+        self._weights, self._gradients = layers, gradients
         self._activate, self._slope = _ACTIVATIONS[activation]
         self._inputs: list[np.ndarray] = []
 
@@ -40,17 +67,12 @@ class DenseNetwork:
             values += bias
         return values
 
-    def backward_into(self, gradients: Mapping[nn.Parameter, np.ndarray]) -> Callable[[np.ndarray], None]:
-        """The result takes a loss's gradient with respect to the last output of `forward`, and fills `gradients`."""
-        targets = [[gradients[part] for part in layer.parameters()] for layer in self._layers]
-
-        def backward(gradient: np.ndarray) -> None:
-            ones = np.ones(len(gradient), np.float32)
-            for index in reversed(range(len(targets))):
-                gradient.T.dot(self._inputs[index], out=targets[index][0])
-                ones.dot(gradient, out=targets[index][1])
-                if index:
-                    gradient = gradient.dot(self._weights[index][0])
-                    gradient *= self._slope(self._inputs[index])
-
-        return backward
+    def backward(self, gradient: np.ndarray) -> None:
+        """From a loss's gradient with respect to the last output of `forward`, this fills the `gradients`."""
+        ones = np.ones(len(gradient), np.float32)
+        for index in reversed(range(len(self._gradients))):
+            gradient.T.dot(self._inputs[index], out=self._gradients[index][0])
+            ones.dot(gradient, out=self._gradients[index][1])
+            if index:
+                gradient = gradient.dot(self._weights[index][0])
+                gradient *= self._slope(self._inputs[index])

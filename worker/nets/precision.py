@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
+from worker.common.machine import BFLOAT16_FEATURES, processor_features
+
 
 @functools.cache
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return not processor_features().isdisjoint(BFLOAT16_FEATURES)
 
 
 def training_precision(is_low: bool, device: torch.device) -> torch.dtype:

@@ -36,7 +36,7 @@ class StateConvolution(nn.Conv2d):
         cells = states.permute(2, 3, 0, 1).contiguous()
         if self.kernel_size == (1, 1):
             return nn.functional.linear(cells, self.weight.flatten(1), self.bias).permute(2, 3, 0, 1)
-        spread, lift, gather = _transforms(height, width)
+        spread, lift, gather = transforms(height, width)
         tiles = (spread @ cells.view(height * width, -1)).view(-1, count, channels)
         filters = (lift @ self.weight.view(-1, 9).T).view(-1, channels, channels)
         result = gather @ (tiles @ filters.mT).flatten(1)
@@ -44,12 +44,12 @@ class StateConvolution(nn.Conv2d):
 
 
 @cache
-def _transforms(height: int, width: int) -> tuple[Tensor, ...]:
-    pairs = zip(_along_one_axis(height), _along_one_axis(width), strict=True)
+def transforms(height: int, width: int) -> tuple[Tensor, ...]:
+    pairs = zip(along_one_axis(height), along_one_axis(width), strict=True)
     return tuple(torch.from_numpy(np.kron(rows, columns)).float() for rows, columns in pairs)
 
 
-def _along_one_axis(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def along_one_axis(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Matrices S, L and G such that G (L k ∘ S x) is x correlated with k, zero-padded."""
 
     def evaluation(coefficients: int) -> np.ndarray:

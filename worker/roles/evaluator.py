@@ -2,11 +2,11 @@
 
 import contextlib
 import queue
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.futures import Future
 
 from ps.messages import Unavailable
 from worker.algorithms.base import Policy, build_policy
@@ -54,7 +54,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     policy = build_policy(task_of(run.settings), run.settings).to(own_device(run.settings))
     vectors = flatten(policy)
     client = connect(folder, run, layout_of(vectors, run.settings), beat)
-    serve(run, name, heartbeat, inbox)
+    serve(folder, name, heartbeat, inbox)
     heartbeat.publish(ready=True)
     while True:
         beat()

@@ -12,12 +12,13 @@ from worker.common.seeds import derive_seed
 from worker.common.stopwatch import Stopwatch
 from worker.config.settings import Settings
 from worker.envs.batch import task_of
+from worker.roles.keeper import StateKeeper
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
 from worker.training.descent import Descent, flat_gradient
 from worker.training.devices import beat_while_computing, own_device, seed_globals
 from worker.training.rollout_queue import Delivery, RolloutQueue
-from worker.training.schedules import fraction_done
+from worker.training.schedules import is_at_limit
 from worker.training.servers import connect, serve
 from worker.training.vectors import STATISTICS, flatten
 
@@ -29,7 +30,12 @@ _BATCHES_IN_THE_QUEUE = 2
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     learner = CentralLearner(folder, name, heartbeat)
-    heartbeat.publish(ready=True)
+    with learner.keeper.keeping():
+        heartbeat.publish(ready=True)
+        _learn(learner, heartbeat)
+
+
+def _learn(learner: "CentralLearner", heartbeat: Heartbeat) -> None:
     while True:
         try:
             learner.learn()
@@ -42,7 +48,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
 
 
 class CentralLearner:
-    """The servers hold the weights and the optimiser's state, so its death loses only the rollouts in its queue."""
+    """The servers hold the weights, so its death loses little but the rollouts in its queue."""
 
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         run = folder.read_run()
@@ -55,17 +61,18 @@ class CentralLearner:
         beat_while_computing(self._policy, self.beat)
         self._algorithm: ActorLearner = algorithm_class(settings)(self._policy)
         self._descent = Descent(settings, self._policy, self._vectors)
+        self.keeper = StateKeeper(folder, name, heartbeat, settings, self._descent.optimiser)
         self._stopwatch = Stopwatch("learning")
         self._client = connect(folder, run, layout_of(self._vectors, settings), self.beat)
         self._queue = RolloutQueue(_BATCHES_IN_THE_QUEUE * self._algorithm.rollouts_per_update)
-        serve(run, name, heartbeat, self._queue)
+        serve(folder, name, heartbeat, self._queue)
 
     def learn(self) -> None:
         """Until the run's limit is reached, or a call raises `Unavailable`."""
         progress = self._client.pull(self._vectors)
         self.is_connected = True
         self._stopwatch.take()
-        while fraction_done(self.settings, progress.step, progress.seconds) < 1:
+        while not is_at_limit(self.settings, progress.step, progress.seconds):
             self.beat()
             with self._stopwatch.timing("waiting"):
                 batch = self._queue.take(self._algorithm.rollouts_per_update, INTERVAL)
@@ -73,6 +80,7 @@ class CentralLearner:
                 push = self._push_for(batch, progress)
                 with self._stopwatch.timing("servers"):
                     progress = self._client.push(push, self._vectors)
+                self.keeper.after_update()
 
     def beat(self) -> None:
         self._heartbeat.beat()

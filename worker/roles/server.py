@@ -1,33 +1,36 @@
 """ps-N: hold one slice of every vector."""
 
-import logging
+import contextlib
 import time
 
 from ps.shard import Shard
 from worker.common.signals import StopSignal
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.run.state import SaveRequest
 from worker.training.servers import serve
 
-log = logging.getLogger(__name__)
-
-_LONGEST_LINGER = 8.0
+_SHORTEST_LINGER, _LONGEST_LINGER = 2.0, 8.0
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    server = serve(folder.read_run(), name, heartbeat, Shard())
+    service = serve(folder, name, heartbeat, Shard())
     heartbeat.publish(ready=True)
-    log.info("Serving on %s.", server.address)
 
-    def is_needed() -> bool:
-        """A signal or an ending reaches the chief at the same moment, and it still has to save."""
-        if not (stop.received_at or heartbeat.ending):
-            return True
-        lingered = time.monotonic() - stop.received_at if stop.received_at and not heartbeat.ending else 0
-        return lingered < _LONGEST_LINGER and folder.is_running("chief")
-
-    while is_needed():
-        with server.lock:  # An update that never returns must silence the heartbeat.
+    def rest() -> None:
+        with service.lock:  # An update that never returns must silence the heartbeat.
             pass
         heartbeat.rest()
+
+    while not (stop.received_at or heartbeat.ending):
+        rest()
+    # Ahead of a preemption, Slurm signals a job's steps, and the chief is in none of them.
+    with contextlib.suppress(OSError):
+        folder.save_request.write(SaveRequest(is_open=True))
+    since = time.monotonic()
+    while folder.is_running("chief"):
+        patience = _LONGEST_LINGER if folder.save_request.read().is_open else _SHORTEST_LINGER
+        if not heartbeat.ending and time.monotonic() - since > patience:
+            break
+        rest()

@@ -52,19 +52,35 @@ class Point(NamedTuple):
 def read_points(directory: Path) -> list[Point]:
     """As TensorBoard shows them: without those of training that was lost."""
     points: list[Point] = []
-    for path in sorted(directory.glob("events.out.tfevents.*")):
-        for event in _read_events(path):
+    for path in event_files(directory):
+        for event, _ in _read_events(path):
             if event.session_log.status == SessionLog.START:
                 points = [point for point in points if point.step < event.step]
-            points += [Point(each.tag, event.step, each.simple_value, event.wall_time) for each in event.summary.value]
+            points += _points_of(event)
     return points
 
 
-def _read_events(path: Path) -> Iterator[Event]:
+def event_files(directory: Path) -> list[Path]:
+    return sorted(directory.glob("events.out.tfevents.*"))
+
+
+def points_after(path: Path, position: int) -> Iterator[tuple[list[Point], int]]:
+    """Those of each event from that byte on, and the byte at which the next begins."""
+    return ((_points_of(event), end) for event, end in _read_events(path, position))
+
+
+def _points_of(event: Event) -> list[Point]:
+    return [Point(each.tag, event.step, each.simple_value, event.wall_time) for each in event.summary.value]
+
+
+def _read_events(path: Path, start: int = 0) -> Iterator[tuple[Event, int]]:
     """Up to one that is cut off. TensorBoard's own reader logs, and takes seconds over its checksums."""
-    data, position = path.read_bytes(), 0
+    with path.open("rb") as file:
+        file.seek(start)
+        data, position = file.read(), 0
     with contextlib.suppress(struct.error, DecodeError):
         while True:
             (size,) = struct.unpack_from("<Q4x", data, position)
-            yield Event.FromString(struct.unpack_from(f"12x{size}s4x", data, position)[0])
+            event = Event.FromString(struct.unpack_from(f"12x{size}s4x", data, position)[0])
             position += size + 16
+            yield event, start + position

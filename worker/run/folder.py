@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import socket
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from worker.common.errors import InputError
 from worker.common.files import PARTIAL_SUFFIX, real_path, write_atomically
 from worker.common.machine import this_machine, this_network
+from worker.config.host_list import HOME, read_host
 from worker.config.settings import Settings
 from worker.run.records import Lock, Record
 from worker.run.state import (
@@ -22,8 +25,10 @@ from worker.run.state import (
     Ending,
     Fault,
     Home,
+    Mirrored,
     ProcessFacts,
     Rollback,
+    SaveRequest,
     Silence,
     Starts,
     Supervision,
@@ -34,11 +39,12 @@ FORMAT = 1
 LOOPBACK = "lo"
 OVERRIDES = "LAUNCH_OVERRIDES"
 """An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
-PROCESS_NAME = r"(monitor|chief|learner|evaluator|test|tb|job|(ps|w|host|join)-\d+)"
+PROCESS_NAME = r"(monitor|chief|learner|evaluator|test|tb|track|job|(ps|w|host|join)-\d+)"
 _OWN_FILES = re.compile(
     rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv(\.damaged)?|[\w-]+\.{PROCESS_NAME}\.out"
     r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
     r"|checkpoints/set-aside-\d+(/((best|step-\d+)\.pt|eval\.csv))?"
+    r"|(checkpoints/set-aside-\d+/)?workers-\d+(\.partial)?(/(w-\d+|learner)\.npz)?"
     r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
     r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
 )
@@ -63,6 +69,19 @@ def check_format(number: Any, source: Path) -> None:
 
 
 @dataclass(frozen=True)
+class CodeVersion:
+    """Of a repository, or of a folder outside any."""
+
+    path: str
+    commit: str | None
+    uncommitted: list[str]
+    """As `git status --short` has them."""
+    fingerprint: str
+    is_used: bool
+    """Whether the run names a module in it."""
+
+
+@dataclass(frozen=True)
 class Manifest:
     """The contents of run.json."""
 
@@ -74,6 +93,16 @@ class Manifest:
     """Those of --hosts or of Slurm's allocation, with the monitor's own as localhost."""
     interface: str = LOOPBACK
     """The one on which this process answers calls."""
+    code: tuple[CodeVersion, ...] = ()
+    earlier_code: tuple[CodeVersion, ...] = ()
+    """What it was before resumes, oldest first."""
+    fast_paths: tuple[str, ...] = ()
+    """What the home's processor and compiler offer the run."""
+
+    @property
+    def spans_hosts(self) -> bool:
+        """Or may come to, by `launch join`."""
+        return self.interface != LOOPBACK or any(read_host(host).name != HOME for host in self.hosts)
 
 
 class RunFolder:
@@ -102,6 +131,8 @@ class RunFolder:
         self.rollback = Record(self.state / "rollback.json", Rollback)
         self.env_indices = self.state / "env-indices.lock"
         self.env_fault = Record(self.state / "env-fault.json", Fault)
+        self.save_request = Record(self.state / "save-request.json", SaveRequest)
+        self.keys = self.state / "keys.json"
         self._ending = Record(self.state / "ending.json", Ending)
 
     def log(self, session: str, name: str) -> Path:
@@ -110,12 +141,22 @@ class RunFolder:
     def checkpoint(self, step: int) -> Path:
         return self.checkpoints / f"step-{step}.pt"
 
+    def worker_states(self, workers: int) -> Path:
+        """The folder of what a run with that many workers keeps outside its servers."""
+        return self.path / f"workers-{workers}"
+
+    def all_worker_states(self) -> list[Path]:
+        return sorted(path for path in self.path.glob("workers-*") if re.fullmatch(r"workers-\d+", path.name))
+
     def unscored_mark(self, step: int) -> Path:
         """While this file exists, the checkpoint at `step` is kept for the tester."""
         return self.state / f"{step}.unscored"
 
     def record(self, name: str) -> Record[ProcessFacts]:
         return Record(self.state / f"{name}.json", ProcessFacts)
+
+    def mirrored(self, tracker: str) -> Record[Mirrored]:
+        return Record(self.state / f"{tracker}-mirrored.json", Mirrored)
 
     def lock(self, name: str) -> Lock:
         """Each machine has its own: a shared file system may keep a dead machine's lock, or show it to nobody."""
@@ -177,9 +218,28 @@ class RunFolder:
         """The inode tells a run from a copy of its folder."""
         return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}")
 
+    def sockets(self, launch_id: str) -> Path:
+        """Not in the run folder, since a socket's path ends at 107 bytes."""
+        return self.shared_memory(launch_id).with_suffix(".sockets")
+
     def remove_shared_memory(self) -> None:
         with contextlib.suppress(InputError, FileNotFoundError):
-            self.shared_memory(self.read_run().launch_id).unlink(missing_ok=True)
+            launch_id = self.read_run().launch_id
+            shutil.rmtree(self.sockets(launch_id), ignore_errors=True)
+            self.shared_memory(launch_id).unlink(missing_ok=True)
+
+    def write_keys(self, keys: Sequence[str]) -> None:
+        self.keys.unlink(missing_ok=True)
+        with open(self.keys, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            if os.fstat(file.fileno()).st_mode & 0o077:
+                raise InputError(f"--log: the file system of {self.path} cannot keep the run's keys from other users")
+            json.dump(keys, file)
+
+    def read_keys(self) -> list[str]:
+        try:
+            return json.loads(self.keys.read_bytes())
+        except OSError as error:
+            raise InputError(f"cannot read the run's keys, {self.keys}: {error.strerror}") from None
 
     def count_start(self, name: str) -> int:
         """How often this process has started before, over all resumes. It keeps their random streams apart."""
@@ -220,7 +280,11 @@ class RunFolder:
             own = json.loads(os.environ.get(OVERRIDES, "{}"))
             interface = own.pop("interface", values["interface"])
             settings = Settings.from_json(values["settings"] | own)
-            return Manifest(settings, values["launch_id"], values["versions"], tuple(values["hosts"]), interface)
+            code, earlier = (
+                tuple(CodeVersion(**each) for each in values.get(key, ())) for key in ("code", "earlier_code")
+            )
+            place, fast_paths = (tuple(values["hosts"]), interface), tuple(values.get("fast_paths", ()))
+            return Manifest(settings, values["launch_id"], values["versions"], *place, code, earlier, fast_paths)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} holds no run") from None
         except InputError:
@@ -229,7 +293,7 @@ class RunFolder:
             raise InputError(f"cannot read {self.run_json}: {error!r}") from None
 
     def write_run(self, run: Manifest) -> None:
-        text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2)
+        text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2, default=vars)
         write_atomically(self.run_json, os.fsencode(text + "\n"))
 
     def ending(self) -> Ending | None:

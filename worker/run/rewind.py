@@ -65,6 +65,8 @@ def rewind(folder: RunFolder, source: Path) -> Path:
     archive.mkdir()
     for file in folder.checkpoints.glob("*.pt"):
         shutil.copy2(file, archive)
+    for states in folder.all_worker_states():  # They are of later steps, and may have blown up too.
+        states.rename(archive / states.name)
     write_csv(archive / folder.scores.name, board.rows)
 
     checkpoint.save(folder.checkpoint(step))

@@ -89,6 +89,8 @@ def best_first(scores: Sequence[Score]) -> list[Score]:
 def reason_to_finish(settings: Settings, step: int, seconds: float, best: Score | None) -> str | None:
     if 0 < settings.max_step <= step:
         return f"reached --max-step {settings.max_step}"
+    if 0 < settings.stop_at <= step:
+        return f"reached --stop-at {settings.stop_at}"
     if 0 < settings.max_time <= seconds:
         return f"reached --max-time {settings.max_time:g}"
     if settings.target_score is not None and best and best.reward >= settings.target_score:

@@ -35,6 +35,7 @@ class ProcessFacts:
     error: str | None = None
     address: str | None = None
     """Where it answers calls."""
+    transport: str | None = None
     url: str | None = None
     """TensorBoard's."""
     probe: tuple[str, int] | None = None
@@ -114,6 +115,22 @@ class Home:
     lease: str | None = None
     """New with each start. Processes of an earlier one leave when they see that."""
     vacated: bool = False
+
+
+@dataclass(frozen=True)
+class SaveRequest:
+    """Of a server that is about to leave. The chief closes it once it has all that the servers hold."""
+
+    is_open: bool = False
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    """What a tracker has of the run."""
+
+    id: str | None = None
+    positions: dict[str, int] = field(default_factory=dict)
+    """How many bytes of each event file."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Descent:
         self._settings = settings
         self._skips_in_a_row = 0
         rule = update_rule(settings, [weight.shape for weight in network.parameters()])
-        self._optimiser = None if runs_on_servers(settings) else LocalOptimiser(rule, vectors[WEIGHTS])
+        self.optimiser = None if runs_on_servers(settings) else LocalOptimiser(rule, vectors[WEIGHTS])
 
     def push(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics, progress: Progress) -> Push:
         """Clips the gradient, or drops it if it is not finite. `changes` are for the other vectors."""
@@ -40,7 +40,7 @@ class Descent:
         if norm > most:
             gradient *= most / norm
         lr = learning_rate(self._settings, progress.step, progress.seconds)
-        weights = self._optimiser.change(gradient, lr) if self._optimiser else gradient
+        weights = self.optimiser.change(gradient, lr) if self.optimiser else gradient
         own: Metrics = {"train/lr": (lr, 1), "train/gradient_norm": (norm, 1)}
         return Push({WEIGHTS: weights} | changes, lr, steps, metrics | own)
 

@@ -13,9 +13,24 @@ from worker.config.settings import Settings
 
 def own_device(settings: Settings) -> torch.device:
     """The launcher shows each process only its own GPU."""
-    if settings.gpu and not torch.cuda.is_available():
-        raise InputError(f"--gpu: torch {torch.__version__} finds no usable GPU. Leave --gpu out to use the CPU.")
-    return torch.device("cuda" if settings.gpu else "cpu")
+    try:
+        return usable_gpu() if settings.gpu else torch.device("cpu")
+    except InputError as error:
+        raise InputError(f"--gpu: {error}. Leave --gpu out to use the CPU.") from None
+
+
+def usable_gpu() -> torch.device:
+    """One that is listed may still be busy, full, or too old or new for this torch."""
+    if not torch.cuda.is_available():
+        raise InputError(f"torch {torch.__version__} finds no usable GPU")
+    try:
+        ones = torch.ones(8, 8, device="cuda")
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        raise InputError(
+            f"torch {torch.__version__} cannot compute on the GPU ({str(error).splitlines()[0]})"
+        ) from None
+    return torch.device("cuda")
 
 
 def seed_globals(seed: int) -> None:

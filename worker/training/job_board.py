@@ -5,16 +5,19 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from torch.futures import Future
-
 from ps.messages import Metrics, Unavailable, merge_metrics
+from ps.wire import sendable
 
 _FIRST_PATIENCE, _LEAST_PATIENCE = 60.0, 2.0
 _PATIENCE_IN_JOB_LENGTHS = 3
+_PATIENCES_BEFORE_GIVING_UP = 4
+"""A job that is done twice changes no result, but one that is left out does."""
 
 
+@sendable
 class Ticket(NamedTuple):
     batch: str
     position: int
@@ -112,7 +115,9 @@ class JobBoard:
         for worker, reservation in list(self._reserved.items()):
             ticket, since, _ = self._leases.get(worker, reservation)
             job = self._open[ticket.position]
-            if time.monotonic() - since > (_FIRST_PATIENCE if worker in self._starting else self._patience(job)):
+            is_new = worker in self._starting or type(job) not in self._longest
+            patience = _FIRST_PATIENCE if is_new else _PATIENCES_BEFORE_GIVING_UP * self._patience(job)
+            if time.monotonic() - since > patience:
                 del self._open[ticket.position], self._reserved[worker]
                 self._present.discard(worker)
                 if self._leases.pop(worker, None):

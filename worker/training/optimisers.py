@@ -1,6 +1,7 @@
 """From the optimiser flags to update rules, run on the servers or in the worker."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,3 +41,11 @@ class LocalOptimiser:
         moved = self._weights.clone()
         self._rule.apply(moved, gradient, self._slots, lr, self._count)
         return moved.sub_(self._weights)
+
+    def save(self) -> dict[str, Any]:
+        return {"updates": self._count, "slots": [slot.cpu() for slot in self._slots]}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self._count = state["updates"]
+        for slot, saved in zip(self._slots, state["slots"], strict=True):
+            slot.copy_(saved)

@@ -11,6 +11,10 @@ def fraction_done(settings: Settings, step: int, seconds: float) -> float:
     return min(1.0, max((done / limit for done, limit in limits if limit), default=0.0))
 
 
+def is_at_limit(settings: Settings, step: int, seconds: float) -> bool:
+    return fraction_done(settings, step, seconds) >= 1 or 0 < settings.stop_at <= step
+
+
 def learning_rate(settings: Settings, step: int, seconds: float) -> float:
     done = fraction_done(settings, step, seconds)
     factors = {

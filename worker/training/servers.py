@@ -1,25 +1,32 @@
 """Reaching the processes of a run that answer calls, and being one of them."""
 
+import logging
 from collections.abc import Callable, Sequence
 
-from ps.client import Client
+import torch
+
+from ps.client import Client, Transport
 from ps.messages import Layout
-from ps.rpc import RpcTransport, Server, listen_on
+from ps.service import Service
 from ps.shared_memory import SharedShard
 from worker.run.folder import Manifest, RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.training.transports import network_of
+
+log = logging.getLogger(__name__)
 
 
-def serve(run: Manifest, name: str, heartbeat: Heartbeat, service: object) -> Server:
-    """Answer calls to the methods of `service`, from those who `dial` this process's name."""
-    listen_on(run.interface)
-    server = Server(f"{run.launch_id}/{name}", service)
-    heartbeat.publish(address=server.address)
-    return server
+def serve(folder: RunFolder, name: str, heartbeat: Heartbeat, methods: object) -> Service:
+    """Answer calls to the `methods`, from those who `dial` this process's name."""
+    run = folder.read_run()
+    network, service = network_of(folder, run), Service(f"{run.launch_id}/{name}", methods)
+    address = network.serve(service, name)
+    heartbeat.publish(address=address, transport=network.name)
+    log.info("Serving on %s, with %s.", address, network.name)
+    return service
 
 
-def dial(folder: RunFolder, run: Manifest, names: Sequence[str], waiting: Callable[[], None]) -> RpcTransport:
-    listen_on(run.interface)
+def dial(folder: RunFolder, run: Manifest, names: Sequence[str], waiting: Callable[[], None]) -> Transport:
     identities = {f"{run.launch_id}/{name}": name for name in names}
 
     def address_of(identity: str) -> str | None:
@@ -27,10 +34,12 @@ def dial(folder: RunFolder, run: Manifest, names: Sequence[str], waiting: Callab
         # A dead server's port may belong to anyone by now.
         return folder.record(name).read().address if folder.is_running(name) else None
 
-    return RpcTransport(list(identities), address_of, waiting)
+    return network_of(folder, run).dial(list(identities), address_of, waiting)
 
 
 def connect(folder: RunFolder, run: Manifest, layout: Layout, waiting: Callable[[], None]) -> Client:
+    torch.set_flush_denormal(True)  # As on the servers, where such numbers make an update 20 times slower.
     if run.settings.num_ps == 0:
         return Client(SharedShard(folder.shared_memory(run.launch_id), layout), layout)
-    return Client(dial(folder, run, [f"ps-{index}" for index in range(run.settings.num_ps)], waiting), layout)
+    names = [f"ps-{index}" for index in range(layout.shards(run.settings.num_ps))]
+    return Client(dial(folder, run, names, waiting), layout)

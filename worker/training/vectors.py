@@ -1,6 +1,7 @@
 """A policy's tensors as the flat vectors that the servers hold."""
 
 import itertools
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +38,15 @@ def flatten(module: nn.Module) -> Vectors:
         vectors[name] = torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
         for tensor, piece in zip(tensors, vectors[name].split([t.numel() for t in tensors]), strict=True):
             tensor.data = piece.view(tensor.shape)
+    for layer in module.modules():
+        if type(layer) is nn.Linear and layer.bias is not None and layer.bias.is_cuda and layer.bias.data_ptr() % 16:
+            layer.forward = partial(_with_aligned_bias, layer)  # type: ignore[method-assign]
     return vectors
+
+
+def _with_aligned_bias(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """cuBLASLt's fast path wants a bias at a multiple of 16 bytes. Padding the vector would change stored ones."""
+    return nn.functional.linear(inputs, layer.weight, layer.bias.clone())
 
 
 def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:

@@ -12,6 +12,11 @@ from harness import LAUNCH, SMALL, contents_of, needs_tmux, processes_naming, tm
 from worker.run.folder import RunFolder
 
 ECHO = [*SMALL, "-e", "paced:Echo-v0", "-g", 0, "-lr", 0.01, "--entropy-coef", 0.2, "-ms", 0, "--eval-num", 5]
+PREEMPTION = """
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+PartitionName=low Nodes=ALL PriorityTier=0 GraceTime=4
+"""
 
 
 @pytest.fixture
@@ -45,7 +50,12 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     flags += "--checkpoint-interval", 2, "--eval-freq", 2000
     output = login.launcher(launcher.directory)(*flags, env={"TOKEN": "it's $new;"}, both=True)
 
-    assert output.count("trusts that network") == 1
+    assert (launcher.status()["transport"], "RPC" in output) == ("zmq", False)
+    keys, commands = (
+        RunFolder(launcher.run).read_keys(),
+        [" ".join(p.cmdline()) for p in processes_naming(launcher.run)],
+    )
+    assert not [key for key in keys if key in output + "".join(commands)]
     assert [host.processes() for host in (a, b, c)] == [["host-0", "ps-0"], ["host-1", "w-0"], ["host-2", "w-1"]]
     for host in cluster.hosts:
         assert {port.split(":")[0] for port in host.listening() if not port.endswith(":22")} == {host.address}
@@ -84,6 +94,8 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     assert status["state"] == "stopped"
     assert status["checkpoint_step"] >= step >= saved
     wait_for(lambda: not tmux("list-sessions"))
+    holders = [name for name, data in contents_of(launcher.run).items() if any(key.encode() in data for key in keys)]
+    assert list(map(str, holders)) == ["state/keys.json"]
 
 
 def test_each_unfit_host_is_named_before_anything_starts(launcher, make_cluster):
@@ -168,6 +180,29 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
     assert "on b." in (launcher.directory / "own" / "e.w-0.out").read_text()
 
 
+def test_a_preempted_job_saves_at_the_warning_and_comes_back_with_its_replay(launcher, make_cluster, monkeypatch):
+    needs("slurmctld", "slurmd", "sbatch", "munged", "ss")
+    cluster = make_cluster("login", "a", "b")
+    cluster.start_slurm(monkeypatch, PREEMPTION)
+    login, _, b = cluster.hosts
+    there, folder = login.launcher(launcher.directory), RunFolder(launcher.run)
+    flags = *ECHO, "-a", "ACER", "--learning-starts", 50, "--h-dim", "256,256", "-ps", 2, "-w", 2, "--eval-freq", "1e9"
+    there(*flags, "--checkpoint-interval", 1000, "-m", "slurm", "--nodes", 2, "--sbatch=-p low", "-l", folder.path)
+    assert b.processes() == ["host-0", "ps-1", "w-1"]
+    step, job = wait_for(lambda: folder.progress.read().step), folder.job.read().id
+
+    rival = login.sh("sbatch --parsable --partition=main --nodes=2 --exclusive --output=/dev/null --wrap 'sleep 600'")
+    wait_for(lambda: folder.checkpoint_steps()[-1] >= step, "the save at the first signal")
+    wait_for(lambda: login.sh(f"squeue --noheader --format=%T --jobs={job}") == "PENDING", "the job to be requeued")
+    saved = folder.checkpoint_steps()[-1]
+    login.sh(f"scancel {rival}; scontrol update job={job} StartTime=now")
+    wait_for(lambda: folder.progress.read().step > saved and not folder.ending(), "the job to train on")
+    assert "from step 0." not in launcher.log("chief").partition("from step 0.")[2]
+    for name in ("w-0", "w-1"):
+        wait_for(lambda name=name: "steps of replay" in launcher.log(name).rpartition("started as")[2])
+    there("stop", folder.path)
+
+
 def test_workers_join_and_leave_a_run_on_its_own_host(launcher):
     launcher.bring_user_code()
     launcher(*ECHO, "-m", "nohup", "-ps", 0, "-r", "sim:0", "-l", launcher.run)
@@ -182,7 +217,7 @@ def test_workers_join_and_leave_a_run_on_its_own_host(launcher):
 
     leaving, orphaned = (psutil.Process(launcher.process(addresses[key])["pid"]) for key in sorted(addresses))
     joiners[0].send_signal(signal.SIGINT)
-    os.kill(orphaned.ppid(), signal.SIGKILL)
+    os.kill(RunFolder(launcher.run).lock(addresses["sim:2"].replace("w-", "join-")).holder(), signal.SIGKILL)
     assert f"{addresses['sim:1']} left" in joiners[0].communicate()[0]
     assert "agent was killed" in joiners[1].communicate()[0]
     assert [joiner.returncode for joiner in joiners] == [0, 1]

@@ -34,7 +34,8 @@ def faulty(launcher):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_each_role_restarts_alone(launcher, mode):
-    launcher.start(*launcher.paced(), "-ps", 2, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
+    two_shards = "-ps", 2, "--h-dim", "256,256", "--transport", "zmq" if mode == "child" else "auto"
+    launcher.start(*launcher.paced(), *two_shards, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
     names = ["w-0", "test", "tb", "chief"]
     for name, pid in [(name, launcher.signal(name)) for name in names]:
         launcher.wait_for_restart(name, pid)
@@ -73,14 +74,23 @@ def test_shared_memory_outlives_the_chief_and_goes_with_the_run(launcher):
     assert not os.path.exists(memory)  # noqa: PTH110
 
 
+def test_a_server_that_is_told_to_leave_has_the_chief_save_first(launcher):
+    launcher.start(*launcher.paced(), "--checkpoint-interval", 1000, "--eval-freq", "1e9")
+    step = wait_for(lambda: launcher.status()["step"])
+    launcher.wait_for_restart("ps-0", launcher.signal("ps-0", signal.SIGTERM))
+    wait_for(lambda: launcher.log("chief").count("Training starts from") == 2)
+    assert int(re.findall(r"starts from step ([\d,]+)", launcher.log("chief"))[1].replace(",", "")) >= step
+
+
 def test_a_run_finishes_without_its_monitor(launcher):
     launcher.start(*launcher.paced(), "--max-time", 6, "--tensorboard")
     launcher.signal("monitor")
     assert launcher.wait_for_end()["state"] == "finished"
 
 
-def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launcher):
-    launcher.start(*launcher.paced(), "--hang-timeout", 4)
+@pytest.mark.parametrize("transport", ["auto", "zmq"])
+def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launcher, transport):
+    launcher.start(*launcher.paced(), "--hang-timeout", 4, "--transport", transport)
     launcher.wait_for_restart("ps-0", launcher.signal("ps-0", signal.SIGSTOP))
     launcher.wait_for_training()
     assert "most recent call first" in launcher.log("ps-0")

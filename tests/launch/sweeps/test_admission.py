@@ -9,7 +9,7 @@ from sweep_parts import sleeping_launchers as sleeping_launchers
 from launch.runs.listener import Listener
 from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, shortage
 from launch.sweeps.flags import Limits
-from launch.sweeps.machine import GB, FreeResources
+from launch.sweeps.machine import GB, FreeResources, free_gpu_memory
 from launch.sweeps.scheduler import Scheduler
 from worker.config.settings import Settings
 from worker.run.state import Ending
@@ -61,9 +61,12 @@ def test_trials_go_to_the_freest_gpu_and_a_failed_launch_frees_its_place(
     tmp_path, monkeypatch, command, sleeping_launchers
 ):
     smi = tmp_path / "nvidia-smi"
-    smi.write_text("#!/bin/sh\necho '0, 5000'; echo '1, 9000'; echo '2, 80000'\n")
+    smi.write_text("#!/bin/sh\necho '0, GPU-a1, 5000'; echo '1, GPU-b2, 9000'; echo '2, GPU-c3, 80000'\n")
     smi.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,GPU-a")
+    assert free_gpu_memory() == {0: 80_000 * 2**20, 1: 5000 * 2**20}
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert "lists no GPU 3" in command("sweep", "--grid", "seed=1,2", "-gpu", "0,3", "-l", "other", expect=2)
 
     def gpus():

@@ -23,6 +23,7 @@ from launch.sweeps.results import write_results
 from launch.sweeps.scheduler import Scheduler
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
+from launch.sweeps.trials import Trial
 from worker.common.errors import RunFailed
 from worker.config.settings import Settings
 from worker.envs import collect
@@ -116,7 +117,7 @@ def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
     observer = Observer(ended)
     assert len(observer.trials()) == 3
     Study.prepare(ended)
-    Study(ended, observer.definition).add(observer.definition.grid[3])
+    Study(ended, observer.definition).add(Trial(3, observer.definition.grid[3]))
     assert [each.state for each in Observer(ended).trials()] == ["finished", "finished", "failed", "waiting"]
 
     ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 2}))
@@ -157,7 +158,7 @@ def test_a_resume_checks_the_trials_to_come_and_outlives_its_directory(command, 
 def test_the_log_says_why_a_trial_could_not_be_resumed(tmp_path, sleeping_launchers, caplog):
     sweep = new_sweep("lr=1")
     folder = stored(tmp_path, sweep)
-    Study(folder, sweep).add(sweep.grid[0])
+    Study(folder, sweep).add(Trial(0, sweep.grid[0]))
     folder.run(0).state.mkdir(parents=True)
     folder.run(0).write_run(Manifest(Settings(), "0" * 32, {}))
     folder.run(0).end(Ending("stopped", "asked to stop"))

@@ -53,7 +53,7 @@ def test_a_sample_heeds_the_trial_that_made_room_for_it(tmp_path, monkeypatch, s
         seen.append([each.state for each in earlier])
         return {"gamma": str(len(seen) / 100)}
 
-    monkeypatch.setattr("launch.sweeps.scheduler.next_values", spy)
+    monkeypatch.setattr("launch.sweeps.sampling.next_values", spy)
     scheduler = Scheduler(stored(tmp_path, new_sweep(range=("gamma=0:1",), samples=2, limits=Limits(max_parallel=1))))
     scheduler.tick()
     scheduler.tick()

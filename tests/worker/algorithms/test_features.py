@@ -5,7 +5,8 @@ import pytest
 import torch
 from actor_and_learner import ActorAndLearner
 from harness import USER_CODE
-from parts import OneProcess, make_learner
+from parts import CPU, OneProcess, make_learner
+from simulated_gpu import GPU, simulated_gpu
 from tiny import TINY
 
 from launch.runs.configure import new_settings
@@ -16,7 +17,7 @@ from worker.common.errors import InputError
 from worker.envs.families import family_of
 from worker.evaluation import export
 from worker.evaluation.agent import Agent, as_tensors
-from worker.evaluation.scoring import evaluate
+from worker.evaluation.scoring import evaluate, restore_policy
 from worker.run.checkpoints import Checkpoint
 from worker.training.descent import Descent, flat_gradient
 from worker.training.vectors import flatten, shapes_of
@@ -37,6 +38,7 @@ FEATURES = {
     "box": {"env_id": "Pendulum-v1"},
 }
 ON_A_GAME = {"muon", "one-environment", "own-encoder"}
+ON_A_GPU = {"muon", "normalize", "centred", "box"}
 REFUSED = {
     "Q": {"box"},
     "VPN": {"box"},
@@ -58,22 +60,22 @@ def flags_of(alg, feature):
     return flags | FEATURES[feature] | {"num_workers": 1}
 
 
-def trained(flags):
+def trained(flags, device=CPU):
     """A checkpoint after a few updates, and the weights before them."""
     settings = new_settings(flags)
     if issubclass(algorithm_class(settings), Learner):
-        learner = make_learner(**flags, shared=False)
+        learner = make_learner(device, **flags, shared=False)
         policy, vectors = learner.policy, flatten(learner.policy)
         before, descent = vectors["weights"].clone(), Descent(learner.settings, policy, vectors)
         for _ in range(4):
             learner.update(Progress()).loss.backward()
             vectors["weights"] += descent.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
     elif issubclass(algorithm_class(settings), ActorLearner):
-        both = ActorAndLearner(**flags)
+        both = ActorAndLearner(device, **flags)
         policy, vectors, before = both.policy, both.vectors, both.vectors["weights"].clone()
         both.train(4)
     else:
-        workers = OneProcess(**flags)
+        workers = OneProcess(device, **flags)
         policy, vectors = workers.chief.policy, workers.chief.vectors
         before = vectors["weights"].clone()
         workers.play(3)
@@ -95,6 +97,17 @@ def test_it_learns_and_plays(alg, feature):
     assert np.isfinite(evaluate(agent.network, 2, 0).mean)
     env = family_of(checkpoint.settings).make_single()
     assert agent(env.reset(seed=0)[0]) in env.action_space
+
+
+@pytest.mark.parametrize(("alg", "feature"), [case for case in CASES if case[1] in ON_A_GPU])
+def test_it_learns_and_is_scored_on_a_simulated_gpu(alg, feature):
+    with simulated_gpu() as gpu:
+        checkpoint, before = trained(flags_of(alg, feature), GPU)
+        assert not torch.equal(checkpoint.snapshot.vectors["weights"], before)
+        assert not [address for address in gpu.biases if address % 16]
+        policy = restore_policy(checkpoint, GPU)
+        assert np.isfinite(evaluate(policy, 2, 0).mean)
+        assert gpu.biases
 
 
 @pytest.mark.parametrize(("alg", "feature"), [(alg, feature) for alg in REFUSED for feature in sorted(REFUSED[alg])])

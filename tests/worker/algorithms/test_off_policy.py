@@ -11,7 +11,7 @@ from ps.messages import Progress
 from worker.algorithms.acer.learner import policy_gradient, within_trust_region
 from worker.algorithms.parts.replay import Ring
 from worker.algorithms.sac.critics import TwinCritics
-from worker.algorithms.sac.learner import squash
+from worker.algorithms.sac.policy import squash
 from worker.nets import precision
 from worker.returns import retrace
 from worker.rollouts import Observation, Steps
@@ -174,7 +174,7 @@ def test_a_long_warm_up_reports_its_steps_and_observations(monkeypatch):
     learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=10**9, normalize=True)
     update = learner.update(Progress())
     assert update.loss is None
-    assert update.steps == len(learner.memory) <= sum(map(len, learner.actor.seen))
+    assert update.steps == len(learner.ring) <= sum(map(len, learner.actor.seen))
 
 
 def test_the_ring_keeps_the_newest_rows():
@@ -189,5 +189,5 @@ def test_images_are_remembered_as_bytes_within_the_limit():
     learner = make_learner(alg="ACER", buffer_size=100, t_max=5)
     for _ in range(4):
         learner.update(Progress())
-    images = learner.memory.ring.columns[1]
+    images = learner.ring.columns[1]
     assert (images.dtype, images.shape[:2]) == (torch.uint8, (20, 6))

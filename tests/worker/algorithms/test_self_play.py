@@ -1,13 +1,13 @@
 """AlphaZero's search, games and pool, in one process."""
 
 import math
+from concurrent.futures import Future
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from parts import OneProcess
-from torch.futures import Future
 
 from worker.algorithms.alphazero.learner import Play
 from worker.algorithms.alphazero.puct import Forest
@@ -141,7 +141,7 @@ def test_the_evaluator_gives_each_worker_its_own_answer():
     requests = [Request("", tuple(map(torch.from_numpy, views)), Future()) for views in batches]
     answer_together(policy, requests)
     for request in requests:
-        torch.testing.assert_close(request.answer.value(), policy.infer_from_host(*request.inputs))
+        torch.testing.assert_close(request.answer.result(0), policy.infer_from_host(*request.inputs))
 
 
 @pytest.mark.parametrize(("opponent", "most_wins"), [("perfect", 0), ("mcts", 3)])

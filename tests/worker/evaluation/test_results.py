@@ -117,7 +117,7 @@ def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
     assert groups == {"VPN on maze --lr 0.0001 (2 seeds)": folders[:2], "VPN on maze --lr 0.5": folders[2:]}
     x, scores = plot.aligned([read_scoreboard(folder).rows for folder in folders[:2]], against_time=False)
     assert (x.tolist(), scores.tolist()) == ([0, 10, 20], [[0, 1, 5], [2, 3, 4]])
-    plot.run(folders, tmp_path / "scores.png", against_time=False)
+    plot.run(folders, tmp_path / "scores.png", against_time=False, band="iqm")
     with Image.open(tmp_path / "scores.png") as picture:
         assert picture.format == "PNG"
 

@@ -29,7 +29,7 @@ def test_workers_wait_at_a_full_queue_and_are_admitted_in_order():
 def test_a_worker_that_keeps_restarting_does_not_grow_the_queue():
     queue = RolloutQueue(capacity=1)
     answers = [queue.put("w-0", index) for index in range(4)]
-    assert all(isinstance(answer.wait(), Unavailable) for answer in answers[1:3])
+    assert all(isinstance(answer.result(0), Unavailable) for answer in answers[1:3])
     assert [queue.take(1, timeout=0) for _ in range(3)] == [[0], [3], []]
 
 

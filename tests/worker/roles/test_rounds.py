@@ -23,10 +23,10 @@ def test_a_restarted_workers_job_is_handed_out_again():
     early = board.exchange("w-0", None)
     assert not early.done()
     results = board.post(["a", "b"])
-    assert early.value()[1] == "a"
-    ticket, job = board.exchange("w-0", None).value()
+    assert early.result(0)[1] == "a"
+    ticket, job = board.exchange("w-0", None).result(0)
     assert job == "a"
-    assert board.exchange("w-0", (ticket, "A")).value()[1] == "b"
+    assert board.exchange("w-0", (ticket, "A")).result(0)[1] == "b"
     assert results.get_nowait() == (0, "A")
 
 
@@ -38,8 +38,8 @@ def test_a_vanished_workers_job_goes_to_another_and_counts_once(monkeypatch):
     assert not idle.done()
     monkeypatch.setattr(job_board, "_FIRST_PATIENCE", 0)
     board.reassign_overdue()
-    board.exchange("w-1", (idle.value()[0], "first"))
-    board.exchange("w-0", (slow.value()[0], "second"))
+    board.exchange("w-1", (idle.result(0)[0], "first"))
+    board.exchange("w-0", (slow.result(0)[0], "second"))
     assert results.get_nowait() == (0, "first")
     assert results.empty()
 
@@ -47,9 +47,9 @@ def test_a_vanished_workers_job_goes_to_another_and_counts_once(monkeypatch):
 def test_a_result_for_withdrawn_jobs_is_dropped():
     board = JobBoard()
     board.post(["old"])
-    ticket, _ = board.exchange("w-0", None).value()
+    ticket, _ = board.exchange("w-0", None).result(0)
     results = board.post(["new"])
-    assert board.exchange("w-0", (ticket, "stale")).value()[1] == "new"
+    assert board.exchange("w-0", (ticket, "stale")).result(0)[1] == "new"
     assert results.empty()
 
 
@@ -121,7 +121,7 @@ def test_a_reserved_job_waits_for_its_worker_even_through_a_restart():
     idle = board.exchange("w-0", None)
     results = board.post(["a"], ["w-1"])
     board.exchange("w-1", None)
-    ticket, job = board.exchange("w-1", None).value()
+    ticket, job = board.exchange("w-1", None).result(0)
     board.exchange("w-1", (ticket, job.upper()))
     assert results.get_nowait() == (0, "A")
     assert not idle.done()
@@ -130,7 +130,7 @@ def test_a_reserved_job_waits_for_its_worker_even_through_a_restart():
 def test_a_vanished_workers_reserved_job_is_given_up_until_it_asks_again(monkeypatch):
     board = JobBoard(["w-0", "w-2", "w-10"])
     results = board.post(["a"], ["w-2"])
-    ticket, _ = board.exchange("w-2", None).value()
+    ticket, _ = board.exchange("w-2", None).result(0)
     monkeypatch.setattr(job_board, "_FIRST_PATIENCE", 0)
     board.reassign_overdue()
     assert results.empty(), "nobody else is waiting"

@@ -52,12 +52,14 @@ class ACER(ReplayLearner[ActorActionCritic]):
     """Each new rollout is learned from at once, and followed by --replay-ratio updates from the memory."""
 
     make_policy = ActorActionCritic
+    memory_depends_on = (*ReplayLearner.memory_depends_on, "t_max")
 
     def __init__(
         self, policy: ActorActionCritic, target: ActorActionCritic, make_actor: Callable[[str], Actor]
     ) -> None:
         super().__init__(policy, target, make_actor)
         self.memory = Segments(self.settings.buffer_size, self.settings.t_max)
+        self.ring, self.steps_per_row = self.memory.ring, self.settings.t_max
         self._newest: tuple[Rollout, Tensor]
 
     def update(self, progress: Progress) -> Update:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ps.messages import Metrics, Vectors, merge_metrics
+from ps.wire import sendable
 from worker.algorithms.alphazero.board_player import BoardPlayer
 from worker.algorithms.alphazero.puct import Found
 from worker.algorithms.alphazero.self_play import PLAYED_OUT_SHARE, Games, Resignation, self_play
@@ -23,12 +24,14 @@ from worker.training.descent import flat_gradient
 _SMALLEST_SHARE_OF_A_BATCH = 64
 
 
+@sendable
 @dataclass(frozen=True)
 class Play(Job):
     thresholds: list[float | None]
     """Of resignation, for each game."""
 
 
+@sendable
 @dataclass(frozen=True)
 class Minibatch(Job):
     examples: list[Tensor]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ps.wire import sendable
 from worker.algorithms.alphazero.puct import Found
 from worker.config.settings import Settings
 from worker.envs.games.rules import Game, Position, outcome
@@ -30,6 +31,7 @@ class Resignation:
         return sorted(self.lows)[math.floor(_MOST_WRONG_SHARE * len(self.lows))]
 
 
+@sendable
 class Examples(NamedTuple):
     boards: np.ndarray
     players: np.ndarray
@@ -38,6 +40,7 @@ class Examples(NamedTuple):
     values: np.ndarray
 
 
+@sendable
 class Games(NamedTuple):
     examples: Examples
     lows: list[float]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
 from worker.algorithms.evolution.population import Evolution, Trial
 from worker.algorithms.rounds import Job, JobContext, WorkerPool
 from worker.run.checkpoints import State
@@ -23,6 +24,7 @@ _LEARNED |= {"sigma_vec.scaling", "sigma_vec.is_identity"}
 _LEARNED_IF_FULL = _LEARNED | {"sm.C", "sm.B", "sm.D", "sm.last_update", "sm.count_tell"}
 
 
+@sendable
 @dataclass(frozen=True)
 class Candidates(Job):
     weights: Tensor

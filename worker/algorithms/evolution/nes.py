@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
 from worker.algorithms.evolution.population import Evolution, Trial
 from worker.algorithms.rounds import Job, JobContext, WorkerPool
 from worker.training.vectors import WEIGHTS
@@ -14,6 +15,7 @@ from worker.training.vectors import WEIGHTS
 _SMALLEST_LAYER_SCALE = 0.05
 
 
+@sendable
 @dataclass(frozen=True)
 class Perturbations(Job):
     noises: Sequence[tuple[int, int]]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ps.messages import Metrics, Vectors
+from ps.wire import sendable
 from worker.algorithms.parts.direct import DirectPolicy
 from worker.algorithms.parts.episodes import Choose, Statistics, play
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
@@ -22,6 +23,7 @@ from worker.run.checkpoints import State
 T = TypeVar("T")
 
 
+@sendable
 class Trial(NamedTuple):
     fitness: np.ndarray
     steps: int

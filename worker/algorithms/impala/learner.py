@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
 from worker.actor import Actor
 from worker.algorithms.actor_learner import ActorLearner
 from worker.algorithms.base import Update, weighted_sum
@@ -15,6 +16,7 @@ from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.rollouts import Rollout
 
 
+@sendable
 class Experience(NamedTuple):
     rollout: Rollout
     behaviour: Tensor

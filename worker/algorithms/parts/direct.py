@@ -14,7 +14,7 @@ from worker.algorithms.base import Policy
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets import distributions
-from worker.nets.dense import DenseNetwork, is_dense
+from worker.nets.dense import dense_network, is_dense
 from worker.nets.distributions import EXCLUDED, among
 from worker.nets.layers import dense, features, near_zero
 from worker.rollouts import Observation, Rollout
@@ -100,7 +100,7 @@ class StochasticPolicy(DirectPolicy):
 
     @torch.no_grad()
     def _dense_sampler(self, actor: Actor, length: int) -> Callable[[], np.ndarray]:
-        task, network = self.task, DenseNetwork(self.encoder, self.actor, self.settings.activation)
+        task, network = self.task, dense_network(self.settings, self.encoder.body, self.actor)
         normalise, squashed, is_discrete = self.encoder.array_normaliser(), self.squashed.numpy(), task.is_discrete
         like = torch.empty(length, actor.envs.count, task.action_size)
         noises = iter(distributions.noise(task.actions, like, self.log_std).numpy())

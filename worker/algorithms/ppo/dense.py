@@ -11,7 +11,7 @@ from torch import Tensor
 
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
-from worker.nets.dense import DenseNetwork, Map
+from worker.nets.dense import Map, dense_network, gradient_memory
 from worker.nets.distributions import EXCLUDED
 
 
@@ -19,14 +19,11 @@ class DenseExperience(Experience):
     def __init__(self, policy: ActorCritic, segments: Segments) -> None:
         super().__init__(policy, segments)
         assert policy.critic_encoder
-        sizes = {weight: weight.numel() for weight in policy.parameters()}
-        self._vector = torch.zeros(sum(sizes.values()))
-        pieces = zip(sizes, self._vector.split(list(sizes.values())), strict=True)
-        self._gradients = {weight: piece.view_as(weight).numpy() for weight, piece in pieces}
-        self._actor = DenseNetwork(policy.encoder, policy.actor, self.settings.activation)
-        self._critic = DenseNetwork(policy.critic_encoder, policy.critic, self.settings.activation)
-        self._actor_backward = self._actor.backward_into(self._gradients)
-        self._critic_backward = self._critic.backward_into(self._gradients)
+        self._vector, self._gradients = gradient_memory(policy)
+        self._actor = dense_network(self.settings, policy.encoder.body, policy.actor, gradients=self._gradients)
+        self._critic = dense_network(
+            self.settings, policy.critic_encoder.body, policy.critic, gradients=self._gradients
+        )
         self._all_observations = policy.encoder.array_normaliser()(
             *(part.flatten(0, 1).numpy() for part in (self.rollout.images, self.rollout.vectors))
         )
@@ -56,10 +53,10 @@ class DenseExperience(Experience):
         ratios = np.exp(log_ratios)
         clipped = np.minimum(np.maximum(ratios, 1 - settings.clip_range), 1 + settings.clip_range)
         gains, clipped_gains = ratios * advantages, clipped * advantages
-        self._actor_backward(backward(-gains * (gains <= clipped_gains)))
+        self._actor.backward(backward(-gains * (gains <= clipped_gains)))
 
         errors = self._critic.forward(observations)[:, 0] - returns
-        self._critic_backward(2 * settings.value_coef * errors[:, None])
+        self._critic.backward(2 * settings.value_coef * errors[:, None])
 
         policy_loss, kl = -np.minimum(gains, clipped_gains).sum(), (ratios - log_ratios).sum() - len(rows)
         totals = np.array([policy_loss, errors.dot(errors), entropy, kl, np.count_nonzero(ratios != clipped)])

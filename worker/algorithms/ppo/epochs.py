@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ps.messages import Metrics
+from ps.wire import sendable
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient
 from worker.training.optimisers import update_rule
@@ -21,6 +22,7 @@ class Source(Protocol):
     def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient: ...
 
 
+@sendable
 class Optimiser(NamedTuple):
     """The update rule's statistics, and the steps that it has made."""
 
@@ -28,6 +30,7 @@ class Optimiser(NamedTuple):
     steps: int
 
 
+@sendable
 class Learned(NamedTuple):
     weights: Tensor
     optimiser: Optimiser

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ps.wire import sendable
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
@@ -18,6 +19,7 @@ _NUMBERS_AT_ONCE = 2**22
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
+@sendable
 class Estimate(NamedTuple):
     """Sums over steps, so that those of several workers add up."""
 
@@ -45,6 +47,7 @@ class Estimate(NamedTuple):
         return (advantages - self.mean) / (self.variance**0.5 + 1e-8)
 
 
+@sendable
 class Gradient(NamedTuple):
     """Summed over `steps` steps, as are the `totals` of `CURVES`."""
 
@@ -53,6 +56,7 @@ class Gradient(NamedTuple):
     totals: np.ndarray
 
 
+@sendable
 class Segments(NamedTuple):
     """A rollout, and the recurrent state at the start of each of its segments, [K, N, M]."""
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ps.messages import Metrics, Vectors
+from ps.wire import sendable
 from worker.actor import Actor
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.dense import DenseExperience
@@ -26,6 +27,7 @@ from worker.training.schedules import learning_rate
 from worker.training.vectors import WEIGHTS
 
 
+@sendable
 @dataclass(frozen=True)
 class Gather(Job):
     length: int
@@ -33,6 +35,7 @@ class Gather(Job):
     """Whether the result holds the rollout, which the worker keeps in any case."""
 
 
+@sendable
 class Gathered(NamedTuple):
     steps: int
     rows: int
@@ -42,6 +45,7 @@ class Gathered(NamedTuple):
     segments: Segments | None
 
 
+@sendable
 @dataclass(frozen=True)
 class Learn(WithVectors):
     """All of the round's epochs, on the worker's own rollout and the others'."""

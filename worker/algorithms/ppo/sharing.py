@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from ps.messages import Vectors
+from ps.wire import sendable
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient
 from worker.algorithms.rounds import Job, WorkerPool
@@ -26,11 +27,13 @@ class WithVectors(Job):
     pulls: ClassVar[bool] = False
 
 
+@sendable
 @dataclass(frozen=True)
 class Appraise(WithVectors):
     """Estimate the advantages anew."""
 
 
+@sendable
 @dataclass(frozen=True)
 class Differentiate(WithVectors):
     rows: np.ndarray

@@ -15,7 +15,7 @@ from worker.rollouts import Rollout
 class QNetwork(ActionValuePolicy):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size)
+        self.transition = Transition(self.encoder.shape, task.action_size, settings.kernels)
         self.value = Head(self.encoder.shape, settings.dim)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from ps.messages import Metrics, Vectors
+from ps.wire import sendable
 from worker.algorithms.parts.direct import StochasticPolicy
 from worker.algorithms.parts.episodes import Choose, Statistics, play
 from worker.algorithms.reinforce.router import Router
@@ -32,6 +33,7 @@ _SAVED = ("baseline", "updates", "last_contest", "replacements")
 Player = StochasticPolicy | Router
 
 
+@sendable
 @dataclass(frozen=True)
 class Sampling(Job):
     """Sample episodes, and differentiate their advantage over the baseline's."""
@@ -40,6 +42,7 @@ class Sampling(Job):
     baseline: Vectors
 
 
+@sendable
 @dataclass(frozen=True)
 class Contest(Job):
     """Play greedily with these vectors."""
@@ -48,6 +51,7 @@ class Contest(Job):
     vectors: Vectors
 
 
+@sendable
 class Gradient(NamedTuple):
     vector: Tensor
     """Of the summed loss."""

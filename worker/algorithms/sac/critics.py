@@ -1,11 +1,14 @@
 """SAC's two critics, which are most of its arithmetic."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from worker.nets.kernels.dense import Layer
 from worker.nets.precision import training_precision
 
 _through_relu = torch.ops.aten.threshold_backward
@@ -20,6 +23,11 @@ class TwinCritics(nn.Module):
         shapes = list(itertools.pairwise((inputs, hidden, hidden, 1)))
         self.weights = nn.ParameterList(torch.randn(2 * rows, columns) / rows**0.5 for rows, columns in shapes)
         self.biases = nn.ParameterList(torch.zeros(2 * columns) for _, columns in shapes)
+
+    def layers(self, twin: int, of: Callable[[Tensor], np.ndarray]) -> list[Layer]:
+        """As `dense_layers`."""
+        pairs = zip(self.weights, self.biases, strict=True)
+        return [(np.split(of(weight), 2)[twin].T, np.split(of(bias), 2)[twin]) for weight, bias in pairs]
 
     def forward(self, states: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
         """[2, N]. With `frozen`, a gradient reaches only the inputs."""

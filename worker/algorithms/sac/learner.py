@@ -1,70 +1,21 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a tuned temperature."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch import Tensor
 
 from ps.messages import Progress
 from worker.actor import Actor
-from worker.algorithms.base import Policy, Update, weighted_sum
+from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.replay import ReplayLearner, Ring
-from worker.algorithms.sac.critics import TwinCritics
-from worker.config.settings import Settings
-from worker.envs.task import Task
-from worker.nets.layers import dense, dense_stack, features, near_zero
-from worker.nets.precision import low_precision
+from worker.algorithms.sac.dense import DenseLoss, fits_kernels
+from worker.algorithms.sac.policy import SoftActorCritic
 from worker.rollouts import Observation, Steps
 
-_LOG_STD_RANGE = (-10.0, 2.0)
-_FIRST_TEMPERATURE = 0.2
 _SECONDS_BETWEEN_REPORTS = 10.0
-
-
-def squash(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The action tanh(u) for u = mean + std · noise, and its log-density log N(u) − Σ log(1 − tanh² u)."""
-    raw = mean + log_std.exp() * noise
-    log_normal = -noise.square() / 2 - log_std - math.log(2 * math.pi) / 2
-    log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
-    return raw.tanh(), (log_normal - log_slope).sum(1)
-
-
-class SoftActorCritic(Policy):
-    """The critics train the encoder, and the actor only reads it.
-
-    With --separate-critic the encoder is the actor's, and the critics read the observation itself.
-    """
-
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        width = math.prod(self.encoder.shape)
-        output = dense(settings.dim, 2 * task.action_size, near_zero)
-        self.actor = dense_stack(width, [settings.dim], settings.activation).append(output)
-        inputs = math.prod(task.image_shape) + task.vector_size if settings.separate_critic else width
-        self.critics = TwinCritics(inputs + task.action_size, settings.dim, settings.bfloat16)
-        self.log_temperature = nn.Parameter(torch.tensor([math.log(_FIRST_TEMPERATURE)]))
-
-    def critic_states(self, observation: Observation) -> Tensor:
-        if self.settings.separate_critic:
-            return torch.cat([part.flatten(1) for part in self.encoder.normalised(observation)], 1)
-        return features(self.encoder.perceive(observation))
-
-    def sample(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, activation, output = self.actor
-        with low_precision(self.settings.bfloat16 and self.training, states):
-            states = hidden(features(states))
-        mean, log_std = output(activation(states.float())).chunk(2, 1)
-        return squash(mean, log_std.clamp(*_LOG_STD_RANGE), torch.randn_like(mean))
-
-    def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
-        return self.sample(states)[0]
-
-    def greedy(self, states: Tensor) -> Tensor:
-        return self.actor(features(states))[:, : self.task.action_size].tanh()
 
 
 class SAC(ReplayLearner[SoftActorCritic]):
@@ -74,7 +25,8 @@ class SAC(ReplayLearner[SoftActorCritic]):
 
     def __init__(self, policy: SoftActorCritic, target: SoftActorCritic, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
-        self.memory = Ring(self.settings.buffer_size)
+        self.ring = Ring(self.settings.buffer_size)
+        self._dense = DenseLoss(policy, target) if fits_kernels(policy) else None
 
     def update(self, progress: Progress) -> Update:
         steps, report_at = 0, time.monotonic() + _SECONDS_BETWEEN_REPORTS
@@ -83,10 +35,10 @@ class SAC(ReplayLearner[SoftActorCritic]):
                 return Update(None, steps, {})
             steps += self.gather(progress)
         self.replays_due -= 1
-        columns = (column.to(self.actor.device) for column in self.memory.sample(self.settings.batch_size))
+        columns = (column.to(self.actor.device) for column in self.ring.sample(self.settings.batch_size))
         image, vector, next_image, next_vector, actions, rewards, durations, terminated = columns
         transitions = Steps(actions, rewards, durations, terminated, Observation(next_image, next_vector))
-        return replace(self.loss(Observation(image, vector), transitions), steps=steps)
+        return replace((self._dense or self.loss)(Observation(image, vector), transitions), steps=steps)
 
     def remember(self, progress: Progress) -> int:
         def choose(states: Tensor, _: Tensor) -> Tensor:
@@ -97,7 +49,7 @@ class SAC(ReplayLearner[SoftActorCritic]):
         rollout = self.actor.rollout(self.settings.t_max, choose)
         valid = rollout.valid.nonzero(as_tuple=True)
         before, (*outcome, after) = rollout.observations[valid], rollout.steps(*valid)
-        self.memory.add([before.image, before.vector, after.image, after.vector, *outcome])
+        self.ring.add([before.image, before.vector, after.image, after.vector, *outcome])
         return len(before)
 
     def loss(self, observations: Observation, steps: Steps) -> Update:

@@ -45,8 +45,8 @@ class AbstractNetwork(PlanningNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size)
-        self.outcome = Outcome(self.encoder.shape, task.action_size, settings.dim)
+        self.transition = Transition(self.encoder.shape, task.action_size, settings.kernels)
+        self.outcome = Outcome(self.encoder.shape, task.action_size, settings.dim, settings.kernels)
         self.value = Head(self.encoder.shape, settings.dim)
 
     def expand(self, states: Tensor) -> Expansion:

@@ -13,6 +13,7 @@ from worker.config.settings import Settings
 DEFAULT_PATH = Settings.config
 _SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))
 
+_OF_XML_ITSELF = ("xmlns", "xsi:", "xml:")
 _PROBABILITY = parsers.number(0, 1)
 _REWARD = parsers.number(-1e6, 1e6)
 _TAGS: dict[str, dict[str, parsers.Parser]] = {
@@ -71,6 +72,7 @@ class _ConfigParser(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if "=" in tag:
             raise self.error_here(f"{tag!r} needs a tag's name and a plain space before the attribute")
+        attrs = [(name, value) for name, value in attrs if not name.startswith(_OF_XML_ITSELF)]
         if attrs and tag not in _TAGS:
             raise self.error_here(f"unknown tag <{tag}>.{suggestion(tag, _TAGS)}")
         for name, value in attrs:

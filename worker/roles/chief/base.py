@@ -25,7 +25,7 @@ from worker.run.heartbeat import Heartbeat
 from worker.run.scores import Score, read_scoreboard, reason_to_finish
 from worker.run.state import Ending, TrainingProgress
 from worker.training.devices import seed_globals
-from worker.training.schedules import fraction_done
+from worker.training.schedules import is_at_limit
 from worker.training.servers import connect
 from worker.training.vectors import check_shapes, flatten, load_weights, shapes_of
 
@@ -80,6 +80,10 @@ class Chief:
             self._save_or_warn(self.client.snapshot(), is_epoch=True)
         elif self._is_unsaved(self.progress) and self._is_save_due():
             self._save_or_warn(self.client.snapshot(), is_epoch=False)
+        elif self.folder.save_request.read().is_open and not self._is_leaving():
+            snapshot = self.client.snapshot()
+            self.folder.save_request.write(None)
+            self._save_or_warn(snapshot, is_epoch=False)
 
     def _best_score(self) -> Score | None:
         """After a resume, the tester may first have to score the best checkpoint again."""
@@ -99,7 +103,7 @@ class Chief:
         rate, frequency = self.curves.steps_per_second, self.settings.eval_freq
         if not rate:
             return _SHORTEST_PAUSE if self._is_unsaved(self.progress) else _SHORT_PAUSE
-        is_ending = fraction_done(self.settings, self.progress.step + int(rate), self.progress.seconds + 1) >= 1
+        is_ending = is_at_limit(self.settings, self.progress.step + int(rate), self.progress.seconds + 1)
         until_epoch = (frequency - self.progress.step % frequency) / rate
         return min(max(until_epoch, _SHORTEST_PAUSE), _SHORT_PAUSE if is_ending else _LONGEST_PAUSE)
 

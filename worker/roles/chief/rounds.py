@@ -18,6 +18,7 @@ from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.training.descent import Descent
 from worker.training.job_board import JobBoard
+from worker.training.schedules import is_at_limit
 from worker.training.servers import serve
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,9 @@ class RoundsChief(Chief, WorkerPool):
     def __init__(self, folder: RunFolder, heartbeat: Heartbeat) -> None:
         super().__init__(folder, heartbeat)
         self._board = JobBoard(f"w-{index}" for index in range(self.settings.num_workers))
-        self._lock = serve(folder.read_run(), "chief", heartbeat, self._board).lock
-        self._descent = Descent(self.settings, self.policy, self.vectors)
+        self._lock = serve(folder, "chief", heartbeat, self._board).lock
         self._next_look = 0.0
+        self._descent: Descent
         self._rounds: Rounds
 
     def run(self) -> None:
@@ -66,11 +67,20 @@ class RoundsChief(Chief, WorkerPool):
 
     def _take_up(self, state: State) -> None:
         self._rounds = algorithm_class(self.settings)(self.policy, self.vectors)
+        self._descent = Descent(self.settings, self.policy, self.vectors)
         if state:
             self._rounds.load(state)
+        if self._descent.optimiser and self._optimiser_key in state:
+            self._descent.optimiser.load(state[self._optimiser_key])
 
     def _state(self) -> State:
-        return self._rounds.save()
+        own = self._descent.optimiser if self._rounds.takes_gradients else None
+        return self._rounds.save() | ({self._optimiser_key: own.save()} if own else {})
+
+    @property
+    def _optimiser_key(self) -> str:
+        """A resume may choose another optimiser, which then starts afresh."""
+        return f"statistics of {self.settings.optimizer}"
 
     def as_finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         return self._results(jobs, ())
@@ -88,7 +98,8 @@ class RoundsChief(Chief, WorkerPool):
             results = self._board.post(jobs, workers)
         left = len(jobs)
         while left:
-            if time.monotonic() >= self._next_look:
+            # At the limit, the clock must not decide whether one more update gets in.
+            if time.monotonic() >= self._next_look or is_at_limit(self.settings, self.progress.step, 0):
                 self._attend()
                 with self._lock:
                     self._board.reassign_overdue()

@@ -27,7 +27,12 @@ _KINDS: dict[type, Callable[[RunFolder, str, Heartbeat], Worker]] = {
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     algorithm = algorithm_class(folder.read_run().settings)
     worker = next(kind for base, kind in _KINDS.items() if issubclass(algorithm, base))(folder, name, heartbeat)
-    heartbeat.publish(ready=True)
+    with worker.keeping_state():
+        heartbeat.publish(ready=True)
+        _work(worker)
+
+
+def _work(worker: Worker) -> None:
     while True:
         try:
             worker.work()

@@ -1,5 +1,8 @@
 """The loop of a worker that only acts: take the newest weights, play a rollout, and hand it to the learner."""
 
+import itertools
+
+from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.actor_learner import ActorLearner
 from worker.algorithms.base import algorithm_class
@@ -23,12 +26,27 @@ class ActingWorker(Worker):
         """At the run's limit, the learner takes no more, and this waits for the ending."""
         self._learner.call("size", [()])  # Rollouts would go to waste while it is down.
         self._stopwatch.take()
-        while True:
-            with self._stopwatch.timing("servers"):
-                progress = self.client.pull(self.vectors)
+        progress = self._pull()
+        for count in itertools.count(1):
             experience = self._algorithm.act(self._actor)
             self._actor.seen.clear()  # The learner keeps the statistics.
             metrics = episode_metrics(self._actor) | self._stopwatch.shares("time")
-            with self._stopwatch.timing("learner"):
-                self._learner.call("put", [(self.name, Delivery(experience, progress.updates, metrics))])
+            delivery = Delivery(experience, progress.updates, metrics)
+            if self.settings.num_workers > 1:
+                self._ask("put", self.name, delivery)
+                progress = self._pull()
+            else:
+                # It takes weights only between two updates, so that no race decides which, and a seed repeats a run.
+                if count % self._algorithm.rollouts_per_update == 0:
+                    self._ask("until_starved")
+                    progress = self._pull()
+                self._ask("put", self.name, delivery)
             self.note(progress)
+
+    def _pull(self) -> Progress:
+        with self._stopwatch.timing("servers"):
+            return self.client.pull(self.vectors)
+
+    def _ask(self, method: str, *arguments: object) -> None:
+        with self._stopwatch.timing("learner"):
+            self._learner.call(method, [arguments])

@@ -3,6 +3,7 @@
 import logging
 import time
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 
 from ps.messages import Metrics, Progress
 from worker.actor import Actor
@@ -50,6 +51,10 @@ class Worker(ABC):
     @abstractmethod
     def work(self) -> None:
         """Until the run's limit is reached, or a call raises `Unavailable`."""
+
+    def keeping_state(self) -> AbstractContextManager[None]:
+        """Around all of its work."""
+        return nullcontext()
 
     def make_envs(self, purpose: str) -> EnvBatch:
         settings = self.settings

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from contextlib import AbstractContextManager
 
 from torch import Tensor
 
@@ -9,11 +10,12 @@ from ps.messages import Metrics, Progress, Push
 from worker.actor import Actor
 from worker.algorithms.base import Learner, algorithm_class
 from worker.common.stopwatch import Stopwatch
+from worker.roles.keeper import StateKeeper
 from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.training.descent import Descent, flat_gradient
-from worker.training.schedules import fraction_done
+from worker.training.schedules import is_at_limit
 from worker.training.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
 
 
@@ -28,15 +30,20 @@ class LearningWorker(Worker):
             self.vectors[TARGET] = flatten(target)[WEIGHTS]
             share_buffers(self.policy, target)
         self._learner: Learner = algorithm_class(self.settings)(self.policy, target, self._make_actor)
+        self._keeper = StateKeeper(folder, name, heartbeat, self.settings, self._descent.optimiser, self._learner)
+
+    def keeping_state(self) -> AbstractContextManager[None]:
+        return self._keeper.keeping()
 
     def work(self) -> None:
         progress = self.client.pull(self.vectors)
         self._stopwatch.take()
-        while fraction_done(self.settings, progress.step, progress.seconds) < 1:
+        while not is_at_limit(self.settings, progress.step, progress.seconds):
             push = self._next_push(progress)
             with self._stopwatch.timing("servers"):
                 progress = self.client.push(push, self.vectors)
             self.note(progress)
+            self._keeper.after_update()
 
     def _make_actor(self, purpose: str) -> Actor:
         envs = self.envs if purpose == "training" else self.make_envs(purpose)

@@ -1,0 +1,107 @@
+"""The warm parent of a host's processes: python -m launch.commands.fork_server RUN.
+
+It imports torch once, and forks a process for each request on its standard input, a socket. It starts no thread and
+no CUDA, and imports none of the user's code, so each child is as fresh as one that was typed by hand.
+"""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from launch import process
+from launch.backends.forking import LARGEST_MESSAGE
+from worker.config.catalogue import ALGORITHMS
+from worker.run.folder import RunFolder
+
+_ROLES = ("chief", "server", "worker", "learner", "tester")
+_MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
+"""glibc reads these variables only as a program starts. The numbers are their names for mallopt."""
+
+
+def serve(folder: RunFolder, supervisor: socket.socket) -> None:
+    """Until the supervisor is gone."""
+
+    def say(**message: Any) -> None:
+        supervisor.send(json.dumps(message).encode())
+
+    def report_exits(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                say(exited=ended[0], status=os.waitstatus_to_exitcode(ended[1]))
+
+    _warm_up(folder)
+    signal.signal(signal.SIGCHLD, report_exits)
+    with contextlib.suppress(ConnectionError):
+        say(ready=True)
+        while request := supervisor.recv(LARGEST_MESSAGE):
+            unused, lifeline = os.pipe()
+            os.close(unused)
+            if not (pid := os.fork()):
+                _become(supervisor, **json.loads(request))
+            os.close(lifeline)
+            say(started=pid, lifeline=lifeline)
+
+
+def _warm_up(folder: RunFolder) -> None:
+    gc.disable()
+    for role in _ROLES:
+        importlib.import_module(f"worker.roles.{role}")
+    if built_in := ALGORITHMS.get(folder.read_run().settings.alg):
+        importlib.import_module(built_in.path.partition(":")[0])
+    gc.freeze()  # A collection would write to every object, and so copy the pages that the children share.
+    if psutil.Process().num_threads() > 1:
+        sys.exit("Importing torch has started a thread here, so each process will import it for itself.")
+
+
+def _become(
+    supervisor: socket.socket, argv: list[str], environment: dict[str, str], log: str, new_session: bool
+) -> NoReturn:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.setsid() if new_session else os.setpgid(0, 0)
+        if argv[0] == "nohup":
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            del argv[0]
+        supervisor.detach()
+        _redirect(os.devnull, os.O_RDONLY, 0)
+        _redirect(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 1, 2)
+        os.environ.update(environment)
+        for name in environment.keys() & _MALLOC_OPTIONS.keys():
+            getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(_MALLOC_OPTIONS[name], int(environment[name]))
+        _show_as(argv)
+        sys.argv = [str(process.__file__), *argv[-2:]]
+        gc.enable()
+        process.main()
+    finally:
+        os._exit(1)
+
+
+def _redirect(path: str, flags: int, *streams: int) -> None:
+    file = os.open(path, flags, 0o666)
+    for stream in streams:
+        os.dup2(file, stream)
+    os.close(file)
+
+
+def _show_as(argv: list[str]) -> None:
+    """In `ps`. The kernel shows whatever lies where this program's own, longer, command line was put."""
+    start, end = map(int, Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[45:47])
+    line = b"\0".join(map(os.fsencode, argv))
+    if start and len(line) < end - start:
+        ctypes.memmove(start, line.ljust(end - start, b"\0"), end - start)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    serve(RunFolder(sys.argv[1]), socket.socket(fileno=0))
+    os._exit(0)

@@ -1,0 +1,83 @@
+"""Which runs are seeds of one experiment, and what tells the experiments apart."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
+from worker.config.flags import long_flag
+from worker.config.settings import FLAGS, PLACEMENT, Settings, show_value
+from worker.run.folder import RunFolder
+
+_OF_THE_TASK = ("env_id", "config", "env_arg", "eval_env_arg", "max_episode_length")
+_BOOKKEEPING = {
+    "seed",
+    "log",
+    "track",
+    "remotes",
+    "check_env",
+    "kernels",
+    "env_processes",
+    "eval_freq",
+    "eval_num",
+    *PLACEMENT,
+}
+_BOOKKEEPING |= {name for name, flag in FLAGS.items() if flag.group == FLAGS["keep_last"].group}
+_OF_THE_METHOD = [name for name in FLAGS if name not in {*_BOOKKEEPING, *_OF_THE_TASK}]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Runs that differ only in their seed."""
+
+    task: str
+    label: str
+    runs: list[RunFolder]
+
+
+def experiments(folders: Iterable[RunFolder]) -> list[Experiment]:
+    """Task by task, in the order in which they were named. A run that is named twice counts once."""
+    tasks: dict[str, dict[str, list[RunFolder]]] = defaultdict(lambda: defaultdict(list))
+    for folder in {folder.path: folder for folder in folders}.values():
+        settings = _effective(folder)
+        # A config's contents count, and not where it lay.
+        task = repr([settings.collect, *(getattr(settings, name) for name in _OF_THE_TASK if name != "config")])
+        tasks[task][repr([getattr(settings, name) for name in _OF_THE_METHOD])].append(folder)
+    groups = [list(methods.values()) for methods in tasks.values()]
+    examples = [[_effective(runs[0]) for runs in of_task] for of_task in groups]
+    names = _labels([of_task[0] for of_task in examples], "env_id", _OF_THE_TASK)
+    return [
+        Experiment(task, label, runs)
+        for task, of_task, settings in zip(names, groups, examples, strict=True)
+        for label, runs in zip(_labels(settings, "alg", _OF_THE_METHOD), of_task, strict=True)
+    ]
+
+
+def _effective(run: RunFolder) -> Settings:
+    """The flags that its algorithm ignores are at their defaults."""
+    settings = run.read_run().settings
+    ignored = PARTICULAR_FLAGS - spec_of(settings.alg).flags if settings.alg in ALGORITHMS else ()
+    return settings.changed(**{name: getattr(Settings, name) for name in ignored})
+
+
+def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> list[str]:
+    """The `heading`, and what differs among those that share it. Another algorithm has many other defaults."""
+    values: dict[tuple[Any, str], set[str]] = defaultdict(set)
+    for settings in rivals:
+        for name in names:
+            values[getattr(settings, heading), name].add(show_value(getattr(settings, name)))
+    labels, seen = [], defaultdict[str, int](int)
+    for settings in rivals:
+        head = getattr(settings, heading)
+        label = " ".join([head, *(_as_typed(name, settings) for name in names if len(values[head, name]) > 1)])
+        seen[label] += 1
+        labels.append(label + (f" #{seen[label]}" if seen[label] > 1 else ""))
+    return labels
+
+
+def _as_typed(name: str, settings: Settings) -> str:
+    value = getattr(settings, name)
+    if isinstance(value, bool):
+        return long_flag(name if value else f"no_{name}")
+    return f"{long_flag(name)} {'none' if value in (None, ()) else show_value(value)}"

@@ -1,0 +1,68 @@
+"""What a comparison has found, as rows that pandas.DataFrame takes."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from launch.comparison.statistics import Estimate, estimate, interquartile_mean, mean, probability_of_improvement
+from launch.comparison.tables import as_text
+
+ALL_TASKS = "all tasks"
+MOST_GROUPS_IN_PAIRS = 12
+"""Among more, only the best is set against each of the others."""
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The fields of `launch compare --json`."""
+
+    groups: list[Row]
+    pairs: list[Row]
+    runs: list[Row]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, runs: list[Row], warnings: Sequence[str] = ()) -> "Comparison":
+        """Each run has a task, a label, a step and a score. Within a task, the group with the highest mean is first."""
+        tasks: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for run in runs:
+            tasks[run["task"]][run["label"]].append(run)
+        groups, pairs, shared = [], [], defaultdict[tuple[str, str], list[list[float]]](list)
+        for task, of_task in tasks.items():
+            scores = {label: [run["score"] for run in own] for label, own in of_task.items()}
+            order = sorted(scores, key=lambda label: -sum(scores[label]) / len(scores[label]))
+            groups += [_group(task, label, of_task[label]) for label in order]
+            count = None if len(order) <= MOST_GROUPS_IN_PAIRS else len(order) - 1
+            for first, second in itertools.islice(itertools.combinations(order, 2), count):
+                pairs.append(_pair(task, first, second, [scores[first], scores[second]]))
+                labels = (second, first) if (second, first) in shared else (first, second)
+                shared[labels] += [scores[label] for label in labels]
+        pairs += [_pair(ALL_TASKS, *labels, each) for labels, each in shared.items() if len(each) == 2 * len(tasks) > 2]
+        return cls(groups, pairs, runs, list(warnings))
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+
+def _group(task: str, label: str, runs: list[Row]) -> Row:
+    scores = [run["score"] for run in runs]
+    row = {
+        "task": task,
+        "label": label,
+        "seeds": len(runs),
+        "step": round(sum(run["step"] for run in runs) / len(runs)),
+    }
+    return row | _columns("mean", estimate(mean, scores)) | _columns("iqm", estimate(interquartile_mean, scores))
+
+
+def _pair(task: str, label: str, other: str, samples: list[list[float]]) -> Row:
+    probability = estimate(probability_of_improvement, *samples)
+    return {"task": task, "label": label, "other": other} | _columns("probability", probability)
+
+
+def _columns(name: str, found: Estimate) -> Row:
+    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}

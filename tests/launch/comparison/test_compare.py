@@ -1,0 +1,80 @@
+"""Comparing run folders. Their checkpoints are untrained networks, each with weights of its own."""
+
+import json
+import uuid
+
+import pytest
+import torch
+from tiny import TINY
+
+import launch
+from launch.runs.configure import new_settings
+from ps.messages import Progress, Snapshot
+from worker.algorithms.base import build_policy
+from worker.envs.batch import task_of
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import Manifest, RunFolder
+from worker.run.state import Ending
+from worker.training.vectors import flatten, shapes_of
+
+
+def stored_run(path, steps=(1000,), ending=("finished", "done"), **flags):
+    folder, settings = RunFolder(path), new_settings(TINY["A3C"] | {"max_step": 1000} | flags)
+    for part in (folder.state, folder.checkpoints):
+        part.mkdir(parents=True)
+    folder.write_run(Manifest(settings, uuid.uuid4().hex, {}))
+    for step, file in [(1, folder.best_checkpoint), *((step, folder.checkpoint(step)) for step in steps)]:
+        torch.manual_seed(step + settings.seed)
+        policy = build_policy(task_of(settings), settings)
+        Checkpoint(settings, shapes_of(policy), Snapshot(flatten(policy), Progress(step))).save(file)
+    folder.end(Ending(*ending))
+    return folder.path
+
+
+def test_seeds_are_grouped_and_scored_as_eval_scores_their_last_checkpoints(tmp_path, command):
+    for seed in range(5):
+        for lr in (0.1, 0.2):
+            stored_run(tmp_path / "runs" / f"{lr}-{seed}", (500, 1000 + seed), lr=lr, seed=seed, eval_freq=100 + seed)
+    found = json.loads(command("compare", "runs", "runs/0.1-0", "--episodes", 3, "--json"))
+    assert sorted((group["label"], group["seeds"]) for group in found["groups"]) == [
+        ("A3C --lr 0.1", 5),
+        ("A3C --lr 0.2", 5),
+    ]
+    assert (found["warnings"], found["pairs"][0]["probability"]) == ([], 0.5)
+    for run in found["runs"][:3]:
+        alone = launch.open_run(run["path"]).evaluate(3, last=True)
+        assert (run["score"], run["step"]) == (alone.mean, 1000 + run["seed"])
+    assert len({run["score"] for run in found["runs"]}) > 1
+    assert launch.compare(sorted((tmp_path / "runs").iterdir()), episodes=3).groups == found["groups"]
+
+
+def test_unequal_runs_meet_at_a_common_step_and_every_doubt_is_named(tmp_path):
+    stored_run(tmp_path / "short")
+    stored_run(tmp_path / "short again")
+    stored_run(tmp_path / "long", (990, 2000), max_step=2000, seed=1)
+    stored_run(tmp_path / "failed", (200,), ("failed", "broke"), seed=2)
+    stored_run(tmp_path / "other task", (700,), ("stopped", "asked"), env_id="Acrobot-v1", max_episode_length=5)
+    found = launch.compare(tmp_path, episodes=1)
+    assert {(group["task"], group["label"], group["step"]) for group in found.groups} == {
+        ("CartPole-v1", "A3C --max-step 1000", 1000),
+        ("CartPole-v1", "A3C --max-step 2000", 990),
+        ("Acrobot-v1", "A3C", 700),
+    }
+    for doubt in ("Left out for having failed", "budgets differ", "too few seeds", "share a seed", "are unfinished"):
+        assert doubt in " ".join(found.warnings)
+    assert "no checkpoints at" not in " ".join(found.warnings)
+    assert "no checkpoints at step 2,000" in " ".join(launch.compare(tmp_path, episodes=1, step=2000).warnings)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ([], "name the runs"),
+        (["nowhere"], "is not a folder"),
+        (["."], "holds no run"),
+        ([".", "--csv", "--latex"], "Choose one"),
+        ([".", "--episodes", "0"], "--episodes"),
+    ],
+)
+def test_bad_input_is_named(command, arguments, error):
+    assert error in command("compare", *arguments, expect=2)

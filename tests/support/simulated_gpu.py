@@ -1,0 +1,113 @@
+"""A GPU for machines without one. Its tensors lie in the CPU's memory, and are told apart by a mark on their storage.
+
+As CUDA does, it refuses an operation on tensors of both devices, NumPy's view of one, and a CPU's generator.
+"""
+
+import contextlib
+import os
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+FREE_BYTES = 4 * 10**9
+_MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "backward"}
+_TAKE_ONLY_A_SHAPE = {"view_as", "expand_as", "reshape_as"}
+
+
+def _storage(tensor):
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
+def is_on_gpu(tensor):
+    with torch._C.DisableTorchFunction():
+        return getattr(_storage(tensor), "is_on_gpu", False)
+
+
+def _tensors(values):
+    return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+
+
+def _marked(result, on_gpu, inputs=()):
+    """Outputs that share an input's memory are on its device already."""
+    shared = {id(_storage(each)) for each in inputs}
+    for tensor in _tensors(result):
+        if id(_storage(tensor)) not in shared:
+            _storage(tensor).is_on_gpu = on_gpu
+    return result
+
+
+class SimulatedGpu(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.biases = []
+        """The address of the bias in each product on the GPU."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
+        if name == "__get__":
+            return self._attribute(function, args[0])
+        if name in ("to", "cpu", "cuda"):
+            return self._move(name, *args, **kwargs)
+        inputs = _tensors((args, kwargs))
+        on_gpu = self._common_device(name, args, inputs)
+        if on_gpu and name in ("numpy", "__array__"):
+            raise TypeError("can't convert a tensor on the simulated GPU to numpy")
+        if name == "linear" and on_gpu and len(args) > 2 and args[2] is not None:
+            self.biases += [] if torch._C._functorch.is_functorch_wrapped_tensor(args[2]) else [args[2].data_ptr()]
+        if kwargs.get("device") is not None and torch.device(kwargs["device"]).type != "meta":
+            on_gpu, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", CPU
+            if name == "as_tensor":
+                return self._move("to", function(*args, **kwargs), GPU if on_gpu else CPU)
+        if on_gpu and kwargs.get("generator") is not None:
+            raise RuntimeError("a CPU's generator cannot draw on the simulated GPU")
+        result = function(*args, **kwargs)
+        return result if name == "_parse_to" else _marked(result, on_gpu, inputs)
+
+    def _attribute(self, getter, tensor):
+        on_gpu, name = is_on_gpu(tensor), getattr(getter.__self__, "__name__", "")
+        known = {"device": GPU, "is_cuda": True, "is_cpu": False}
+        return known[name] if on_gpu and name in known else _marked(getter(tensor), on_gpu, [tensor])
+
+    def _move(self, name, tensor, *args, copy=False, **kwargs):
+        if name != "to":
+            device, dtype = torch.device(name), None
+        elif args and isinstance(args[0], Tensor):
+            device, dtype = GPU if is_on_gpu(args[0]) else CPU, args[0].dtype
+        else:
+            device, dtype, *_ = torch._C._nn._parse_to(*args, **kwargs)
+        on_gpu = is_on_gpu(tensor) if device is None else device.type == "cuda"
+        moved = tensor.to(dtype or tensor.dtype, copy=copy or on_gpu != is_on_gpu(tensor))
+        return _marked(moved, on_gpu, [tensor])
+
+    def _common_device(self, name, args, inputs):
+        if name in _TAKE_ONLY_A_SHAPE or name in _MAY_MIX:
+            return is_on_gpu(inputs[0])
+        if name in ("__getitem__", "__setitem__"):  # A GPU's tensor takes the CPU's indices, but not the reverse.
+            indices = [each for each in _tensors(args[1]) if is_on_gpu(each)]
+            inputs = [args[0], *indices, *_tensors(args[2:])]
+        on_gpu = any(map(is_on_gpu, inputs))
+        if on_gpu and any(each.dim() and not is_on_gpu(each) for each in inputs):
+            raise RuntimeError(f"{name}: expected all tensors to be on the same device, but found the CPU and the GPU")
+        return on_gpu
+
+
+@contextlib.contextmanager
+def simulated_gpu():
+    answers = {"is_available": True, "is_bf16_supported": False, "mem_get_info": (FREE_BYTES, FREE_BYTES)}
+    stand_ins = {name: mock.Mock(return_value=answer) for name, answer in answers.items()}
+    with mock.patch.multiple(torch.cuda, **stand_ins), SimulatedGpu() as mode:
+        yield mode
+
+
+def plug_in_if_visible():
+    """For the rest of this process. The machine seems to have the GPUs 0 and 1."""
+    global _for_good
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("0", "1"):
+        _for_good = simulated_gpu()
+        _for_good.__enter__()

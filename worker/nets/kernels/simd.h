@@ -1,0 +1,64 @@
+/* Vectors as wide as the processor's, in the notation of GCC and Clang, and the activations on them. */
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+enum { NONE, ELU, RELU, TANH };
+
+INLINE Floats all(float value) { return value - (Floats){0}; }
+
+INLINE Floats where(Ints mask, Floats then, Floats otherwise) {
+    return (Floats)((mask & (Ints)then) | (~mask & (Ints)otherwise));
+}
+
+/* 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to the sixth power is as exact as a float. NaN stays NaN. */
+INLINE Floats exponential(Floats x) {
+    const float rounder = 0x1.8p23f;
+    x = where(x < -80.f, all(-80.f), where(x > 80.f, all(80.f), x));
+    Floats shifted = x * 1.44269504f + rounder, n = shifted - rounder;
+    Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    Floats series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+    return series * (Floats)((((Ints)shifted + 127) & 255) << 23);
+}
+
+INLINE Floats activated(int64_t activation, Floats x) {
+    switch (activation) {
+    case ELU: return where(x < 0, exponential(x) - 1, x);
+    case RELU: return where(x < 0, all(0), x);
+    case TANH: return 1 - 2 / (exponential(2 * x) + 1);
+    default: return x;
+    }
+}
+
+/* In terms of the activation's output. */
+INLINE Floats slope(int64_t activation, Floats y) {
+    switch (activation) {
+    case ELU: return where(y < 0, y + 1, all(1));
+    case RELU: return where(y > 0, all(1), all(0));
+    case TANH: return 1 - y * y;
+    default: return all(1);
+    }
+}
+
+INLINE int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+INLINE void *floats(int64_t count) {
+    void *memory = aligned_alloc(64, rounded_up(4 * count + 1, 64));
+    if (!memory) abort();
+    return memory;
+}

@@ -1,0 +1,96 @@
+"""Saving and restoring what one process keeps outside the servers."""
+
+import errno
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from worker.algorithms.parts.replay import ReplayLearner
+from worker.common.signals import ignore_requests_to_leave
+from worker.config.settings import Settings
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.run.worker_state import DamagedState, WorkerState
+from worker.training.optimisers import LocalOptimiser
+
+log = logging.getLogger(__name__)
+
+_LARGEST_SHARE_OF_TIME = 0.02
+
+
+class StateKeeper:
+    def __init__(
+        self,
+        folder: RunFolder,
+        name: str,
+        heartbeat: Heartbeat,
+        settings: Settings,
+        optimiser: LocalOptimiser | None,
+        learner: object = None,
+    ) -> None:
+        self._path = folder.worker_states(settings.num_workers) / f"{name}.npz"
+        self._heartbeat = heartbeat
+        self._optimiser = optimiser
+        self._replay = learner if isinstance(learner, ReplayLearner) and settings.save_replay else None
+        names = ["optimizer", *(self._replay.memory_depends_on if self._replay else ())]
+        self._made_with = {name: getattr(settings, name) for name in names}
+        self._interval = settings.checkpoint_interval
+        self._due = time.monotonic() + self._interval
+        self._is_unsaved = False
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Restores the state, and saves it however the process leaves, short of a kill."""
+        self._restore()
+        try:
+            yield
+        finally:
+            ignore_requests_to_leave()
+            if self._is_unsaved:
+                self._save()
+
+    def after_update(self) -> None:
+        self._is_unsaved = bool(self._optimiser or self._replay)
+        if self._is_unsaved and (began := time.monotonic()) >= self._due:
+            self._save()
+            self._due = began + max(self._interval, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)
+
+    def _restore(self) -> None:
+        if not ((self._optimiser or self._replay) and self._path.exists()):
+            return
+        try:
+            state = WorkerState.load(self._path)
+        except DamagedState as error:
+            log.warning("%s, so this process starts without its replay memory and statistics.", error)
+            return
+        changed = {name for name, value in self._made_with.items() if state.made_with.get(name) != value}
+        if self._optimiser and state.slots and "optimizer" not in changed:
+            self._optimiser.load({"updates": state.updates, "slots": list(map(torch.from_numpy, state.slots))})
+            log.info("Restored the optimiser's statistics of %s updates.", f"{state.updates:,}")
+        if self._replay and state.columns and changed <= {"optimizer"}:
+            self._replay.refill(list(map(torch.from_numpy, state.columns)), state.oldest)
+            log.info("Restored %s steps of replay.", f"{self._replay.stored_steps:,}")
+
+    def _save(self) -> None:
+        state = WorkerState(self._made_with)
+        if self._optimiser:
+            own = self._optimiser.save()
+            state = replace(state, updates=own["updates"], slots=[slot.numpy() for slot in own["slots"]])
+        if self._replay:
+            columns, oldest = self._replay.ring.as_it_lies()
+            state = replace(state, columns=[column.numpy() for column in columns], oldest=oldest)
+        self._heartbeat.publish(saving=True)
+        try:
+            if shutil.disk_usage(self._path.parents[1]).free < 2 * state.bytes:  # Checkpoints matter more.
+                raise OSError(errno.ENOSPC, "Too little space is left")
+            state.save(self._path)
+            self._is_unsaved = False
+        except OSError as error:
+            log.warning("Cannot save %s: %s.", self._path.name, error.strerror)
+        finally:
+            self._heartbeat.publish(saving=False)

@@ -1,0 +1,84 @@
+"""The transports of a run. Only the chosen one is imported, so a torch without RPC does no harm."""
+
+import contextlib
+import importlib
+import os
+import stat
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ps.client import Transport
+from ps.service import Service
+from worker.common.errors import InputError
+from worker.run.folder import Manifest, RunFolder
+
+AddressOf = Callable[[str], str | None]
+
+
+class Network(Protocol):
+    name: str
+
+    def serve(self, service: Service, process: str) -> str:
+        """Returns the address."""
+
+    def dial(self, identities: Sequence[str], address_of: AddressOf, waiting: Callable[[], None]) -> Transport: ...
+
+
+class Rpc:
+    name = "rpc"
+
+    def __init__(self, folder: RunFolder, run: Manifest) -> None:
+        check_rpc()
+        from ps import rpc
+
+        self._rpc = rpc
+        rpc.listen_on(run.interface)
+
+    def serve(self, service: Service, process: str) -> str:
+        return self._rpc.Server(service).address
+
+    def dial(self, identities: Sequence[str], address_of: AddressOf, waiting: Callable[[], None]) -> Transport:
+        return self._rpc.RpcTransport(identities, address_of, waiting)
+
+
+class Zmq:
+    name = "zmq"
+
+    def __init__(self, folder: RunFolder, run: Manifest) -> None:
+        from ps import curve, zeromq
+
+        self._zeromq = zeromq
+        self._interface = run.interface
+        self._sockets = folder.sockets(run.launch_id)
+        self._keys = curve.Keys(*folder.read_keys()) if run.spans_hosts else None
+
+    def serve(self, service: Service, process: str) -> str:
+        if self._keys:
+            return self._zeromq.Server(service, f"tcp://{self._interface}:*", self._keys).address
+        self._sockets.mkdir(0o700, exist_ok=True)
+        found = self._sockets.lstat()  # Its name is no secret, so another user may have been quicker.
+        if (found.st_uid, found.st_mode & ~stat.S_ISGID) != (os.geteuid(), stat.S_IFDIR | 0o700):
+            raise InputError(f"{self._sockets} is not a folder that only you can enter")
+        return self._zeromq.Server(service, f"ipc://{self._sockets / process}").address
+
+    def dial(self, identities: Sequence[str], address_of: AddressOf, waiting: Callable[[], None]) -> Transport:
+        return self._zeromq.ZmqTransport(identities, address_of, waiting, self._keys)
+
+
+_NETWORKS: dict[str, Callable[[RunFolder, Manifest], Network]] = {kind.name: kind for kind in (Rpc, Zmq)}
+
+
+def network_of(folder: RunFolder, run: Manifest) -> Network:
+    if run.settings.transport != "auto":
+        return _NETWORKS[run.settings.transport](folder, run)
+    if not run.spans_hosts:
+        with contextlib.suppress(InputError):
+            return Rpc(folder, run)
+    return Zmq(folder, run)
+
+
+def check_rpc() -> None:
+    try:
+        importlib.import_module("ps.rpc")
+    except ImportError as error:
+        raise InputError(f"--transport: rpc cannot be used ({error}). Use zmq or auto.") from None
