@@ -37,7 +37,8 @@ class ForSeconds(BaseCallback):
 def cartpole(seed: int, _: float) -> float:
     """Steps until the mean of 100 training episodes is 475."""
     torch.set_num_threads(1)  # Faster than two for so small a network.
-    model = A2C("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, device="cpu")
+    # The Zoo's settings for this task, in its a2c.yml: 8 environments, no entropy bonus, and otherwise the defaults.
+    model = A2C("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), ent_coef=0.0, seed=seed, device="cpu")
     return model.learn(10**6, UntilSolved(475, 100)).num_timesteps
 
 

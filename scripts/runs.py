@@ -1,6 +1,7 @@
 """Driving the installed `launch` command from a script."""
 
 import contextlib
+import os
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -16,6 +19,9 @@ from launch.state.status import Status, read_status
 from worker.run.folder import RunFolder
 
 LAUNCH = (sys.executable, "-P", "-m", "launch")
+RELEASE = "9b73ea0"
+
+Row = dict[str, Any]
 
 
 def launch(*arguments: object) -> str:
@@ -37,6 +43,17 @@ def temporary_folder() -> Iterator[RunFolder]:
                 launch("stop", folder.path)
 
 
+def versions() -> Iterator[str]:
+    """The first release, and then this code. While the first is current, `launch` runs its code from git."""
+    with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
+        archive = subprocess.check_output(["git", "-C", Path(__file__).parents[1], "archive", RELEASE])
+        subprocess.run(["tar", "-x", "-C", directory], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", directory], check=True)
+        with mock.patch.dict(os.environ, PYTHONPATH=directory):
+            yield RELEASE
+    yield "now"
+
+
 def wait_for(folder: RunFolder, condition: Callable[[Status], object], seconds: float = 600) -> Status:
     deadline = time.monotonic() + seconds
     while not condition(status := read_status(folder)):
@@ -48,6 +65,15 @@ def wait_for(folder: RunFolder, condition: Callable[[Status], object], seconds: 
 
 def processes(folder: RunFolder) -> dict[str, psutil.Process]:
     return {name: psutil.Process(pid) for name, pid in folder.live_processes().items()}
+
+
+def family(folder: RunFolder) -> set[psutil.Process]:
+    """Also the fork server, and whatever else the run's processes have started."""
+    return {each for process in processes(folder).values() for each in (process, *process.children(recursive=True))}
+
+
+def pss(folder: RunFolder) -> int:
+    return sum(process.memory_full_info().pss for process in family(folder))
 
 
 def curves(folder: RunFolder) -> EventAccumulator:

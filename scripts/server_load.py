@@ -1,10 +1,15 @@
 """Real servers under light clients, which push a fixed gradient and do nothing else.
 
-Each is a process with connections of its own. They are forked, so that 128 of them share one import of torch.
+Each is a process with connections of its own. They are forked, so that 1,000 of them share one import of torch.
 """
 
+import gc
+import importlib
 import itertools
 import multiprocessing
+import resource
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,15 +18,19 @@ from typing import Any
 
 import psutil
 import torch
+from runs import Row
 
-from ps.client import Client
+from ps import zeromq
+from ps.client import Client, Transport
+from ps.curve import Keys
 from ps.messages import Layout, Progress, Push, Snapshot
-from ps.rpc import RpcTransport, Server
-from ps.rules import Rule
+from ps.rules import SGD, Adam, Rule
+from ps.service import Service
 from ps.shard import Shard
 
 _FORK = multiprocessing.get_context("fork")
 _PATIENCE = 600
+TRANSPORTS = ("rpc", "zmq", "zmq with CURVE")
 
 
 @dataclass(frozen=True)
@@ -37,15 +46,46 @@ class Load:
     """Of all servers together."""
 
 
-def apply_load(servers: int, clients: int, weights: int, rule: Rule, seconds: float) -> Load:
-    layout = Layout({"weights": weights}, {"weights": rule})
-    answers, start = _FORK.Queue(), _FORK.Barrier(clients + 1)
+def capacity(seconds: float) -> Iterator[Row]:
+    """What one server sustains with Adam. Its CPU time per update holds also when the clients share its cores."""
+    for weights, kind in itertools.product((2_500, 250_000, 2_500_000), TRANSPORTS):
+        load = apply_load(kind, 1, 4, weights, Adam(), seconds / 5)
+        rates = {
+            "updates/s": load.sent / load.seconds,
+            "server CPU µs/update": 1e6 * load.server_cpu_seconds / load.sent,
+        }
+        yield {"weights kB": 4 * weights // 1000, "transport": kind} | rates
+
+
+def clients(seconds: float) -> Iterator[Row]:
+    """With plain SGD each update adds exactly 1 to every weight, so a lost or doubled one shows."""
+    for weights in (25_000, 250_000):
+        load = apply_load("zmq", 4, 1000, weights, SGD(), seconds)
+        if {*load.applied, *load.extremes} != {load.sent}:
+            sys.exit(f"Updates were lost or doubled: {load}")
+        yield {
+            "clients": 1000,
+            "weights kB": 4 * weights // 1000,
+            "servers used, of 4": len(load.applied),
+            "updates sent and applied": load.sent,
+            "updates/s": load.sent / load.seconds,
+            "CPU µs/update of each server": 1e6 * load.server_cpu_seconds / load.sent / len(load.applied),
+        }
+
+
+def apply_load(kind: str, servers: int, clients: int, weights: int, rule: Rule, seconds: float) -> Load:
+    """As in a run, a small vector is kept on fewer servers."""
+    layout, keys = Layout({"weights": weights}, {"weights": rule}), Keys.generate() if "CURVE" in kind else None
+    answers, start, servers = _FORK.Queue(), _FORK.Barrier(clients + 1), layout.shards(servers)
 
     def serve(name: str) -> None:
-        answers.put((name, Server(name, Shard()).address))
+        service, endpoint = Service(name, Shard()), "tcp://lo:*" if keys else f"ipc://{folder}/{name}"
+        server = _rpc().Server(service) if kind == "rpc" else zeromq.Server(service, endpoint, keys)
+        answers.put((name, server.address))
 
-    def transport() -> RpcTransport:
-        return RpcTransport(list(addresses), addresses.get, lambda: None)
+    def transport() -> Transport:
+        arguments = list(addresses), addresses.get, lambda: None
+        return _rpc().RpcTransport(*arguments) if kind == "rpc" else zeromq.ZmqTransport(*arguments, keys)
 
     def load() -> None:
         Client(transport(), layout).load(Snapshot({"weights": torch.zeros(weights)}, Progress()))
@@ -67,7 +107,8 @@ def apply_load(servers: int, clients: int, weights: int, rule: Rule, seconds: fl
         final = torch.cat([reply.vectors["weights"] for reply in replies])
         answers.put(([reply.stamp.progress.updates for reply in replies], (final.min().item(), final.max().item())))
 
-    with _processes() as fork:
+    gc.freeze()  # A collection in each client would copy all that they share.
+    with tempfile.TemporaryDirectory(prefix="launch-script-") as folder, _processes() as fork:
         running = [fork(serve, f"ps-{index}") for index in range(servers)]
         addresses = dict(answers.get(timeout=_PATIENCE) for _ in running)
         fork(load)
@@ -83,6 +124,10 @@ def apply_load(servers: int, clients: int, weights: int, rule: Rule, seconds: fl
     return Load(sent, applied, extremes, elapsed, cpu)
 
 
+def _rpc() -> Any:
+    return importlib.import_module("ps.rpc")
+
+
 def _cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
@@ -91,6 +136,7 @@ def _cpu_seconds(processes: list[psutil.Process]) -> float:
 def _processes() -> Iterator[Callable[..., psutil.Process]]:
     """Each stays until the end, when it is killed: RPC cannot be shut down once a peer is gone."""
     children = []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
     def act_and_stay(action: Callable[..., None], *arguments: Any) -> None:
         torch.set_num_threads(1)

@@ -64,7 +64,7 @@ def plan(
     """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
     # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
     worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
-    memory = {"w": worker_memory, "learner": _KEEP_FREED_MEMORY}
+    memory = {"w": worker_memory, "learner": _KEEP_FREED_MEMORY, "ps": _KEEP_FREED_MEMORY}
     return [
         ProcessSpec(
             name,

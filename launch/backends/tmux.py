@@ -4,6 +4,7 @@ import itertools
 import os
 import shlex
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,10 +23,8 @@ _WINDOW_SET_UP = ('rm -- "$0"', 'tmux set-option -w -t "$TMUX_PANE" remain-on-ex
 
 def _tmux(*command: str) -> tuple[list[str], list[str]]:
     """The lines of its output, and of its errors."""
-    import libtmux  # Slow to import, and most commands never use tmux.
-
-    result = libtmux.Server().cmd(*command)
-    return [] if result.returncode else result.stdout, result.stderr
+    result = subprocess.run(["tmux", *command], capture_output=True, text=True, errors="replace")
+    return [] if result.returncode else result.stdout.splitlines(), result.stderr.splitlines()
 
 
 def _sessions() -> list[tuple[str, str, str]]:

@@ -1,5 +1,13 @@
 """The command line. It parses flags, calls the library, and prints the result."""
 
-from launch.cli.commands import main
+import gc
 
-__all__ = ["main"]
+
+def main() -> None:
+    """Modules are never garbage, and looking for some among them takes a tenth of a quick command's time."""
+    gc.disable()
+    from launch.cli import commands
+
+    gc.freeze()
+    gc.enable()
+    commands.main()

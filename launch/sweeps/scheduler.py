@@ -154,7 +154,10 @@ class Scheduler:
 
     def _next_trial(self, trials: list[Trial]) -> Trial | None:
         """While it waits for room it is drawn again whenever a trial ends, so that the sampler sees that score."""
-        occasion = len(trials), len(self._slots), sum(not trials[each].is_settled for each in self._study.unsettled)
+        unsettled = (
+            sum(not each.is_settled for each in trials[-self._sweep.population :]) if self._sweep.search.pbt else 0
+        )
+        occasion = len(trials), len(self._slots), unsettled
         if occasion not in self._drawn:
             self._drawn = {occasion: next_trial(self._sweep, trials)}
         return self._drawn[occasion]

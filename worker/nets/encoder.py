@@ -1,7 +1,8 @@
 """From observations to states: a body chosen by --model, with optional normalisation and memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -18,6 +19,7 @@ from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
 from worker.nets.precision import low_precision, training_precision
+from worker.nets.tape import Tape
 from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
@@ -43,6 +45,7 @@ class CNN(nn.Module):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
         self.convolutions = nn.Sequential()
+        self.tape: Tape | None = None
         channels, height, width = task.image_shape
         for filters, kernel, stride, (left, right, top, bottom), _ in convolutions(settings, height, width):
             if (left, top) != (right, bottom):
@@ -54,7 +57,7 @@ class CNN(nn.Module):
         self.dense = dense_stack(planes.numel() + task.vector_size, settings.h_dim, settings.activation)
 
     def forward(self, image: Tensor, vector: Tensor) -> Tensor:
-        planes = self.convolutions(image.contiguous(memory_format=torch.channels_last))
+        planes = (self.tape or self.convolutions)(image.contiguous(memory_format=torch.channels_last))
         if self.dense:
             return self.dense(torch.cat([features(planes), vector], 1))
         constants = vector[:, None, None].expand(-1, *planes.shape[2:], -1)
@@ -83,6 +86,7 @@ class Encoder(nn.Module):
         self._image_scale = task.image_scale
         self._features = slice(task.vector_size) if task.is_masked else None
         self._centres = settings.centred
+        self._activation = settings.activation
         self._bfloat16 = settings.bfloat16
         if settings.centred:
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
@@ -107,7 +111,13 @@ class Encoder(nn.Module):
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
-        if not self.is_recurrent:
+        if isinstance(self.body, CNN) and self.body.tape:
+            with torch.no_grad():  # The actor has not seen the last observation.
+                self.perceive(rollout.observations[-1])
+            if not self.is_recurrent:
+                every = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1)))
+                return every.movedim(1, -1)[wanted.flatten()].movedim(-1, 1), rollout.memory
+        elif not self.is_recurrent:
             return self.perceive(rollout.observations_at(*wanted.nonzero(as_tuple=True))), rollout.memory
         *inputs, last = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
         memory, states = rollout.memory, []
@@ -117,6 +127,18 @@ class Encoder(nn.Module):
             states.append(state)
         states.append(self._remember(last, memory)[0])
         return torch.stack(states)[wanted], memory
+
+    @contextmanager
+    def taping(self) -> Iterator[None]:
+        """Around one rollout of an actor, and one `unroll` of it, which then reuses the actor's convolutions."""
+        if type(self.body) is not CNN:
+            yield
+            return
+        self.body.tape = Tape(self.body.convolutions, self._activation)
+        try:
+            yield
+        finally:
+            self.body.tape = None
 
     def perceive(self, observation: Observation) -> Tensor:
         """The body's output, which without an LSTM is the state."""

@@ -1,6 +1,7 @@
 """Reaching the processes of a run that answer calls, and being one of them."""
 
 import logging
+import resource
 from collections.abc import Callable, Sequence
 
 import torch
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 
 def serve(folder: RunFolder, name: str, heartbeat: Heartbeat, methods: object) -> Service:
     """Answer calls to the `methods`, from those who `dial` this process's name."""
-    run = folder.read_run()
+    run, most_files = folder.read_run(), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Each caller takes one, of 1,024 by default.
     network, service = network_of(folder, run), Service(f"{run.launch_id}/{name}", methods)
     address = network.serve(service, name)
     heartbeat.publish(address=address, transport=network.name)

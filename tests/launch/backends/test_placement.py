@@ -146,7 +146,7 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
         environment = os.environ | {"PATH": "", "PYTHONPROFILEIMPORTTIME": "1"}
         command = [LAUNCH, "-d", "-w", "2", "-ps", "1", "-l", "r", *flags]
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
-        assert not {"torch", "libtmux"} & {line.split()[-1] for line in result.stderr.splitlines()}
+        assert "torch" not in {line.split()[-1] for line in result.stderr.splitlines()}
         return result.stdout
 
     _, here, on_a, on_b = dry_run("--hosts", "a,b").split("# On ")

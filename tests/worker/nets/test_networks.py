@@ -9,6 +9,7 @@ from worker.nets.geometry import convolutions
 from worker.nets.layers import PerOption, he
 from worker.nets.normaliser import Normaliser
 from worker.nets.winograd import StateConvolution
+from worker.training.descent import flat_gradient
 from worker.training.vectors import flatten
 
 
@@ -98,3 +99,14 @@ def test_a3c_samples_from_its_distribution():
     policy.actor.bias.copy_(torch.tensor([0.1, 0.2, 0.3, 0.4]).log())
     shares = policy.sample_among(torch.zeros(40_000, 2), None).bincount() / 40_000
     assert shares.tolist() == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
+
+
+@pytest.mark.parametrize("flags", [{}, {"activation": "relu", "h_dim": (8,)}, {"model": "LSTM", "activation": "tanh"}])
+def test_a_gradient_from_the_actors_own_convolutions_is_that_of_a_second_pass(flags):
+    learner = make_learner(alg="A3C", f_num=(3, 4, 5), f_size=(3, 2, 4), num_envs=3, t_max=25, **flags)
+    rollouts = recorded_rollouts(learner)
+    learner.update(Progress()).loss.backward()
+    reused = flat_gradient(learner.policy)
+    assert not rollouts[0].valid.all()
+    learner.loss(rollouts[0]).loss.backward()
+    torch.testing.assert_close(reused, flat_gradient(learner.policy), atol=1e-4, rtol=1e-4)

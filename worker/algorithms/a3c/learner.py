@@ -11,9 +11,10 @@ class A3C(Learner[ActorCritic]):
     make_policy = ActorCritic
 
     def update(self, progress: Progress) -> Update:
-        rollout = self.policy.rollout(self.actor, self.settings.t_max)
-        self.policy.absorb_rewards(rollout)
-        return self.loss(self.policy.with_scaled_rewards(rollout))
+        with self.policy.encoder.taping():
+            rollout = self.policy.rollout(self.actor, self.settings.t_max)
+            self.policy.absorb_rewards(rollout)
+            return self.loss(self.policy.with_scaled_rewards(rollout))
 
     def loss(self, rollout: Rollout) -> Update:
         """−log π(a) · advantage + value_coef · (V − return)² − entropy_coef · entropy"""

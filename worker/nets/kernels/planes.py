@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -72,7 +73,7 @@ def gated(states: Tensor, changes: Tensor, gates: Tensor) -> Tensor:
 
 def _weights(layer: Layer, as_matrices: Callable[[Tensor], Tensor]) -> Tensor:
     """In the kernels' order, [matrices, groups, inputs, group]. Writing to the flat vector leaves no other trace."""
-    if layer not in _packed or not torch.equal(_packed[layer][0], layer.weight):
+    if layer not in _packed or not np.array_equal(_packed[layer][0].numpy(), layer.weight.detach().numpy()):
         matrices, group = as_matrices(layer.weight), _constant("group")
         padded = nn.functional.pad(matrices, (0, 0, 0, -matrices.shape[1] % group))
         _packed[layer] = layer.weight.clone(), padded.unflatten(1, (-1, group)).mT.contiguous()

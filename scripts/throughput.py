@@ -1,0 +1,117 @@
+"""The parts of benchmark.py that measure steps per second."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from runs import Row, curves, launch, processes, pss, temporary_folder, versions, wait_for
+from torch import nn
+
+from worker.envs.collect.env import CollectVectorEnv
+from worker.nets.dense import dense_layers
+from worker.nets.kernels import planes
+from worker.nets.kernels.dense import CompiledNetwork
+
+ORIGINAL_STEPS_PER_SECOND = {"A3C": 393, "Q": 190, "VPN": 35.5}
+"""The original code with 2 workers and 1 server, on 2 cores that each had `ORIGINAL_GFLOPS`."""
+ORIGINAL_GFLOPS = 95
+ACTIVITIES = ("environment", "acting", "learning", "servers")
+UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
+
+
+def matrix_gflops() -> float:
+    """One thread multiplying 1024×1024 float32 matrices, best of 30."""
+    torch.set_num_threads(1)
+    matrix = torch.randn(1024, 1024)
+    return 2 * 1024**3 / _best_seconds(lambda: matrix @ matrix) / 1e9
+
+
+def _best_seconds(action: Callable[[], object]) -> float:
+    return min(timeit.repeat(action, number=1, repeat=30))
+
+
+def throughput(flags: str, seconds: float) -> Row:
+    """Timed from when every worker is past its first update and the first evaluation is over."""
+    with temporary_folder() as folder:
+        started = time.monotonic()
+        launch(*UNDISTURBED.split(), *flags.split(), "-l", folder.path)
+        row: Row = {"flags": flags, "start-up s": time.monotonic() - started}
+        count = folder.read_run().settings.num_workers
+        wait_for(folder, lambda status: status.scores and folder.progress.read().updates >= count)
+        helpers = [process for name, process in processes(folder).items() if not name.startswith(("w-", "ps-"))]
+        first, cpu_before = folder.progress.read(), sum(sum(process.cpu_times()[:2]) for process in helpers)
+
+        now = first
+
+        def is_long_enough(_: object) -> bool:
+            """Workers tend to push in bursts, so only whole rounds of them are counted."""
+            nonlocal now
+            now = folder.progress.read()
+            rounds, rest = divmod(now.updates - first.updates, count)
+            return now.seconds - first.seconds >= seconds and (rounds > 20 or (rounds > 0 and not rest))
+
+        wait_for(folder, is_long_enough)
+        elapsed = now.seconds - first.seconds
+        row["steps/s"] = (now.step - first.step) / elapsed
+        row["idle roles % CPU"] = 100 * (sum(sum(p.cpu_times()[:2]) for p in helpers) - cpu_before) / elapsed
+        row["PSS GB"] = pss(folder) / 1e9
+        events = curves(folder)
+    for activity in ACTIVITIES:
+        row[f"% {activity}"] = 100 * statistics.median(point.value for point in events.Scalars(f"time/{activity}"))
+    return row
+
+
+def algorithms(seconds: float) -> Iterator[Row]:
+    """The original has one environment in each worker."""
+    scale = matrix_gflops() / ORIGINAL_GFLOPS
+    for version in versions():
+        for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
+            for count in (32, 1) if version == "now" else (32,):
+                row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs {count}", seconds)
+                yield {"version": version} | row | {"× original": row["steps/s"] / (original * scale)}
+
+
+def crowd(seconds: float) -> Iterator[Row]:
+    """The default numbers of processes, beside one worker per core."""
+    for flags in ("-a VPN", "-a A3C --num-envs 32"):
+        few, many = (throughput(f"{flags} {each}", seconds) for each in ("-w 2 -ps 1", "-w 16 -ps 4"))
+        yield from (row | {"% of -w 2": 100 * row["steps/s"] / few["steps/s"]} for row in (few, many))
+
+
+def batch(seconds: float) -> Iterator[Row]:
+    for count in (1, 8, 16):
+        yield throughput(f"-a VPN -w 2 -ps 1 --num-envs {count}", seconds)
+
+
+def collect(seconds: float) -> Iterator[Row]:
+    """Random options on one core. Steps that only reset an environment are not counted."""
+    for variant in ("deterministic", "stochastic"):
+        for count in (32, 256, 1024):
+            envs, rng = CollectVectorEnv(count, f"config/collect_{variant}.xml"), np.random.default_rng(0)
+            envs.reset(seed=0)
+            started, steps = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - started) < seconds / 10:
+                steps += int(np.count_nonzero(envs.step(rng.integers(4, size=count))[4]["duration"]))
+            yield {"variant": variant, "environments": count, "steps/s": steps / elapsed}
+
+
+@torch.no_grad()
+def kernels(_: float) -> Iterator[Row]:
+    """The multiplications and additions that each really makes, against torch's on large float32 matrices."""
+    peak, blocks, convolution = matrix_gflops(), planes.into_blocks(torch.randn(256, 65, 5, 5)), nn.Conv2d(65, 65, 3)
+    head, wide = nn.Linear(1625, 64), np.ones((256, 256), np.float32)
+    small = CompiledNetwork(dense_layers(nn.Linear(11, 64), nn.Linear(64, 64), nn.Linear(64, 3)), "tanh")
+    exact, low = (CompiledNetwork(dense_layers(nn.Linear(256, 256)), "relu", (), each) for each in (False, True))
+    products = {
+        "Winograd, 256 states": (256 * 65 * (49 * 65 + 840), lambda: planes.convolve([convolution], blocks, "elu")),
+        "a head, 256 states": (256 * 1625 * 64, lambda: planes.dense(head, blocks.flatten(1, 3), "elu")),
+        "PPO's actor, 64 rows": (64 * 64 * (11 + 64 + 3), lambda: small.forward(wide[:64, :11])),
+        "a 256 × 256 layer, 256 rows": (256**3, lambda: exact.forward(wide)),
+        "the same in bfloat16": (256**3, lambda: low.forward(wide)),
+    }
+    for name, (count, action) in products.items():
+        rate = 2 * count / _best_seconds(action) / 1e9
+        yield {"kernel": name, "GFLOP/s": rate, "% of the matrix rate": 100 * rate / peak}
