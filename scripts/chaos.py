@@ -1,29 +1,41 @@
-"""Throw seeded random faults at one live run, and check that it finishes, learns and cleans up."""
+"""Throw seeded random faults at live runs of four algorithms on both transports, all at once.
+
+Each must lose little, learn, keep its size, finish and clean up.
+"""
 
 import argparse
+import contextlib
+import itertools
+import math
 import os
 import random
 import signal
 import statistics
-import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
-from runs import LAUNCH, launch, temporary_folder, wait_for
+from runs import launch, processes, temporary_folder, wait_for
 
+from launch.backends.plan import process_names
 from launch.state.status import Status, read_status
 from worker.run.folder import RunFolder
 
 INTERVAL = 5.0
-RECOVERY_AFTER_A_KILL = 15.0
-LEARNED = 5.0
-FLAGS = (
-    f"--preset collect-fast -w 2 -ps 2 --num-envs 256 --max-time 0 --lr-schedule constant -lr 0.01 --eval-freq 1e5 "
-    f"--eval-num 250 --eval-branch 4 --checkpoint-interval {INTERVAL} --max-restarts 50 --tb-port 0"
-).split()
-NAMES = ("monitor", "chief", "ps-0", "ps-1", "w-0", "w-1", "test", "tb")
+LARGEST_GROWTH = 1.25
+FLAGS = "-w 2 -ps 1 -ms 0 --num-envs 4 --lr-schedule constant --eval-freq 1e12 --eval-num 20 --tb-port 0 "
+FLAGS += f"--checkpoint-interval {INTERVAL} --max-restarts 1000"
+CASES = {
+    "A3C": ("-e CartPole-v1", 0.004, 100),
+    "PPO": ("-e CartPole-v1 --rollout-steps 256 --batch-size 64", 0.004, 100),
+    "IMPALA": ("-e CartPole-v1 --batch-size 128", 0.004, 100),
+    "SAC": ("-e Pendulum-v1 --h-dim 64 --dim 64 --batch-size 64 --no-bfloat16", 0.02, -500),
+}
+"""Flags, the pause in each step, and the score that counts as learned."""
+FORK_SERVER = "fork server"
 
 
 @dataclass(frozen=True)
@@ -46,20 +58,29 @@ class Chaos:
         self.worst_loss = max(self.worst_loss, self.seconds - status.seconds)
         self.seconds = status.seconds
 
+    def pid_of(self, name: str) -> int | None:
+        if name != FORK_SERVER:
+            return self.folder.lock(name).holder()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            children = processes(self.folder)["monitor"].children()
+            return next((each.pid for each in children if "launch.commands.fork_server" in each.cmdline()), None)
+        return None
+
     def strike(self, fault: Fault) -> int:
-        while (pid := self.folder.lock(fault.name).holder()) is None:
+        while (pid := self.pid_of(fault.name)) is None:
             time.sleep(0.01)
         os.kill(pid, fault.signal)
         return pid
 
     def inflict(self, fault: Fault) -> None:
         if fault.moment == "saving":
-            while not self.folder.record("chief").read().saving:
-                time.sleep(0.0005)
+            steps = self.folder.checkpoint_steps()
+            while not self.folder.record("chief").read().saving and self.folder.checkpoint_steps() == steps:
+                time.sleep(0.002)
         self.observe(read_status(self.folder))
         pid = self.strike(fault)
         if fault.moment == "starting":
-            while self.folder.lock(fault.name).holder() in (pid, None):
+            while self.pid_of(fault.name) in (pid, None):
                 time.sleep(0.01)
             pid = self.strike(fault)
         struck_at = time.monotonic()
@@ -68,7 +89,6 @@ class Chaos:
             launch("resume", self.folder.path)
         self.await_training(pid)
         self.recoveries.append((fault, time.monotonic() - struck_at))
-        print(f"{fault.signal.name} {fault.name:8} while {fault.moment:9} {self.recoveries[-1][1]:5.1f} s", flush=True)
 
     def await_training(self, dead_pid: int) -> None:
         """Until every process is back and the global step has risen since."""
@@ -84,52 +104,80 @@ class Chaos:
         wait_for(self.folder, has_recovered, 120)
 
 
-def draw_faults(count: int, rng: random.Random) -> list[Fault]:
-    """Every process gets both signals before any gets one twice."""
-    pairs = [(name, number) for name in NAMES for number in (signal.SIGKILL, signal.SIGSTOP)]
-    chosen = [pair for _ in range(count // len(pairs) + 1) for pair in rng.sample(pairs, len(pairs))][:count]
-    moments = ("training", "training", "saving", "starting")
-    return [Fault(name, number, rng.choice(moments[: 3 if name == "monitor" else 4])) for name, number in chosen]
+def draw_faults(names: list[str], count: int, rng: random.Random) -> list[Fault]:
+    """Every process gets its turn before any gets another. A fault while starting is two signals, and counts once."""
+    faults = []
+    for name in itertools.islice((name for _ in range(count) for name in rng.sample(names, len(names))), count):
+        number = signal.SIGSTOP if name != FORK_SERVER and rng.random() < 0.2 else signal.SIGKILL
+        moment = rng.choices(["training", "saving", "starting"], [6, 1, name not in ("monitor", FORK_SERVER)])[0]
+        faults.append(Fault(name, number, moment))
+    return faults
+
+
+def try_case(alg: str, transport: str, count: int, seed: int, mode: str) -> dict[str, bool]:
+    """Each finding, and whether it is good."""
+    (flags, pause, learned), rng = CASES[alg], random.Random(f"{seed} {alg} {transport}")
+    wrapper = f"{Path(__file__).with_name('paced.py')}:Paced(seconds={pause})"
+    with temporary_folder() as folder:
+        chaos, sizes = Chaos(folder), []
+        launch(
+            "-a",
+            alg,
+            *f"{FLAGS} {flags}".split(),
+            "--wrapper",
+            wrapper,
+            "--transport",
+            transport,
+            "-m",
+            mode,
+            "-l",
+            folder.path,
+        )
+        run = folder.read_run()
+        for fault in draw_faults([*process_names(run.settings), FORK_SERVER], count, rng):
+            chaos.inflict(fault)
+            sizes.append(sum(each.memory for each in read_status(folder).processes))
+        # How long the faults take is not known beforehand, so the run gets its end only now.
+        launch("stop", folder.path)
+        launch("resume", folder.path, "--max-time", read_status(folder).seconds + 2, "--wait")
+        status = read_status(folder)
+        named = (p for p in psutil.process_iter(["cmdline"]) if str(folder.path) in " ".join(p.info["cmdline"] or []))
+        left: list[object] = [*psutil.wait_procs(named, 5)[1]]
+        left += [path for each in (run, folder.read_run()) for path in Path("/dev/shm").glob(f"*{each.launch_id}*")]
+
+    kills = [seconds for fault, seconds in chaos.recoveries if fault.signal == signal.SIGKILL]
+    first, last, quarter = status.scores[0].reward, status.scores[-1].reward, max(1, count // 4)
+    growth = statistics.median(sizes[-quarter:]) / statistics.median(sizes[quarter : 2 * quarter])
+    return {
+        f"{status.state} after {len(chaos.recoveries)} faults": status.state == "finished",
+        f"score {first:.0f} to {last:.0f}": first < learned < last,
+        f"at most {chaos.worst_loss:.1f} s lost": chaos.worst_loss <= INTERVAL,
+        f"training {statistics.median(kills):.1f} s after a kill, at worst {max(kills):.1f}": max(kills) < 60,
+        f"memory × {growth:.2f}": growth <= LARGEST_GROWTH,
+        f"{len(left)} left behind": not left,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--faults", type=int, default=1000, help="in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mode", default="nohup")
     options = parser.parse_args()
-    rng = random.Random(options.seed)
-    with temporary_folder() as folder:
-        chaos = Chaos(folder)
-        with subprocess.Popen([*LAUNCH, *FLAGS, "-m", options.mode, "-l", folder.path], stdout=subprocess.DEVNULL):
-            for name, number in zip(rng.sample(NAMES[1:], 2), (signal.SIGKILL, signal.SIGSTOP), strict=True):
-                chaos.strike(Fault(name, number, "starting"))
-                print(f"{number.name} {name:8} while the run starts", flush=True)
-        for fault in draw_faults(options.faults - 2, rng):
-            chaos.inflict(fault)
-            time.sleep(rng.uniform(0, 1))
-
-        # How long the faults take is not known beforehand, so the run gets its end only now.
-        launch("stop", folder.path)
-        launch("resume", folder.path, "--max-time", read_status(folder).seconds + 10, "--wait")
-        status = read_status(folder)
-        left = [p for p in psutil.process_iter(["cmdline"]) if str(folder.path) in " ".join(p.info["cmdline"] or [])]
-
-    kills = [seconds for fault, seconds in chaos.recoveries if fault.signal == signal.SIGKILL]
-    epochs = [score.epoch for score in status.scores]
-    first, last = status.scores[0].reward, status.scores[-1].reward
-    checks = {
-        f"the run {status.state}": status.state == "finished",
-        f"the score went from {first:.2f} to {last:.2f}": last > LEARNED,
-        f"{len(epochs)} epochs, each once": epochs == sorted(set(epochs)),
-        f"at most {chaos.worst_loss:.1f} s lost, saving every {INTERVAL:g} s": chaos.worst_loss <= INTERVAL,
-        f"recovery from a kill: median {statistics.median(kills):.1f} s, worst {max(kills):.1f} s": max(kills)
-        <= RECOVERY_AFTER_A_KILL,
-        f"{len(left)} processes left": not left,
-    }
-    for finding, is_good in checks.items():
-        print("ok    " if is_good else "FAILED", finding)
-    sys.exit(int(not all(checks.values())))
+    cases, is_good = list(itertools.product(CASES, ("rpc", "zmq"))), True
+    with ThreadPoolExecutor(len(cases)) as pool:
+        count = math.ceil(options.faults / len(cases))
+        futures = {pool.submit(try_case, *case, count, options.seed, options.mode): case for case in cases}
+        for future in as_completed(futures):
+            findings = {repr(future.exception()): False} if future.exception() else future.result()
+            print(
+                *futures[future],
+                *(text if good else f"FAILED: {text}" for text, good in findings.items()),
+                sep=" · ",
+                flush=True,
+            )
+            is_good &= all(findings.values())
+    sys.exit(int(not is_good))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,21 @@ def start(_: float) -> Iterator[Row]:
     """The README's command, without tmux."""
     for version in versions():
         with temporary_folder() as folder:
-            command = [*LAUNCH, "-w", "16", "-ps", "4", "-a", "VPN", "-m", "nohup", "--tb-port", "0", "-l", str(folder.path)]
+            command = [
+                *LAUNCH,
+                "-w",
+                "16",
+                "-ps",
+                "4",
+                "-a",
+                "VPN",
+                "-m",
+                "nohup",
+                "--tb-port",
+                "0",
+                "-l",
+                str(folder.path),
+            ]
             began = time.monotonic()
             with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
                 while not folder.progress.read().updates and launcher.poll() is None:

@@ -56,7 +56,7 @@ def print_all(title: str, description: str, parameters: Sequence[Any], commands:
         sections["Arguments"].append((Text(argument.metavar.strip("[]."), "yellow"), argument.help))
     for option in parameters:
         if option not in arguments and not option.hidden:
-            sections[option.rich_help_panel or "Options"].append((_spellings(option), option.help))
+            sections[getattr(option, "rich_help_panel", None) or "Options"].append((_spellings(option), option.help))
 
     _print_usage(" ".join([title, *(each.metavar for each in arguments), "[FLAGS]"]))
     for paragraph in description.split("\n\n")[bool(commands) :]:

@@ -127,11 +127,13 @@ class ExactCommand(TyperCommand):
         # -w=2 would otherwise keep its equals sign.
         split = [word.split("=", 1) if word[:2] in options and word[2:3] == "=" else [word] for word in args]
         values, extra, _ = self.make_parser(ctx).parse_args([part for parts in split for part in parts])
-        if values.get("help") or values.get("help_all"):
+        # Each version of click has its own mark for what was not typed, and its own name for --help.
+        values = {name: value for name, value in values.items() if isinstance(value, str | bool | list | tuple)}
+        if values.get(options["--help"].name) or values.get("help_all"):
             self._show_help(ctx, values)
         if extra:
             raise InputError(f"{extra[0]!r} is one argument too many")
-        ctx.params = {each.name: value for each in self.params if (value := values.get(each.name or "")) is not None}
+        ctx.params = {each.name: values[each.name] for each in self.params if each.name in values}
         return []
 
     def _check_words(self, args: list[str], options: dict[str, Any]) -> None:

@@ -22,9 +22,13 @@ def export(agent: Agent, output: Path) -> None:
         raise InputError("a search needs the game's rules, so it cannot be exported. Use launch.load_policy.")
     if is_onnx := output.suffix.lower() == ".onnx":
         require_extra("onnx", output.name)
+        if torch.__version__ < (2, 5):
+            raise InputError(
+                f"{output.name} needs torch 2.5 or newer, and this is {torch.__version__}. Export a .pt2 file."
+            )
     inputs = agent.inputs(agent.observation_space.sample(), np.ones(sum(agent.network.task.actions.sizes)))
     agent.module(*inputs)  # Fills caches with real tensors, before tracing can fill them with fake ones.
-    program = torch.export.export(agent.module, inputs)
+    program = torch.export.export(agent.module, inputs, strict=False)
     if not is_onnx:
         return torch.export.save(program, output)
     input_names, output_names = signature(agent)

@@ -188,7 +188,8 @@ class Encoder(nn.Module):
     def _inputs(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image
         # Multiplying bytes by a float directly is many times slower.
-        return [image.to(torch.float32, copy=True).mul_(self._image_scale), self._without_mask(observation.vector)]
+        scaled = torch.empty_like(image, dtype=torch.float32).copy_(image).mul_(self._image_scale)
+        return [scaled, self._without_mask(observation.vector)]
 
     def _without_mask(self, vector: Array) -> Array:
         return vector if self._features is None else vector[:, self._features]

@@ -64,6 +64,7 @@ OTHERS = {
         *(pytest.param(flags, id=name, marks=pytest.mark.matrix) for name, flags in OTHERS.items()),
     ],
 )
+@pytest.mark.skipif(torch.__version__ < (2, 5), reason="this torch cannot export to ONNX")
 def test_all_forms_of_a_policy_agree(saved, command, flags):
     agent = launch.load_policy(path := saved(**flags))
     for file in ("policy.pt2", "policy.onnx"):

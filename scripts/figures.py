@@ -1,0 +1,125 @@
+"""Trains the entries of figures.toml as sweeps, scores them, and writes docs/scores.md and docs/scores.png.
+
+Results are kept in docs/scores.json, so it trains only the seeds that are missing there, and may be interrupted.
+"""
+
+import argparse
+import json
+import math
+import shlex
+import subprocess
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from runs import LAUNCH, Row
+
+import launch
+from launch.cli.plot import banded
+from launch.comparison.result import Comparison
+from launch.comparison.tables import digits_for, with_interval
+
+ENTRIES = tomllib.loads(Path(__file__).with_name("figures.toml").read_text())
+DOCS = Path(__file__).parents[1] / "docs"
+STORE, PAGE, PICTURE = (DOCS / f"scores.{suffix}" for suffix in ("json", "md", "png"))
+SEEDS, EPISODES, POINTS = [1, 2, 3], 100, 40
+_FIRST_LINE_OF_THE_TABLE = "| Flags |"
+
+Results = dict[str, list[Row]]
+
+
+def missing_seeds(name: str, results: Results) -> list[int]:
+    return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in results.get(name, [])})
+
+
+def train(name: str, seeds: list[int], folder: Path) -> None:
+    """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
+    grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 -m child --wait"
+    # The tester's episodes take time and do not touch training, unless its scores end the run.
+    spared = [] if ENTRIES[name].get("ends_at_a_score") else ["--eval-num", "3"]
+    subprocess.run(
+        [*LAUNCH, "sweep", *shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, "-l", folder], check=True
+    )
+
+
+def collect(name: str, folder: Path, results: Results) -> None:
+    """Scores the finished trials whose seeds are missing."""
+    for sweep in launch.list_runs(folder) if folder.is_dir() else ():
+        for run in sweep.runs() if isinstance(sweep, launch.Sweep) else ():
+            status = run.status()
+            if status.state == "finished" and status.settings.seed in missing_seeds(name, results):
+                (row,) = launch.compare(run, episodes=ENTRIES[name].get("episodes", EPISODES)).runs
+                kept = {key: row[key] for key in ("seed", "step", "score")}
+                results.setdefault(name, []).append(kept | {"curve": _curve(run, row["step"])})
+                STORE.write_text(
+                    "{\n" + ",\n".join(f'"{key}": {json.dumps(own)}' for key, own in results.items()) + "\n}\n"
+                )
+
+
+def _curve(run: launch.Run, length: int) -> list[float]:
+    """The mean training return in each of `POINTS` equal parts of the run."""
+    steps, values = np.array([(point["step"], point["value"]) for point in run.curves("train/return")]).T
+    fine = np.interp(np.linspace(0, length, 20 * POINTS), steps, values)
+    return [float(f"{mean:.4g}") for mean in fine.reshape(POINTS, -1).mean(1)]
+
+
+def table(results: Results) -> str:
+    lines = [f"{_FIRST_LINE_OF_THE_TABLE} Steps | Seeds | Scores | Mean [95% CI] | Elsewhere |", "|---" * 6 + "|"]
+    for name in filter(results.get, ENTRIES):
+        runs = sorted(results[name], key=lambda run: run["seed"])
+        (group,) = Comparison.of([run | {"task": name, "label": ""} for run in runs]).groups
+        digits = digits_for(group["mean"])
+        scores = "; ".join(f"{run['score']:,.{digits}f}" for run in runs)
+        figures = [text.replace("-", "−") for text in (scores, with_interval(group, "mean", digits))]
+        steps, seeds = EngFormatter(sep="")(float(f"{group['step']:.2g}")), ", ".join(str(run["seed"]) for run in runs)
+        cells = [f"`{ENTRIES[name]['flags']}`", steps, seeds, *figures, ENTRIES[name].get("peer", "")]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+def draw(results: Results) -> None:
+    names = list(filter(results.get, ENTRIES))
+    columns = min(4, len(names))
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(2.8 * columns, 2.2 * rows + 0.3), dpi=100, layout="constrained")
+    for position, name in enumerate(names, 1):
+        axes: Any = figure.add_subplot(rows, columns, position)
+        steps = (np.arange(POINTS) + 0.5) / POINTS * np.mean([run["step"] for run in results[name]])
+        x, middle, low, high = banded(steps, np.array([run["curve"] for run in results[name]]), "mean")
+        axes.plot(x, middle)
+        axes.fill_between(x, low, high, alpha=0.2, linewidth=0)
+        axes.set_title(f"{name}, n = {len(results[name])}", fontsize="medium")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    figure.supxlabel("global steps", fontsize="medium")
+    figure.supylabel("training return", fontsize="medium")
+    figure.savefig(PICTURE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ENTRIES)}; default: all")
+    parser.add_argument("--folder", type=Path, default=Path("runs/figures"), help="for the sweeps")
+    parser.add_argument("--again", action="store_true", help="forget these entries' results; use a new --folder too")
+    parser.add_argument("--no-training", action="store_true", help="only score what has finished in the folder")
+    options = parser.parse_args()
+    if unknown := set(options.names) - ENTRIES.keys():
+        parser.error(f"there is no entry {min(unknown)}")
+    results: Results = json.loads(STORE.read_text()) if STORE.exists() else {}
+    for name in options.names or ENTRIES:
+        if options.again:
+            results.pop(name, None)
+        collect(name, options.folder / name, results)
+        if (seeds := missing_seeds(name, results)) and not options.no_training:
+            train(name, seeds, options.folder / name / "-".join(map(str, seeds)))
+            collect(name, options.folder / name, results)
+    if results:
+        PAGE.write_text(PAGE.read_text().partition(_FIRST_LINE_OF_THE_TABLE)[0] + table(results))
+        draw(results)
+
+
+if __name__ == "__main__":
+    main()
