@@ -23,10 +23,12 @@ _SECONDS_BETWEEN_LINES = 10
 
 def follow(launch: Launch, wait: bool) -> int:
     """Returns the exit status."""
+    status = launch.outcome or read_status(launch.folder)
     if not launch.outcome:
-        _say_how_to_watch(read_status(launch.folder), wait)
-        if not wait:
-            return 0
+        _say_how_to_watch(status, wait)
+    say_who_can_reach(status)
+    if not (wait or launch.outcome):
+        return 0
     with _display() as show:
         status = launch.until_ended(show)
     return report_ending(status)
@@ -70,17 +72,17 @@ def _say_how_to_watch(status: Status, wait: bool) -> None:
     for purpose, hint in hints.items():
         if hint:
             out.print(f"  {purpose:<7}{hint}")
-    for note in [*status.warnings, *_who_can_reach(status), *_notes(run), *backend.notes(stays=wait)]:
+    for note in [*status.warnings, *_notes(run), *backend.notes(stays=wait)]:
         err.print(note, style="yellow")
 
 
-def _who_can_reach(status: Status) -> Iterator[str]:
-    if status.transport == "rpc":
+def say_who_can_reach(status: Status) -> None:
+    if status.transport == "rpc" and not status.is_rolled_back:
         interface, whom = status.folder.read_run().interface, "any user of this machine"
         if interface != LOOPBACK:
             address = f" ({network.interfaces().get(interface)})" if status.folder.is_home() else ""
             whom = f"whoever can reach {interface}{address}"
-        yield f"torch's RPC lets {whom} run code as you. --transport zmq closes that."
+        err.print(f"torch's RPC lets {whom} run code as you. --transport zmq closes that.", style="yellow")
 
 
 def _notes(run: Manifest) -> Iterator[str]:

@@ -10,7 +10,7 @@ from worker.config.settings import PLACEMENT
 MOST_TRIALS = 10_000
 PLACE = ("mode", "session", "gpu")
 """The settings that a sweep keeps for itself, and that a resume may change."""
-MANY_MACHINES = tuple(name for name in PLACEMENT if name not in (*PLACE, "tensorboard", "tb_port"))
+MANY_MACHINES = tuple(name for name in PLACEMENT if name not in (*PLACE, "transport", "tensorboard", "tb_port"))
 """The settings that a sweep refuses."""
 
 _search, _pruning, _resources = Group("Search"), Group("Pruning"), Group("Resources")

@@ -43,6 +43,8 @@ SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
         b'"a","2"\n,\nme@b.lab,\n',
         "a\u00a02\nme@b.lab\n".encode(),
         b"a\nme@b.lab\na\n",
+        b"# the lab\nHost name;Slots\na;2\nme@b.lab;\n",
+        b"hostname\na:2\nme@b.lab\n",
     ],
 )
 def test_a_host_file_is_read_however_it_was_saved(tmp_path, contents):

@@ -83,6 +83,7 @@ def test_the_journal_of_a_long_grid_grows_with_its_trials_and_not_their_square(t
 def test_a_population_outlives_its_scheduler_and_its_hopeless_member_learns_from_the_other(launcher):
     launcher.bring_user_code()
     flags = "-e quiz:Quiz-v0 -a A3C --h-dim 16 -w 1 -ps 0 --num-envs 16 -n 4 --eval-num 200 -ms 16000 -m nohup"
+    flags += " --transport zmq"
     search = "--grid lr=1e-9,0.02 --samples 2 --pbt 8000 --max-parallel 1"
     launcher("sweep", *shlex.split(f"{flags} {search}"), "-l", launcher.run)
     folder = SweepFolder(launcher.run)

@@ -7,6 +7,7 @@ import pytest
 from worker.common.errors import InputError
 from worker.config.presets import read_preset
 from worker.config.settings import Settings
+from worker.envs.collect.config import Config, read_config
 from worker.envs.make import env_arguments
 
 
@@ -66,3 +67,9 @@ def test_an_argument_is_a_literal_or_else_text(text, value):
 def test_arguments_joined_by_a_comma_are_not_taken_for_one_text():
     with pytest.raises(InputError, match=r"--env-arg: '50,agents=5'.*Repeat the flag"):
         env_arguments(Settings(env_arg=("cities=50,agents=5",)))
+
+
+def test_a_collect_config_may_declare_xml_namespaces(tmp_path):
+    root = '<config xmlns="urn:lab" xmlns:xsi="urn:schema" xsi:schemaLocation="collect.xsd">'
+    (tmp_path / "maze.xml").write_text(f'{root}<maze xmlns="urn:lab" size="8" /></config>')
+    assert read_config(tmp_path / "maze.xml") == Config(size=8)
