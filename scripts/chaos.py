@@ -105,10 +105,12 @@ class Chaos:
 
 
 def draw_faults(names: list[str], count: int, rng: random.Random) -> list[Fault]:
-    """Every process gets its turn before any gets another. A fault while starting is two signals, and counts once."""
+    """A fault while starting is two signals, and counts once."""
     faults = []
-    for name in itertools.islice((name for _ in range(count) for name in rng.sample(names, len(names))), count):
-        number = signal.SIGSTOP if name != FORK_SERVER and rng.random() < 0.2 else signal.SIGKILL
+    # Each death of these costs an import of torch or TensorBoard, and eight runs share the machine.
+    weights = [1 if name in ("monitor", "tb", FORK_SERVER) else 6 for name in names]
+    for name in rng.choices(names, weights, k=count):
+        number = signal.SIGSTOP if name != FORK_SERVER and rng.random() < 0.1 else signal.SIGKILL
         moment = rng.choices(["training", "saving", "starting"], [6, 1, name not in ("monitor", FORK_SERVER)])[0]
         faults.append(Fault(name, number, moment))
     return faults

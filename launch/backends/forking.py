@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 LARGEST_MESSAGE = 2**18
 _SECONDS_TO_IMPORT, _SECONDS_TO_FORK = 120.0, 10.0
+_MOST_FALSE_STARTS = 3
 
 
 class Forked(NamedTuple):
@@ -35,7 +36,7 @@ class ForkServer:
         self._environment = os.environ | plan(settings, folder, ["chief"])[0].environment
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket
-        self._is_ready = False
+        self._is_ready, self._false_starts = False, 0
         self._expected_until = time.monotonic() + _SECONDS_TO_IMPORT
         self._start()
 
@@ -95,9 +96,11 @@ class ForkServer:
         return message
 
     def _replace(self) -> None:
-        """One that never got ready would fail again."""
-        was_ready, self._expected_until = self._is_ready, 0.0
+        self._false_starts = 0 if self._is_ready else self._false_starts + 1
+        self._expected_until = 0.0
         self.close()
-        log.warning("The fork server is gone%s.", ", and is restarted" if was_ready else "")
-        if was_ready:
+        if self._false_starts < _MOST_FALSE_STARTS:
+            log.warning("The fork server is gone, and is restarted.")
             self._start()
+        else:
+            log.warning("The fork server does not start, so each process imports torch for itself.")
