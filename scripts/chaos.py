@@ -163,13 +163,14 @@ def try_case(alg: str, transport: str, count: int, seed: int, mode: str) -> dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000, help="in all")
+    parser.add_argument("--algorithms", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mode", default="nohup")
     options = parser.parse_args()
-    cases, is_good = list(itertools.product(CASES, ("rpc", "zmq"))), True
+    cases, is_good = list(itertools.product(options.algorithms, ("rpc", "zmq"))), True
     with ThreadPoolExecutor(len(cases)) as pool:
         count = math.ceil(options.faults / len(cases))
-        futures = {pool.submit(try_case, *case, count, options.seed, options.mode): case for case in cases}
+        futures = {pool.submit(try_case, alg, via, count, options.seed, options.mode): (alg, via) for alg, via in cases}
         for future in as_completed(futures):
             findings = {repr(future.exception()): False} if future.exception() else future.result()
             print(

@@ -20,6 +20,7 @@ from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
+from worker.run.worker_state import WorkerState
 from worker.training.vectors import flatten, shapes_of
 
 STORED = Path(__file__).with_name("fixtures") / "format-1"
@@ -80,3 +81,10 @@ def test_a_stored_checkpoint_seeds_a_new_run_with_its_own_network(name):
     settings = new_settings(flags | {"init_from": str(STORED / f"{name}.pt")})
     assert shapes_of(build_policy(task_of(settings), settings)) == checkpoint.shapes
     assert settings.activation == "elu"
+
+
+def test_a_stored_workers_state_is_read_whole():
+    state = WorkerState.load(Path(__file__).parent / "fixtures" / "worker-state" / "w-0.npz")
+    assert (state.made_with, state.updates, state.oldest) == ({"optimizer": "muon", "reward_scale": 1.0}, 7, 2)
+    assert [slot.tolist() for slot in state.slots] == [[0.5, -1], [2, 3]]
+    assert [column.tolist() for column in state.columns] == [[[4], [5], [3]], [False, True, False]]

@@ -60,7 +60,11 @@ class Tmux(Backend):
         """A window that closes with the process, and passes on its own closing and Ctrl-C."""
         log = shlex.quote(str(spec.log))
         traps = [f"trap 'kill -{name} {forked.pid}' {name}" for name in ("HUP", "INT")]
-        follow = [f": >>{log}", f"tail -f -s 5 --pid=$$ {log} &", f"read _ </proc/{forked.pid}/fd/{forked.lifeline}"]
+        follow = [
+            f": >>{log}",
+            f"tail -n 100 -f -s 5 --pid=$$ {log} &",
+            f"read _ </proc/{forked.pid}/fd/{forked.lifeline}",
+        ]
         self._open(spec.name, "\n".join([*_WINDOW_SET_UP, *traps, *follow, ""]))
 
     def show_log(self, name: str, log: Path) -> int:

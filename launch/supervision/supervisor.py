@@ -176,7 +176,11 @@ class Supervisor:
         return not supervised.given_up
 
     def _judge_death(self, supervised: SupervisedProcess, cause: str) -> None:
-        name, error = supervised.spec.name, self._facts(supervised).error
+        name, facts = supervised.spec.name, self._facts(supervised)
+        error, supervised.was_ready = (
+            facts.error,
+            supervised.was_ready or facts.ready,
+        )  # Perhaps only between two ticks.
         supervised.failures = 1 if self._was_stable(supervised) else supervised.failures + 1
         if error and not (supervised.was_ready and self.has_trained):
             verdict = f"{name} failed to start:\n{error}"

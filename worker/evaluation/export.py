@@ -22,7 +22,7 @@ def export(agent: Agent, output: Path) -> None:
         raise InputError("a search needs the game's rules, so it cannot be exported. Use launch.load_policy.")
     if is_onnx := output.suffix.lower() == ".onnx":
         require_extra("onnx", output.name)
-        if torch.__version__ < (2, 5):
+        if torch.__version__ < "2.5":
             raise InputError(
                 f"{output.name} needs torch 2.5 or newer, and this is {torch.__version__}. Export a .pt2 file."
             )

@@ -108,7 +108,7 @@ def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
 @pytest.mark.parametrize(("workers", "notes"), [(1, ["Nothing runs on b, c"]), (3, [])])
 def test_hosts_that_get_no_process_are_named(tmp_path, workers, notes):
     run = Manifest(Settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
-    assert [note.partition(":")[0] for note in _notes(run, RunFolder(tmp_path))] == notes
+    assert [note.partition(":")[0] for note in _notes(run)] == notes
 
 
 def test_under_slurm_gpu_ids_count_among_those_granted(tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ def test_a_window_shows_its_process_and_closing_it_restarts_that(launcher):
     launcher.start(*launcher.paced(), mode="tmux")
     for action in (["kill-window"], ["send-keys", "C-c"]):
         pid = launcher.process("w-0")["pid"]
-        wait_for(lambda pid=pid: f"started as process {pid}" in tmux("capture-pane", "-p", "-t", "=e:w-0"))
+        wait_for(lambda pid=pid: f"started as process {pid}" in tmux("capture-pane", "-p", "-S", "-", "-t", "=e:w-0"))
         tmux(action[0], "-t", "=e:w-0", *action[1:])
         launcher.wait_for_restart("w-0", pid)
     assert sorted(tmux("list-windows", "-F", "#{window_name}").split()) == ["chief", "monitor", "ps-0", "test", "w-0"]

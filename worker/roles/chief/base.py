@@ -49,7 +49,7 @@ class Chief:
         self.progress = Progress()
         self.saved_at = -math.inf  # Training went on while an earlier chief was dead, so a save is due at once.
         self.saved_step = max(folder.checkpoint_steps(), default=-1)
-        self.saved_updates = -1
+        self.saved_updates, self.saved_seconds = -1, 0.0
         # Marks first: the tester removes one only after it has written the score.
         self.epoch_step = max([-1, *folder.unscored_steps(), *(score.step for score in read_scoreboard(folder).rows)])
         self.leaving_since: float | None = None
@@ -94,9 +94,13 @@ class Chief:
         return (progress.step, progress.updates) != (self.saved_step, self.saved_updates)
 
     def _is_save_due(self) -> bool:
-        """A little early, since the next look could be too late to keep the loss within one interval."""
+        """A little early, since the next look could be too late to keep the loss within one interval.
+
+        The training clock counts too: what was last saved may have been a round old by then.
+        """
         interval = self.settings.checkpoint_interval
-        return time.monotonic() - self.saved_at >= max(interval - 2 * _LONGEST_PAUSE, interval / 2)
+        unsaved = max(time.monotonic() - self.saved_at, self.progress.seconds - self.saved_seconds)
+        return unsaved >= max(interval - 2 * _LONGEST_PAUSE, interval / 2)
 
     def _pause(self) -> float:
         """Short when an epoch or the run is about to end, and while the rate is unknown."""
@@ -122,7 +126,7 @@ class Chief:
         if not checkpoint or self.epoch_step < 0:
             self._save_or_fail(snapshot)
         self.progress, self.saved_step, self.saved_at = snapshot.progress, snapshot.progress.step, time.monotonic()
-        self.saved_updates = snapshot.progress.updates
+        self.saved_updates, self.saved_seconds = snapshot.progress.updates, snapshot.progress.seconds
         self.curves.rewind(self.progress.step)
         self._publish()
         self.client.load(snapshot)
@@ -177,7 +181,11 @@ class Chief:
         if not all(vector.isfinite().all() for vector in snapshot.vectors.values()):
             raise RunFailed("The weights overflowed, and were not saved. Lower --lr and resume.")
         step = snapshot.progress.step
-        self.progress, self.saved_at = snapshot.progress, time.monotonic()
+        self.progress, self.saved_at, self.saved_seconds = (
+            snapshot.progress,
+            time.monotonic(),
+            snapshot.progress.seconds,
+        )
         self.heartbeat.publish(saving=True)
         try:
             # An epoch's checkpoint stays as the tester found it, even if updates without steps have followed.
