@@ -9,8 +9,7 @@ import launch as library
 
 STEPS, STOPS = 16_500, 10
 FLAGS = f"-a SAC -e Pendulum-v1 -ms {STEPS} --h-dim 64 --dim 64 --batch-size 128 -ps 0"
-# Episodes start afresh after a stop. With one environment to a worker, each leg has several whole ones.
-FLAGS += " --num-envs 1 --replay-ratio 0.5 --eval-num 1 -m child --no-tensorboard"
+FLAGS += " --eval-num 1 -m child --no-tensorboard"
 
 
 def trained(seed: int, stops: int) -> tuple[float, float]:

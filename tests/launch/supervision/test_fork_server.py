@@ -27,6 +27,7 @@ def test_the_parent_is_clean_and_its_death_costs_only_a_slower_restart(launcher)
     assert str(server.pid) not in (launcher.directory / "importers").read_text().split()
     worker = psutil.Process(launcher.process("w-1")["pid"])
     assert [word for word in worker.cmdline() if word][-3:] == ["launch.process", "w-1", str(launcher.run)]
+    wait_for(lambda: 0 < launcher.process("ps-0")["memory"] < server.memory_info().rss / 3, "its unshared memory")
 
     server.kill()
     launcher.wait_for_restart("w-0", launcher.signal("w-0"))
