@@ -21,7 +21,8 @@ def test_one_seed_gives_the_same_weights_twice(launcher, alg, workers):
     vectors = []
     for transport in ("auto", "zmq"):
         launcher.run = launcher.directory / transport
-        launcher.start(*as_arguments(TINY[alg]), "-w", workers, "-ms", 1000, "--transport", transport, "--wait")
+        where = "-l", launcher.run, "-m", "nohup", "--no-tensorboard", "-ps", 1, "--transport", transport
+        launcher(*as_arguments(TINY[alg]), *where, "-w", workers, "-ms", 1000, "--wait")
         vectors.append(load_best(launcher.run, last=True)[0].snapshot.vectors)
     torch.testing.assert_close(*vectors, rtol=0, atol=0)
 
