@@ -13,7 +13,8 @@ from launch.sweeps import handle as sweep_handle
 from launch.sweeps.finding import folder_at, folders_under, policy_source
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.handle import Sweep
-from worker.common.errors import InputError, RunFailed
+from worker.common.errors import InputError
+from worker.common.errors import RunFailed as RunFailed
 from worker.config.parsers import boolean, parse_as, text
 from worker.config.presets import with_preset
 from worker.run.folder import RunFolder
@@ -21,19 +22,6 @@ from worker.run.folder import RunFolder
 if TYPE_CHECKING:
     from launch.comparison.result import Comparison
     from worker.evaluation.agent import Agent
-
-__all__ = [
-    "InputError",
-    "Run",
-    "RunFailed",
-    "Sweep",
-    "compare",
-    "list_runs",
-    "load_policy",
-    "open_run",
-    "sweep",
-    "train",
-]
 
 PathLike = str | os.PathLike[str]
 

@@ -1,0 +1,183 @@
+"""The commands that use what was trained, and the list of presets."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from launch.cli.arguments import (
+    Branch,
+    Config,
+    EnvArg,
+    Json,
+    Last,
+    Log,
+    MaxSteps,
+    Seed,
+    Source,
+    named_folder,
+    named_path,
+    typed_settings,
+)
+from launch.cli.options import command
+from launch.sweeps.finding import policy_source
+from launch.views.terminal import err
+from worker.common.errors import InputError
+from worker.common.files import output_file, real_path
+from worker.config.settings import Settings, parse_value
+
+if TYPE_CHECKING:
+    from worker.evaluation.agent import Agent
+
+
+@command("eval")
+def evaluate(
+    source: Source = None,
+    log: Log = None,
+    episodes: Annotated[str | None, Option(metavar="N", help="Default: the run's --eval-num.")] = None,
+    seed: Seed = None,
+    branch: Branch = None,
+    config: Config = None,
+    baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
+    as_json: Json = False,
+    last: Last = False,
+    env_arg: EnvArg = None,
+    sample: Annotated[bool, Option("--sample", help="Draw actions from the policy, as in training.")] = False,
+    max_steps: MaxSteps = None,
+    csv: Annotated[str | None, Option(metavar="FILE", help="Also write a row for each episode.")] = None,
+) -> None:
+    """Score a trained policy.
+
+    By default, the episodes are other than those on which it was chosen.
+    """
+    typed = typed_settings(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
+    rows = None if csv is None else output_file(csv, ".csv")
+    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
+    from launch.cli import evaluate
+
+    evaluate.run(agent, count, typed.get("seed"), baselines, as_json, sample, rows)
+
+
+@command("play")
+def play(
+    source: Source = None,
+    log: Log = None,
+    gif: Annotated[str | None, Option(metavar="FILE", help="Write a GIF instead. It needs no display.")] = None,
+    episodes: Annotated[str, Option(metavar="N", help="How many to play.")] = "1",
+    seed: Annotated[str, Option(metavar="N", help="Picks the episodes.")] = "0",
+    branch: Branch = None,
+    config: Config = None,
+    last: Last = False,
+    video: Annotated[str | None, Option(metavar="FILE", help="Write an .mp4 instead. It needs no display.")] = None,
+    env_arg: EnvArg = None,
+    max_steps: MaxSteps = None,
+) -> None:
+    """Watch a trained policy, in the terminal or as a GIF or a video."""
+    typed = typed_settings(seed=seed, branch=branch, config=config)
+    count = parse_value("eval_num", episodes, "--episodes")
+    if gif is not None and video is not None:
+        raise InputError("--video: choose either it or --gif")
+    file = output_file(gif, ".gif") if gif is not None else None if video is None else output_file(video, ".mp4")
+    from launch.cli.recording import prepare_rendering
+
+    prepare_rendering(file)
+    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
+    from launch.cli import play
+
+    play.run(agent, count, typed["seed"], file)
+
+
+@command("compare")
+def compare(
+    runs: Annotated[list[str] | None, Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.")] = None,
+    episodes: Annotated[str | None, Option(metavar="N", help="For each run. Default: 100.")] = None,
+    step: Annotated[
+        str | None, Option(metavar="N", help="Score near this step. Default: the shortest run's last.")
+    ] = None,
+    as_json: Json = False,
+    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
+) -> None:
+    """Compare runs over their seeds, with confidence intervals.
+
+    Runs that differ only in their seed form a group. Their last checkpoints are scored on fresh episodes.
+    """
+    forms = [
+        name for name, is_on in {"json": as_json, "csv": csv, "markdown": markdown, "latex": latex}.items() if is_on
+    ]
+    if len(forms) > 1:
+        raise InputError(f"--{forms[0]} and --{forms[1]} would both be printed. Choose one.")
+    from launch.cli import compare
+
+    compare.run([named_path(run, None) for run in runs or []], episodes, step, next(iter(forms), None))
+
+
+@command("plot")
+def plot(
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps.")] = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: scores.png.")
+    ] = "scores.png",
+    x: Annotated[str, Option("--x", "-x", metavar="steps|time", help="The horizontal axis.")] = "steps",
+    band: Annotated[
+        str, Option(metavar="range|mean|iqm", help="The seeds' range, or the 95% interval of their mean or IQM.")
+    ] = "range",
+) -> None:
+    """Draw evaluation scores.
+
+    Runs that differ only in their seed share a line, with a band around it.
+    """
+    if x not in ("steps", "time"):
+        raise InputError(f"--x: expected steps or time, but got {x!r}")
+    if band not in ("range", "mean", "iqm"):
+        raise InputError(f"--band: expected range, mean or iqm, but got {band!r}")
+    file = output_file(output, ".png", ".svg", ".pdf")
+    from launch.cli import plot
+
+    plot.run([named_folder(run) for run in runs or [Settings.log]], file, x == "time", band)
+
+
+@command("export")
+def export(
+    source: Source = None,
+    log: Log = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .pt2 or .onnx file. Default: policy.pt2.")
+    ] = "policy.pt2",
+    branch: Branch = None,
+    last: Last = False,
+) -> None:
+    """Write a policy that needs only torch, or an ONNX runtime, to run."""
+    typed, file = typed_settings(branch=branch), output_file(output, ".pt2", ".onnx")
+    agent = _open_agent(source, log, last, typed)
+    from launch.cli import export
+
+    export.run(agent, file)
+
+
+@command("presets")
+def presets() -> None:
+    """List the shipped presets."""
+    from launch.cli import control
+
+    control.presets()
+
+
+def _open_agent(
+    argument: str | None,
+    log: str | None,
+    last: bool,
+    typed: dict[str, Any],
+    env_arg: list[str] | None = None,
+    max_steps: str | None = None,
+) -> "Agent":
+    path = policy_source(named := named_path(argument, log))
+    if path != real_path(named):
+        err.print(f"Using {path.name}, the best trial of the best configuration.")
+    from launch.runs.evaluate import open_agent
+
+    agent = open_agent(path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps)
+    if agent.warning:
+        err.print(agent.warning, style="yellow")
+    return agent
