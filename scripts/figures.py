@@ -38,8 +38,8 @@ def missing_seeds(name: str, results: Results) -> list[int]:
 def train(name: str, seeds: list[int], folder: Path) -> None:
     """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
     grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 -m child --wait"
-    # The tester's episodes take time and do not touch training, unless its scores end the run.
-    spared = [] if ENTRIES[name].get("ends_at_a_score") else ["--eval-num", "3"]
+    # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
+    spared = [] if ENTRIES[name].get("needs_the_tester") else ["--eval-num", "3"]
     subprocess.run(
         [*LAUNCH, "sweep", *shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, "-l", folder], check=True
     )

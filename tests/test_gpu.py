@@ -26,6 +26,7 @@ VARIANTS = {
     "lstm": TINY["Q"] | {"model": "LSTM", "normalize": True, "sync": 0, "update_freq": 2, "eps_eval": 0.1},
     "box": TINY["A3C"] | {"env_id": "Pendulum-v1", "optimizer": "rmsprop", "shared": False},
     "map": TINY["VPN"] | {"model": "MAP", "h_dim": (16,), "optimizer": "muon", "sync": 0, "buf": 0},
+    "general": TINY["VPN"] | {"core": "general", "bfloat16": True, "sync": 0, "ld": 0.5},
     "atari": {"alg": "A3C", "env_id": "ALE/Pong-v5", "eval_num": 1, "max_episode_length": 50, "num_envs": 2},
     "layer-noise": TINY["NES"] | {"model": "LSTM", "normalize": True, "noise": "layer", "env_id": "Pendulum-v1"},
     "episodes": TINY["REINFORCE"] | {"env_id": "CartPole-v1", "normalize": True},
@@ -57,7 +58,9 @@ def test_a_run_trains_on_a_gpu_resumes_without_servers_and_is_scored_on_the_cpu(
     assert result["episodes"] == flags["eval_num"]
 
 
-@pytest.mark.parametrize("flags", [{"alg": "A3C", "model": "LSTM"}, {"alg": "Q"}, {"alg": "VPN"}, {"model": "MAP"}])
+@pytest.mark.parametrize(
+    "flags", [{"alg": "A3C", "model": "LSTM"}, {"alg": "Q"}, {"alg": "VPN"}, {"model": "MAP"}, {"core": "general"}]
+)
 def test_a_gradient_is_the_same_as_on_the_cpu(flags, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     learner = make_learner(**flags)

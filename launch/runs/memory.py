@@ -88,4 +88,6 @@ def _rough_weights(settings: Settings, task: Task) -> int:
     widths = [features + task.vector_size, *settings.h_dim, *memory, settings.dim, settings.dim + task.action_size]
     # A model of the environment maps a state to the next, for each action.
     transition = task.action_size * max(channels, *settings.h_dim[-1:], 0) ** 2 if spec_of(settings.alg).plans else 0
+    if settings.core == "general":
+        weights += 2 * settings.core_layers * 9 * channels**2
     return weights + transition + sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))

@@ -29,7 +29,7 @@ PLAIN_ACTIONS = (Actions.DISCRETE, Actions.BOX, Actions.UNBOUNDED)
 ANY_ACTIONS = (*PLAIN_ACTIONS, Actions.COMPOUND)
 OPTIMISER_FLAGS = {"optimizer", "lr", "lr_schedule", "decay", "decay_step", "betas", "alpha", "momentum"}
 OPTIMISER_FLAGS |= {"optimizer_eps", "weight_decay", "shared", "max_grad_norm"}
-LEARNER_FLAGS = OPTIMISER_FLAGS | {"t_max", "update_freq", "gamma", "reward_scale"}
+LEARNER_FLAGS = OPTIMISER_FLAGS | {"t_max", "update_freq", "gamma", "reward_scale", "novelty_bonus"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class AlgorithmSpec:
     defaults: dict[str, Any] = field(default_factory=dict)
     suited_defaults: Callable[[Settings, Task], dict[str, Any]] = lambda settings, task: {}
     """Those that depend on the kind of task. They win over `defaults`, and never apply on Collect."""
+    companions: dict[str, str] = field(default_factory=dict)
+    """Giving the first flag drops the suited default of the second, which would change what the first means."""
     usual_steps: int = 500_000
     """The default length of a run, on a task without large images."""
     models: tuple[str, ...] = ()

@@ -142,6 +142,8 @@ class Settings(Placement, _AlgorithmOptions):
     gamma: float = _learning(0.98, FRACTION, "Discount per primitive step.", short="-g", affects_score=True)
     ld: float = _learning(1.0, FRACTION, "λ of GAE and of the returns.", short="-ld")
     reward_scale: float = _learning(1.0, POSITIVE, "Multiplies rewards for learning. Scores stay raw.")
+    novelty_bonus: float = _learning(
+        0.0, NOT_NEGATIVE, "Added to the reward, for learning, when an observation is new to its episode.")
     max_grad_norm: float = _learning(40.0, POSITIVE, "Each worker clips its whole gradient to this norm.")
 
     optimizer: str = _optimiser(

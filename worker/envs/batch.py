@@ -13,6 +13,7 @@ from worker.envs.conforming import first_not_finite, info_numbers
 from worker.envs.families import family_of
 from worker.envs.guard import ABSENT, FINAL, OVER, place
 from worker.envs.make import first_remote
+from worker.envs.novelty import FirstVisits
 from worker.envs.observer import MASK, Observer
 from worker.envs.task import Task
 
@@ -25,7 +26,7 @@ class Step(NamedTuple):
     """Each is [N]."""
 
     reward: np.ndarray
-    """For learning: discounted within the option, clipped if the family does so, and scaled."""
+    """For learning: discounted within the option, clipped if the family does so, with any bonus, and scaled."""
     duration: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
@@ -50,6 +51,7 @@ class EnvBatch:
         self._metrics: dict[str, tuple[float, float]] = {}
         self._rewards, self._steps = 0.0, 0
         self._is_checked = family.is_checked or bool(settings.wrapper)
+        self._first_visits = FirstVisits(self.count) if settings.novelty_bonus and not evaluates else None
         _open.append(self)
         try:
             spaces = self.envs.single_observation_space, self.envs.single_action_space
@@ -75,6 +77,7 @@ class EnvBatch:
         self.final_infos: dict[int, dict[str, float]] = {}
         """By row, the numbers in the info of the episodes that have just ended."""
         self._observe(observation, info)
+        self._bonus(np.ones(self.count, bool))
 
     def step(self, actions: np.ndarray, counted: np.ndarray | None = None) -> Step:
         """Only the rows that are `counted`, by default all, enter the metrics."""
@@ -88,7 +91,8 @@ class EnvBatch:
         self.lengths = (self.lengths + 1) * valid
         self._observe(observation, info)
         reward = _reported(info, "discounted_reward", score)
-        reward = self.settings.reward_scale * (np.sign(reward) if self.family.clips_rewards else reward)
+        reward = np.sign(reward) if self.family.clips_rewards else reward
+        reward = self.settings.reward_scale * (reward + self._bonus(~valid))
         duration = _reported(info, "duration", np.ones(self.count))
         step = Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
         if self._is_checked and not np.isfinite(score + step.reward + step.duration).all():
@@ -119,6 +123,11 @@ class EnvBatch:
             for row, own in enumerate(iterate(self.envs.observation_space, observation)):
                 if entry := first_not_finite(self.envs.single_observation_space, own):
                     raise self._fault(row, entry)
+
+    def _bonus(self, starts: np.ndarray) -> np.ndarray | float:
+        return (
+            self.settings.novelty_bonus * self._first_visits(*self.observation, starts) if self._first_visits else 0.0
+        )
 
     def _refuse_numbers(self, columns: dict[str, np.ndarray]) -> None:
         for name, values in columns.items():

@@ -36,6 +36,9 @@ def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> di
         defaults |= {"h_dim": (512,)}
     defaults |= spec.defaults
     defaults |= spec.suited_defaults(settings.changed(**defaults | given), task)
+    for name, companion in spec.companions.items():
+        if name in given:
+            defaults.pop(companion, None)
     return _with_matching_rate(defaults, given)
 
 

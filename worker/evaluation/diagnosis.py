@@ -123,7 +123,8 @@ def no_reward(history: History) -> str | None:
     has_scored = any(score.reward or score.stderr for score in history.scores)
     if not is_due or has_scored or any(history.values("train/return")):
         return None
-    exploration = {"entropy_coef": max(0.01, 5 * settings.entropy_coef), "eps_step": max(step, 5 * settings.eps_step)}
+    exploration = {} if settings.novelty_bonus else {"novelty_bonus": 0.002}
+    exploration |= {"entropy_coef": max(0.01, 5 * settings.entropy_coef), "eps_step": max(step, 5 * settings.eps_step)}
     return (
         f"All rewards have been zero for {step:,} steps, so there is nothing to learn from. Check the environment's "
         f"reward, shape it with --wrapper, or explore more with {_advice(settings, **exploration, max_step=10 * step)}."
@@ -178,7 +179,10 @@ def _largest_plausible_value(history: History) -> float | None:
     episodes = history.curves.get("train/episodes", {})
     rates = [abs(returns[end]) * episodes.get(end, 1) / max(1, end - start) for start, end in pairwise([0, *returns])]
     horizon = 1 / max(1 - settings.gamma, 1 / _LONGEST_HORIZON)
-    return max(horizon, settings.reward_scale * max(horizon * max(rates), *map(abs, returns.values())))
+    return max(
+        horizon,
+        settings.reward_scale * max(horizon * (max(rates) + settings.novelty_bonus), *map(abs, returns.values())),
+    )
 
 
 def _advice(settings: Settings, **changes: float) -> str:

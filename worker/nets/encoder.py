@@ -83,7 +83,7 @@ class Encoder(nn.Module):
 
     def __init__(self, task: Task, settings: Settings, body: nn.Module | None = None) -> None:
         super().__init__()
-        self._image_scale = task.image_scale
+        self._image_scale, self._vector_size = task.image_scale, task.vector_size
         self._features = slice(task.vector_size) if task.is_masked else None
         self._centres = settings.centred
         self._activation = settings.activation
@@ -101,6 +101,11 @@ class Encoder(nn.Module):
         self.is_recurrent = self.lstm is not None
         if self.is_recurrent:
             self.shape = (settings.lstm_dim,)
+
+    @property
+    def constant_planes(self) -> int:
+        """How many of a state's last planes only repeat the observed vector."""
+        return self._vector_size if type(self.body) is CNN and len(self.shape) == 3 else 0
 
     def blank_memory(self, count: int, device: torch.device) -> Tensor:
         return torch.zeros(count, 2 * self.shape[0] if self.is_recurrent else 0, device=device)

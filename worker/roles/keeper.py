@@ -68,7 +68,9 @@ class StateKeeper:
         except DamagedState as error:
             log.warning("%s, so this process starts without its replay memory and statistics.", error)
             return
-        changed = {name for name, value in self._made_with.items() if state.made_with.get(name) != value}
+        # A setting that is newer than the file had its default.
+        earlier = {name: state.made_with.get(name, getattr(Settings, name)) for name in self._made_with}
+        changed = {name for name, value in self._made_with.items() if earlier[name] != value}
         if self._optimiser and state.slots and "optimizer" not in changed:
             self._optimiser.load({"updates": state.updates, "slots": list(map(torch.from_numpy, state.slots))})
             log.info("Restored the optimiser's statistics of %s updates.", f"{state.updates:,}")

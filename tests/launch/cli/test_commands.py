@@ -243,3 +243,14 @@ def test_schedules():
     linear = Settings(**vars(settings) | {"lr_schedule": "linear"})
     assert [schedules.learning_rate(linear, 2_000_000, seconds) for seconds in (0, 50, 200)] == [0.75, 0.5, 0]
     assert [schedules.epsilon(settings, step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
+
+
+def test_a_spread_lowers_the_final_epsilon_of_the_last_environments():
+    settings = Settings(eps=0.5, eps_spread=16, eps_step=100)
+    assert [schedules.epsilon(settings, 100, rank) for rank in (0, 0.5, 1)] == pytest.approx([0.5, 0.25, 2**-17])
+    assert schedules.epsilon(settings, 0, 1) == 1
+
+
+def test_an_epsilon_that_the_user_gives_holds_for_every_environment():
+    task = {"alg": "Q", "env_id": "CartPole-v1"}
+    assert new_settings(task).eps_spread > new_settings(task | {"eps": 0.1}).eps_spread == 0

@@ -33,20 +33,26 @@ FEATURES = {
     "one-environment": {"num_envs": 1, "pop_episodes": 1},
     "muon": {"optimizer": "muon", "h_dim": (16, 16)},
     "image": COLLECT,
+    "general-core": COLLECT | {"core": "general", "h_dim": ()},
     "centred": COLLECT | {"centred": True, "model": "LSTM", "lstm_dim": 4, "normalize": True},
     "discrete-observation": {"env_id": "CliffWalking-v1"},
     "box": {"env_id": "Pendulum-v1"},
 }
 ON_A_GAME = {"muon", "one-environment", "own-encoder"}
-ON_A_GPU = {"muon", "normalize", "centred", "box"}
+ON_A_GPU = {"muon", "normalize", "centred", "box", "general-core"}
 REFUSED = {
     "Q": {"box"},
     "VPN": {"box"},
     "ACER": {"box"},
     "SAC": {"lstm", "image", "centred", "discrete-observation"},
-    "AlphaZero": FEATURES.keys() - ON_A_GAME,
+    "AlphaZero": FEATURES.keys() - ON_A_GAME - {"general-core"},
 }
-CASES = [(alg, feature) for alg in TINY for feature in FEATURES if feature not in REFUSED.get(alg, ())]
+CASES = [
+    (alg, feature)
+    for alg in TINY
+    for feature in FEATURES
+    if feature not in REFUSED.get(alg, ()) and (feature != "general-core" or alg in ("Q", "VPN"))
+]
 
 
 def flags_of(alg, feature):

@@ -37,3 +37,9 @@ def test_alphazero_learns_to_win_at_nim_by_its_network_alone():
     assert score(pool.chief.policy) < -0.5
     pool.play(12)
     assert score(pool.chief.policy) > -0.5
+
+
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+def test_the_papers_core_learns(alg):
+    untrained, policy = trained_policy(alg, env_id="riddles:Riddle", core="paper", optimizer="adam")
+    assert untrained < MARK < score(policy)

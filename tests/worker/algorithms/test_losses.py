@@ -6,8 +6,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import PLAIN, Function, make_learner, rollout_of
+from parts import PLAIN, Function, make_learner, recorded_rollouts, rollout_of
 
+from ps.messages import Progress
+from worker.algorithms.vpn.learner import every_nth
 from worker.returns import rollout_returns
 
 # One episode goes 1 → 2 → 3 and terminates. After the reset, the next goes 4 → 5 and the rollout ends.
@@ -74,6 +76,12 @@ def test_q_loss():
     assert update.loss.item() == pytest.approx(0.5 + 0.5 + 2.5)
 
 
+def test_advantage_learning_lowers_the_targets_of_all_but_the_best_action():
+    # Only the first action is not the best, by 1. So its target falls from 2 to 1.5, and its error to 0.5.
+    update = with_toy_model(learner_on_raw_states(alg="Q", action_gap=0.5)).loss(ROLLOUT)
+    assert update.loss.item() == pytest.approx(0.125 + 0.5 + 2.5)
+
+
 def test_vpn_loss():
     # The target's best Q at 5 is 2.5 + 0.5 · 10, so the returns from the next states are 2, 0 and 7.5.
     # One step ahead, from 1, 2 and 4, the states are 1, 3 and 5. Only the first unroll goes on, to 2.
@@ -84,6 +92,34 @@ def test_vpn_loss():
     assert update.metrics["loss/reward"].item() == pytest.approx(reward)
     assert update.metrics["loss/duration"].item() == 0
     assert update.loss.item() == pytest.approx(value + reward)
+
+
+def test_without_overlap_each_step_is_in_one_unroll():
+    # As above, less the unroll from 2.
+    learner = with_toy_model(learner_on_raw_states(alg="VPN", branch=(2,), prediction_step=3, overlap=False))
+    metrics = learner.loss(ROLLOUT).metrics
+    assert metrics["loss/value"].item() == pytest.approx(0.5 + 2.0 + 1.5)
+    assert metrics["loss/reward"].item() == pytest.approx(0.125 + 2.5 + 1.0)
+
+
+@given(st.text("x.", min_size=1, max_size=20), st.integers(1, 4))
+def test_unrolls_start_afresh_with_each_episode(steps, length):
+    expected = ".".join("".join(".x"[at % length == 0] for at in range(len(run))) for run in steps.split("."))
+    found = every_nth(torch.tensor([[step == "x"] for step in steps]), length)
+    assert "".join(".x"[mark] for mark in found[:, 0].tolist()) == expected
+
+
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+@pytest.mark.parametrize("flags", [{"model": "LSTM"}, {"env_id": "Taxi-v4", "action_mask": "info"}, {"t_max": 1}])
+def test_the_values_that_acting_found_give_the_same_returns(alg, flags):
+    small = {"env_id": "CartPole-v1", "num_envs": 6, "t_max": 7, "max_episode_length": 12, "ld": 0.5, "dim": 8}
+    learner = make_learner(alg=alg, normalize_rewards=False, **small | flags)
+    learner.target, rollouts, found, returns = learner.policy, recorded_rollouts(learner), [], learner.returns
+    learner.returns = lambda rollout: found.append(returns(rollout)) or found[-1]
+    for _ in range(4):
+        learner.update(Progress())
+    for rollout, own in zip(rollouts, found, strict=True):
+        torch.testing.assert_close(own, returns(rollout))
 
 
 def test_the_random_buffer_adds_only_reward_and_duration_losses():

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Policy, Update
 from worker.config.settings import Settings
+from worker.nets.precision import low_precision
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
 from worker.training.schedules import epsilon
@@ -36,6 +38,9 @@ class ActionValuePolicy(Policy):
         """From one state on, if the policy plans."""
         return []
 
+    def precision(self, states: Tensor) -> AbstractContextManager:
+        return low_precision(self.settings.bfloat16 and self.training, states)
+
 
 V = TypeVar("V", bound=ActionValuePolicy)
 
@@ -46,6 +51,8 @@ class ActionValueLearner(Learner[V]):
         self._target_memory: Tensor | None = None
         self._planned: Tensor | None = None
         """Greedy actions for the next rollout's first step, or −1 where none is known."""
+        self._acted_on: list[Tensor] = []
+        """The values that acting has found, [N] for each of the rollout's latest steps."""
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
@@ -55,10 +62,11 @@ class ActionValueLearner(Learner[V]):
     def loss(self, rollout: Rollout) -> Update: ...
 
     def update(self, progress: Progress) -> Update:
-        share = epsilon(self.settings, progress.step)
-        rollout = self.actor.rollout(self.settings.t_max, partial(self._explore, share))
+        count = self.actor.envs.count
+        shares = torch.tensor([epsilon(self.settings, progress.step, (row + 0.5) / count) for row in range(count)])
+        rollout = self.actor.rollout(self.settings.t_max, partial(self._explore, shares))
         self.policy.absorb_rewards(rollout)
-        return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": share})
+        return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": shares.mean()})
 
     @torch.no_grad()
     def returns(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
@@ -66,23 +74,34 @@ class ActionValueLearner(Learner[V]):
         if self._target_memory is not None and self.target is not self.policy:
             rollout = rollout._replace(memory=self._target_memory)
         bootstraps = rollout.bootstraps(self.settings.ld)
-        states, self._target_memory = self.target.encoder.unroll(rollout, bootstraps)
-        if not len(states):
-            return rollout_returns(rollout, states.new_zeros(0), self.settings.gamma, self.settings.ld)
-        legal = self.target.task.legal(rollout.vectors[bootstraps])
-        values, best = self.target.action_values(states, legal).max(1)
-        if self.target is self.policy:
-            # The last bootstrap has planned the next step already. With short rollouts that halves the planning.
-            self._planned = torch.full_like(bootstraps, -1, dtype=torch.long).masked_scatter(bootstraps, best)[-1].cpu()
-        return rollout_returns(rollout, values, self.settings.gamma, self.settings.ld)
+        values, unknown = rollout.rewards.new_zeros(bootstraps.shape), bootstraps.clone()
+        if self._acted_on:
+            known = slice(-1 - len(self._acted_on), -1)
+            values[known], unknown[known] = torch.stack(self._acted_on), False
+            self._acted_on.clear()
+        states, self._target_memory = self.target.encoder.unroll(rollout, unknown)
+        if len(states):
+            legal = self.target.task.legal(rollout.vectors[unknown])
+            values[unknown], best = self.target.action_values(states, legal).max(1)
+            if self.target is self.policy:
+                # The last bootstrap has planned the next step already. With short rollouts that halves the planning.
+                self._planned = torch.full_like(unknown, -1, dtype=torch.long).masked_scatter(unknown, best)[-1].cpu()
+        return rollout_returns(rollout, values[bootstraps], self.settings.gamma, self.settings.ld)
 
-    def _explore(self, share: float, states: Tensor, playing: Tensor) -> Tensor:
-        actions = torch.full(playing.shape, -1) if self._planned is None else self._planned
-        self._planned = None
-        explores = ~playing | (torch.rand(playing.shape) < share)
-        if (unplanned := ~explores & (actions < 0)).any():
-            legal = self.actor.legal
-            actions[unplanned] = self.policy.greedy_among(
-                states[unplanned], None if legal is None else legal[unplanned]
-            ).cpu()
-        return self.actor.random_actions().where(explores, actions)
+    def _explore(self, shares: Tensor, states: Tensor, playing: Tensor) -> Tensor:
+        explores = ~playing | (torch.rand(playing.shape) < shares)
+        greedy = self._greedy(states, ~explores)
+        return self.actor.random_actions().where(explores, greedy)
+
+    def _greedy(self, states: Tensor, wanted: Tensor) -> Tensor:
+        legal, planned, self._planned = self.actor.legal, self._planned, None
+        if planned is None and self.target is self.policy and self.settings.ld < 1:
+            # The returns will need every state's value, from these same weights.
+            values, best = self.policy.action_values(states, legal).max(1)
+            self._acted_on.append(values)
+            return best.cpu()
+        actions = torch.full(wanted.shape, -1) if planned is None else planned
+        if (unplanned := wanted & (actions < 0)).any():
+            own = None if legal is None else legal[unplanned]
+            actions[unplanned] = self.policy.greedy_among(states[unplanned], own).cpu()
+        return actions

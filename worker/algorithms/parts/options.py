@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import Options
 from worker.config.flags import Group
-from worker.config.parsers import FRACTION, NOT_NEGATIVE, POSITIVE, boolean, count, number
+from worker.config.parsers import FRACTION, NOT_NEGATIVE, POSITIVE, boolean, choice, count, number
 
 if TYPE_CHECKING:
     from worker.config.settings import Settings
@@ -95,18 +95,45 @@ class ActionValues(Options):
     sync: int = _values(10_000, count(0), "Global steps between target network copies. 0 uses none.", short="-s")
     eps: float = _values(0.05, FRACTION, "Final share of random actions.")
     eps_step: int = _values(1_000_000, count(0), "Global steps over which ε falls from 1 to --eps.")
+    eps_spread: float = _values(
+        0.0, NOT_NEGATIVE, "Some of a worker's environments end at a lower ε, down to --eps to the power of 1 + X."
+    )
 
     @staticmethod
     def suited_defaults(task: Task, length: int) -> dict[str, Any]:
-        return {"eps_step": length // 5, "sync": min(max(length // 200, 100), 10_000)}
+        return {"eps_step": length // 10, "sync": min(max(length // 200, 100), 10_000)}
+
+
+@dataclass(frozen=True)
+class Core(Options):
+    core: str = _values(
+        "paper",
+        choice("paper", "general"),
+        "The layers after the encoder: paper or general.",
+        metavar="NAME",
+        fixed=True,
+    )
+    core_layers: int = _values(
+        3, count(1, 64), "Convolutions in the general core's dynamics, and in its value.", fixed=True
+    )
+
+    @staticmethod
+    def check(settings: Settings, task: Task) -> None:
+        if settings.core == "general" and settings.model == "MAP":
+            raise InputError("--core: -mo MAP has a core of its own. Leave one of the two out.")
 
 
 def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    """Returns near 1 keep Huber's loss quadratic, and a short trace keeps random actions out of them."""
-    defaults = {"normalize_rewards": True, "ld": 0.7, "lr_schedule": settling_schedule(settings)}
+    """Returns near 1 keep Huber's loss quadratic. The general core's normalised layers need no target network."""
+    defaults = {"core": "general", "normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
+    defaults |= {"normalize": True, "sync": 0, "num_envs": 32, "t_max": 8, "ld": 0.8}
+    if task.has_large_image:
+        return defaults | {"dim": 256}
+    defaults |= ASYNCHRONOUS | {"optimizer": "muon"}
     if task.has_image:
         return defaults
-    return defaults | ASYNCHRONOUS | {"normalize": True, "h_dim": (64,), "num_envs": 16, "t_max": 8}
+    # A high ε keeps failures in sight, and a low one finds the rewards that take many right actions in a row.
+    return defaults | {"eps": 0.3, "eps_spread": 3.0, "ld": 0.9, "h_dim": (64,)}
 
 
 @dataclass(frozen=True)

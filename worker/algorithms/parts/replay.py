@@ -71,7 +71,7 @@ class ReplayLearner(Learner[P]):
     ring: Ring
     """That of its memory, which is saved and restored."""
     steps_per_row = 1
-    memory_depends_on: ClassVar[tuple[str, ...]] = ("reward_scale",)
+    memory_depends_on: ClassVar[tuple[str, ...]] = ("reward_scale", "novelty_bonus")
     """A resume that changes one of these settings starts with an empty memory."""
 
     def __init__(self, policy: P, target: P, make_actor: Callable[[str], Actor]) -> None:

@@ -1,34 +1,28 @@
-"""Asynchronous n-step Q-learning (Mnih et al., 2016), with VPN's transition and value modules as its network."""
+"""Asynchronous n-step Q-learning (Mnih et al., 2016), with advantage learning (Bellemare et al., 2016)."""
 
-from torch import Tensor
+import torch
 
 from worker.algorithms.base import Update, weighted_sum
-from worker.algorithms.parts.action_values import ActionValueLearner, ActionValuePolicy, huber
+from worker.algorithms.parts.action_values import ActionValueLearner, huber
+from worker.algorithms.q.networks import GeneralNetwork, PaperNetwork, QNetwork
 from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.nets.distributions import among
-from worker.nets.layers import Head
-from worker.nets.model import Transition
 from worker.rollouts import Rollout
 
 
-class QNetwork(ActionValuePolicy):
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size, settings.kernels)
-        self.value = Head(self.encoder.shape, settings.dim)
-
-    def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
-        return among(self.value(self.transition(states)).view(self.task.action_size, -1).T, legal)
-
-
 class Q(ActionValueLearner[QNetwork]):
-    make_policy = QNetwork
+    @staticmethod
+    def make_policy(task: Task, settings: Settings) -> QNetwork:
+        return GeneralNetwork(task, settings) if settings.core == "general" else PaperNetwork(task, settings)
 
     def loss(self, rollout: Rollout) -> Update:
-        """Huber(Q(s, o) − return)"""
-        returns, _ = self.returns(rollout)
-        states, _ = self.policy.encoder.unroll(rollout, rollout.starts)
-        values = self.policy.value(self.policy.transition(states, rollout.actions[rollout.valid]))
-        losses = {"value": huber(values, returns[rollout.valid]) / rollout.valid.shape[1]}
+        """Huber(Q(s, o) − return + action_gap · (max Q(s, ·) − Q(s, o)))"""
+        policy, targets = self.policy, self.returns(rollout)[0][rollout.valid]
+        states, _ = policy.encoder.unroll(rollout, rollout.starts)
+        values = policy.values_of(states, rollout.actions[rollout.valid])
+        if self.settings.action_gap and len(states):
+            with torch.no_grad():
+                best = policy.action_values(states, policy.task.legal(rollout.vectors[rollout.starts])).amax(1)
+                targets -= self.settings.action_gap * (best - values)
+        losses = {"value": huber(values, targets) / rollout.valid.shape[1]}
         return weighted_sum(losses, len(values)).with_means(value=values)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from worker.algorithms.parts.options import ActionValues, ReturnScaling, action_value_defaults, fitting_steps
+from worker.algorithms.parts.options import ActionValues, Core, ReturnScaling, action_value_defaults, fitting_steps
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
-from worker.config.parsers import NOT_NEGATIVE, count, listed
+from worker.config.parsers import NOT_NEGATIVE, boolean, count, listed
 
 if TYPE_CHECKING:
     from worker.config.settings import Settings
@@ -33,6 +33,10 @@ class Planning(Options):
     )
     buf: int = _flag(1_000_000, count(0), "Random-policy steps, over all workers, for VPN's outcome model.")
     outcome_coef: float = _flag(1.0, NOT_NEGATIVE, "Weight of all VPN's losses but that of the value.")
+    consistency_coef: float = _flag(
+        1.0, NOT_NEGATIVE, "A further weight on the error of the next state, in the general core and in MAP."
+    )
+    overlap: bool = _flag(True, boolean, "Unroll from every observed state. Without it, a step is in one unroll only.")
 
     @staticmethod
     def suited_defaults(task: Task, length: int) -> dict[str, Any]:
@@ -57,20 +61,18 @@ class Planning(Options):
 
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    defaults = action_value_defaults(settings, task)
-    if task.is_masked:  # A deeper plan cannot tell which actions are legal, and has never seen the others taken.
-        defaults["branch"] = (1,)
-    if settings.num_envs == 1:  # The buffer would take a second instance, which a simulator may not allow.
-        defaults["buf"] = 0
-    return defaults
+    """A plan of one step is the cheapest, and the only one that knows which actions are legal."""
+    defaults = action_value_defaults(settings, task) | {"prediction_step": 2, "overlap": False, "buf": 0}
+    return defaults | {"branch": (4,), "consistency_coef": 4.0 if task.has_image else 10.0}
 
 
 VPN = AlgorithmSpec(
     "worker.algorithms.vpn.learner:VPN",
     (Actions.DISCRETE,),
-    (ActionValues, ReturnScaling, Planning),
+    (ActionValues, Core, ReturnScaling, Planning),
     LEARNER_FLAGS | {"ld", "dim"},
     suited_defaults=_suited_defaults,
+    companions={"eps": "eps_spread"},
     models=("MAP",),
     plans=True,
 )

@@ -8,7 +8,7 @@ from torch import Tensor
 from worker.actor import Actor
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.action_values import ActionValueLearner
-from worker.algorithms.vpn.networks import AbstractNetwork, MapNetwork, PlanningNetwork
+from worker.algorithms.vpn.networks import GeneralNetwork, MapNetwork, PaperNetwork, PlanningNetwork
 from worker.algorithms.vpn.random_buffer import RandomBuffer
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -18,7 +18,9 @@ from worker.rollouts import Rollout
 class VPN(ActionValueLearner[PlanningNetwork]):
     @staticmethod
     def make_policy(task: Task, settings: Settings) -> PlanningNetwork:
-        return MapNetwork(task, settings) if settings.model == "MAP" else AbstractNetwork(task, settings)
+        if settings.model == "MAP":
+            return MapNetwork(task, settings)
+        return GeneralNetwork(task, settings) if settings.core == "general" else PaperNetwork(task, settings)
 
     def __init__(self, policy: PlanningNetwork, target: PlanningNetwork, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
@@ -34,13 +36,15 @@ class VPN(ActionValueLearner[PlanningNetwork]):
             for name, loss in self._prediction_losses(random).items():
                 losses[name] = losses[name] + loss
         outcomes = dict.fromkeys(losses.keys() - {"value"}, self.settings.outcome_coef)
+        outcomes["consistency"] = self.settings.outcome_coef * self.settings.consistency_coef
         return weighted_sum(losses, int(rollout.valid.sum()), **outcomes).with_means(value=returns[rollout.valid])
 
     def _prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
-        """From every observed state, unroll the model along the options taken, and compare with what followed."""
+        """From observed states, unroll the model along the options taken, and compare with what followed."""
         policy, starts = self.policy, rollout.starts
-        states, _ = policy.encoder.unroll(rollout, starts)
-        time, env = starts.nonzero(as_tuple=True)
+        roots = starts if self.settings.overlap else every_nth(starts, self.settings.prediction_step)
+        states = policy.embed(policy.encoder.unroll(rollout, roots)[0])
+        time, env = roots.nonzero(as_tuple=True)
         losses: dict[str, Tensor] = defaultdict(lambda: rollout.rewards.new_zeros(()))
         for _ in range(self.settings.prediction_step):
             steps = rollout.steps(time, env)
@@ -55,3 +59,10 @@ class VPN(ActionValueLearner[PlanningNetwork]):
             if not len(states):
                 break
         return {name: loss / rollout.valid.shape[1] for name, loss in losses.items()}
+
+
+def every_nth(marks: Tensor, n: int) -> Tensor:
+    """Of each unbroken run of marks along the first axis, the first and every n-th after it."""
+    so_far = marks.cumsum(0)
+    before_the_run = (so_far * ~marks).cummax(0).values
+    return marks & ((so_far - before_the_run - 1) % n == 0)

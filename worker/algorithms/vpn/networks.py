@@ -1,4 +1,4 @@
-"""The two networks that VPN can plan with: the paper's, and one that works on Collect's map."""
+"""The networks that VPN can plan with: the paper's, a general one, and one that works on Collect's map."""
 
 from abc import abstractmethod
 
@@ -11,6 +11,7 @@ from worker.algorithms.vpn.planning import Expansion, best_line, plan
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.encoder import DEFAULT_WIDTHS
+from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
 from worker.nets.geometry import centred_shape
 from worker.nets.layers import Head
 from worker.nets.map_model import MapDynamics, MapValue
@@ -24,10 +25,14 @@ class PlanningNetwork(ActionValuePolicy):
     value: nn.Module
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
-        return plan(self.expand, states, self.settings.branch, self.task.action_size, legal)
+        return plan(self.expand, self.embed(states), self.settings.branch, self.task.action_size, legal)
 
     def intended_options(self, state: Tensor) -> list[int]:
-        return best_line(self.expand, state, self.settings.branch, self.task.action_size)
+        return best_line(self.expand, self.embed(state), self.settings.branch, self.task.action_size)
+
+    def embed(self, encoded: Tensor) -> Tensor:
+        """The states that the model works on."""
+        return encoded
 
     @abstractmethod
     def expand(self, states: Tensor) -> Expansion: ...
@@ -40,7 +45,7 @@ class PlanningNetwork(ActionValuePolicy):
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor: ...
 
 
-class AbstractNetwork(PlanningNetwork):
+class PaperNetwork(PlanningNetwork):
     """States are whatever best predicts rewards and values."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
@@ -52,8 +57,7 @@ class AbstractNetwork(PlanningNetwork):
     def expand(self, states: Tensor) -> Expansion:
         rewards, durations = self.outcome(states)
         next_states = self.transition(states)
-        parts = (rewards, self.settings.gamma**durations, self.value(next_states), next_states)
-        return Expansion(*(part.unflatten(0, (-1, len(states))).transpose(0, 1) for part in parts))
+        return _by_state(len(states), rewards, self.settings.gamma**durations, self.value(next_states), next_states)
 
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         rewards, durations = self.outcome(states, steps.actions)
@@ -63,6 +67,49 @@ class AbstractNetwork(PlanningNetwork):
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
         """A terminal state is trained towards 0, as the planner has no other sign of the end."""
         return huber(self.value(next_states), next_returns)
+
+
+class GeneralNetwork(PlanningNetwork):
+    """As in the paper, every loss shapes the states. It also predicts an episode's end, and its own next state."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.embedding = Embedding(self.encoder, settings.dim)
+        space = self.embedding.space
+        self.dynamics = Dynamics(space, settings.core_layers, task.action_size)
+        self.value = Readout(space, settings.core_layers, 1)
+        self.consistency = Consistency(space, _MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
+
+    def embed(self, encoded: Tensor) -> Tensor:
+        with self.precision(encoded):
+            return self.embedding(encoded)
+
+    def expand(self, states: Tensor) -> Expansion:
+        with self.precision(states):
+            prediction = self.dynamics(states)
+            values = self.value(prediction.states)[:, 0]
+        discounts = _discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
+        return _by_state(len(states), prediction.reward, discounts, values, prediction.states)
+
+    def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
+        with self.precision(states):
+            prediction = self.dynamics(states, steps.actions)
+        losses = _outcome_losses(prediction.reward, prediction.duration, prediction.goes_on, steps)
+        # With an LSTM, a state also depends on what came before its observation.
+        if self.settings.consistency_coef and not self.encoder.is_recurrent:
+            goes_on = ~steps.terminated
+            with torch.no_grad():
+                observed = self.embed(self.encoder.perceive(steps.next_observations[goes_on]))
+            # It trains the change. Through the state, it would teach the encoder to ignore whatever moves.
+            changed = prediction.states + (states.detach() - states)
+            losses["consistency"] = self.consistency(changed[goes_on], observed)
+        return prediction.states, losses
+
+    def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
+        """The predicted discount stands for the end, so the value is that of going on."""
+        with self.precision(next_states):
+            values = self.value(next_states)[:, 0]
+        return huber(values[~steps.terminated], next_returns[~steps.terminated])
 
 
 class MapNetwork(PlanningNetwork):
@@ -78,7 +125,7 @@ class MapNetwork(PlanningNetwork):
         options = torch.arange(self.task.action_size, device=states.device).expand(len(states), -1)
         prediction = self.dynamics(states, options)
         next_states = self.dynamics.next_states(states, options, prediction)
-        discounts = prediction.goes_on.sigmoid() * self.settings.gamma ** prediction.duration.clamp(min=1)
+        discounts = _discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
         return Expansion(
             prediction.reward, discounts, self.value(next_states.flatten(0, 1)).view_as(options), next_states
         )
@@ -86,18 +133,29 @@ class MapNetwork(PlanningNetwork):
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         options, real = steps.actions[:, None], self.encoder.perceive(steps.next_observations)
         prediction = self.dynamics(states, options)
-        losses = {
-            # Squared, so that an uncertain reward is predicted by its mean.
-            "reward": F.mse_loss(prediction.reward[:, 0], steps.rewards, reduction="sum") / 2,
-            "duration": huber(prediction.duration[:, 0], steps.durations),
-            "end": F.binary_cross_entropy_with_logits(
-                -prediction.goes_on[:, 0], steps.terminated.float(), reduction="sum"
-            ),
-            "consistency": self.dynamics.consistency_loss(states, options, prediction, real),
-        }
+        losses = _outcome_losses(prediction.reward[:, 0], prediction.duration[:, 0], prediction.goes_on[:, 0], steps)
+        losses["consistency"] = self.dynamics.consistency_loss(states, options, prediction, real)
         return self.dynamics.next_states(states, options, prediction)[:, 0], losses
 
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
         """The predicted discount stands for the end, so the value is that of going on."""
         goes_on = ~steps.terminated
         return huber(self.value(next_states[goes_on]), next_returns[goes_on])
+
+
+def _by_state(count: int, *parts: Tensor) -> Expansion:
+    """From rows that lie option by option."""
+    return Expansion(*(part.unflatten(0, (-1, count)).transpose(0, 1) for part in parts))
+
+
+def _discounts(goes_on: Tensor, durations: Tensor, gamma: float) -> Tensor:
+    return goes_on.sigmoid() * gamma ** durations.clamp(min=1)
+
+
+def _outcome_losses(rewards: Tensor, durations: Tensor, goes_on: Tensor, steps: Steps) -> dict[str, Tensor]:
+    return {
+        # Squared, so that an uncertain reward is predicted by its mean.
+        "reward": F.mse_loss(rewards, steps.rewards, reduction="sum") / 2,
+        "duration": huber(durations, steps.durations),
+        "end": F.binary_cross_entropy_with_logits(-goes_on, steps.terminated.float(), reduction="sum"),
+    }

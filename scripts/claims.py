@@ -1,0 +1,113 @@
+"""The claims of the VPN paper: that VPN beats Q, that deeper plans help, and that a model carries over to other mazes.
+
+It trains Q, and VPN with 1, 3 and 5 prediction steps, for equally many steps, and writes claims.md and claims.png into
+the folder. Repeating the command goes on where it was interrupted.
+"""
+
+import argparse
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from runs import LAUNCH, Row
+
+import launch
+from launch.comparison.result import Comparison
+from launch.comparison.tables import with_interval
+
+PREDICTION_STEPS = (1, 3, 5)
+BRANCHES = {1: (4,), 2: (3, 1), 3: (3, 2, 1), 4: (3, 2, 1, 1), 5: (3, 2, 1, 1, 1)}
+USUAL = "As trained"
+MAZES = {USUAL: "", "5 goals, not 8": "<object num_goal=5 />", "5 more walls": "<maze holes=0 />"}
+
+
+def train(options: argparse.Namespace) -> Iterator[tuple[str, int, launch.Run]]:
+    """Each run, with its method and how deep that plans."""
+    seeds, lengths = (",".join(map(str, values)) for values in (options.seeds, PREDICTION_STEPS))
+    budget = f"--max-time 0 -ms {options.steps} -n {max(PREDICTION_STEPS)} --eval-num 10 --eval-branch 4"
+    sweep = f"{budget} --grid seed={seeds} --no-prune --max-parallel 1 -m child --wait".split()
+    for alg, own in (("Q", []), ("VPN", ["--grid", f"prediction-step={lengths}"])):
+        folder = options.folder / alg
+        if not folder.exists() or launch.open_run(folder).status().state != "finished":
+            flags = "--preset", options.preset, "-a", alg, *own, *sweep, *options.flags, "-l", folder
+            subprocess.run([*LAUNCH, "sweep", *flags], check=True)
+        trials = launch.open_run(folder)
+        assert isinstance(trials, launch.Sweep)
+        for run in trials.runs():
+            depth = run.status().settings.prediction_step
+            yield (f"VPN({depth})", depth, run) if alg == "VPN" else (alg, 0, run)
+
+
+def scores(method: str, own_depth: int, run: launch.Run, options: argparse.Namespace) -> list[Row]:
+    """At every depth on the usual mazes, and at the method's own on the others."""
+    kept = options.folder / f"{method}-{run.path.name}-{options.episodes}.json"
+    if not kept.exists():
+        rows = []
+        for maze, change in MAZES.items():
+            config = options.folder / "maze.xml"
+            config.write_text(f"{change}\n<meta remaining_time=1 />\n")
+            for depth in BRANCHES if own_depth and maze == USUAL else [own_depth]:
+                result = run.evaluate(
+                    options.episodes, last=True, baselines=False, branch=BRANCHES.get(depth), config=config
+                )
+                where = {"method": method, "maze": maze, "depth": depth, "is_own": depth == own_depth}
+                rows.append(where | {"step": result.step, "score": result.mean})
+        kept.write_text(json.dumps(rows))
+    return json.loads(kept.read_text())
+
+
+def over_seeds(rows: list[Row], **wanted: object) -> Row:
+    chosen = [row | {"task": "", "label": ""} for row in rows if wanted.items() <= row.items()]
+    return Comparison.of(chosen).groups[0]
+
+
+def tables(rows: list[Row], methods: list[str]) -> str:
+    def table(columns: dict[str, Row], methods: list[str]) -> str:
+        lines = [["Method", *columns], ["---"] * (1 + len(columns))]
+        for method in methods:
+            groups = (over_seeds(rows, method=method, **wanted) for wanted in columns.values())
+            lines.append([method, *(with_interval(group, "mean", 2) for group in groups)])
+        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+    by_maze = {maze: {"maze": maze, "is_own": True} for maze in MAZES}
+    by_depth = {f"Depth {depth}": {"maze": USUAL, "depth": depth} for depth in BRANCHES}
+    return table(by_maze, methods) + "\n" + table(by_depth, methods[1:])
+
+
+def draw(rows: list[Row], methods: list[str], path: Path) -> None:
+    figure = Figure(figsize=(5, 3.4), dpi=120, layout="constrained")
+    axes = figure.add_subplot(xlabel="planning depth", ylabel="score", xticks=list(BRANCHES))
+    for method in methods:
+        groups = [over_seeds(rows, method=method, maze=USUAL, depth=depth * (method != "Q")) for depth in BRANCHES]
+        axes.plot(list(BRANCHES), [group["mean"] for group in groups], "--" if method == "Q" else "o-", label=method)
+        if groups[0]["mean_low"] is not None:
+            low, high = ([group[edge] for group in groups] for edge in ("mean_low", "mean_high"))
+            axes.fill_between(list(BRANCHES), low, high, alpha=0.15, linewidth=0)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", default="collect-paper")
+    parser.add_argument("--steps", type=int, default=3_000_000, help="of each run")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--episodes", type=int, default=10_000, help="for each score")
+    parser.add_argument("--folder", type=Path, default=Path("runs/claims"))
+    parser.add_argument("flags", nargs="*", help="for every run, after --, such as: -- --gpu 0")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    rows = [row for trained in list(train(options)) for row in scores(*trained, options)]
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    page = tables(rows, methods)
+    (options.folder / "claims.md").write_text(page)
+    draw(rows, methods, options.folder / "claims.png")
+    print(page)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""The general core, on vectors and on planes."""
+
+import pytest
+import torch
+from parts import make_learner, recorded_rollouts
+
+from launch.runs.configure import new_settings
+from ps.messages import Progress
+from worker.common.errors import InputError
+from worker.nets.general_model import Consistency, Dynamics, Readout, StateSpace
+
+SPACES = [StateSpace(6, 0, ()), StateSpace(6, 3, (4, 5))]
+ON_PLANES = {"core": "general", "f_num": (4,), "f_size": (3,), "f_stride": (1,), "dim": 8}
+
+
+def states_in(space, count):
+    return torch.randn(count, space.summary + (space.channels * 20 if space.channels else 0))
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_expanding_all_options_equals_taking_each(space):
+    dynamics, states = Dynamics(space, 2, 3), states_in(space, 5)
+    each = [dynamics(states, torch.full((5,), option)) for option in range(3)]
+    torch.testing.assert_close(list(dynamics(states)), [torch.cat(parts) for parts in zip(*each, strict=True)])
+    assert not torch.allclose(each[0].states, each[1].states)
+
+
+def test_a_value_does_not_depend_on_where_a_pattern_lies():
+    space, planes = StateSpace(6, 3, (16, 16)), torch.zeros(1, 3, 16, 16)
+    planes[..., 5:7, 5:7] = torch.randn(3, 2, 2)
+    readout, summary = Readout(space, 2, 1), torch.randn(1, 6)
+    here, there, doubled = (readout(space.join(summary, each)) for each in (planes, planes.roll(3, 3), 2 * planes))
+    torch.testing.assert_close(here, there)
+    assert not torch.allclose(here, doubled)
+
+
+def test_consistency_measures_each_part_against_its_own_variance():
+    # The summary's variance is 2 and its squared errors are 1 and 1. The planes' are 8, and a mean of 2 and 0.
+    observed = torch.tensor([[0.0, 0, 1], [2, 4, 5]])
+    predicted = observed + torch.tensor([[1.0, 2, 0], [-1, 0, 0]])
+    for scale in (1, 0.1):
+        loss = Consistency(StateSpace(1, 2, (1, 1)), rate=1)(scale * predicted, scale * observed)
+        assert loss.item() == pytest.approx(2 / 2 + 2 / 8)
+
+
+@pytest.mark.parametrize("flags", [ON_PLANES, {"env_id": "CartPole-v1"}])
+def test_the_values_loss_trains_the_dynamics_and_the_encoder(flags):
+    learner = make_learner(alg="VPN", branch=(4,), **flags)
+    learner.update(Progress()).metrics["loss/value"].backward()
+    untouched = {name for name, weight in learner.policy.named_parameters() if weight.grad is None}
+    assert untouched == {"dynamics.output.weight", "dynamics.output.bias"}
+
+
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+def test_bfloat16_gives_nearly_the_same_loss(alg, monkeypatch):
+    monkeypatch.setattr("worker.nets.precision.has_bfloat16", lambda device: True)
+    exact, low = (make_learner(alg=alg, branch=(4,), bfloat16=each, **ON_PLANES) for each in (False, True))
+    rollouts = recorded_rollouts(exact)
+    exact.update(Progress())
+    low.policy.load_state_dict(exact.policy.state_dict())
+    low.target.load_state_dict(exact.target.state_dict())
+    first, second = (each.loss(rollouts[0]).loss.item() for each in (exact, low))
+    assert first != second == pytest.approx(first, rel=0.03)
+
+
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+def test_it_is_the_default_everywhere_but_on_collect(alg):
+    assert new_settings({"alg": alg}).core == "paper"
+    assert new_settings({"alg": alg, "env_id": "CartPole-v1"}).core == "general"
+
+
+def test_the_map_network_takes_no_other_core():
+    with pytest.raises(InputError, match="MAP has a core of its own"):
+        new_settings({"model": "MAP", "core": "general"})
+
+
+def test_the_consistency_loss_reaches_the_encoder_only_through_the_change():
+    learner = make_learner(alg="VPN", branch=(4,), **ON_PLANES)
+    for layer in (learner.policy.dynamics.summary_change, learner.policy.dynamics.planes_change):
+        layer.weight.data.zero_()
+    learner.update(Progress()).metrics["loss/consistency"].backward()
+    assert learner.policy.dynamics.planes_change.weight.grad.any()
+    assert max(weight.grad.abs().max() for weight in learner.policy.encoder.parameters()) < 1e-6
+
+
+def test_the_clock_is_no_plane_of_the_state():
+    assert make_learner(alg="VPN", **ON_PLANES).policy.embedding.space == StateSpace(8, 4, (10, 10))

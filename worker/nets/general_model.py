@@ -1,0 +1,191 @@
+"""A learned model that knows nothing of its task.
+
+An abstract state is a summary vector and, if the encoder gives planes, planes of that size too. The summary carries
+what concerns the whole state, which convolutions could only spread a cell at a time.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from worker.nets.encoder import Encoder
+from worker.nets.layers import Init, dense, features, initialised
+
+_OPTION_GAIN = 3.0
+"""An option is one input beside a whole summary, and would otherwise be drowned at the start."""
+_LOGIT_OF_GOING_ON = 3.0
+_STATES_FOR_A_VARIANCE = 32
+
+
+def _scaled(gain: float) -> Init:
+    return lambda weight: nn.init.normal_(weight, std=gain / weight[0].numel() ** 0.5)
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, gain: float = 1.0) -> nn.Conv2d:
+    return initialised(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), _scaled(gain))
+
+
+def _standardised(vectors: Tensor) -> Tensor:
+    return F.layer_norm(vectors, vectors.shape[1:])
+
+
+def _pooled(planes: Tensor) -> Tensor:
+    """Each channel's mean and maximum. Neither depends on where in the planes something happens."""
+    return torch.cat([planes.mean((2, 3)), F.max_pool2d(planes, planes.shape[2:]).flatten(1)], 1)
+
+
+def _in_float32(layer: nn.Linear, hidden: Tensor) -> Tensor:
+    """For an output, since 8 bits are too few for a value."""
+    if hidden.dtype == torch.float32:
+        return layer(hidden)
+    with torch.autocast(hidden.device.type, enabled=False):
+        return layer(hidden.float())
+
+
+class StateSpace(NamedTuple):
+    """A state is one row: the summary, then the planes cell by cell."""
+
+    summary: int
+    channels: int
+    """0 without planes."""
+    grid: tuple[int, ...]
+
+    def join(self, summary: Tensor, planes: Tensor) -> Tensor:
+        return torch.cat([summary, features(planes)], 1)
+
+    def split(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        summary, cells = states.tensor_split([self.summary], 1)
+        return summary, cells.contiguous().unflatten(1, (*self.grid, self.channels)).movedim(-1, 1)
+
+
+class GatedBlock(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.first = dense(inputs, width, _scaled(1))
+        self.up = dense(width, 2 * width, _scaled(1))
+        self.down = dense(width, width, _scaled(0.5))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = self.first(inputs)
+        gate, content = self.up(_standardised(hidden)).chunk(2, 1)
+        return hidden + self.down(gate.relu() * content)
+
+
+class Tower(nn.Module):
+    """Residual convolutions, on planes that have first been told the summary."""
+
+    def __init__(self, space: StateSpace, layers: int) -> None:
+        super().__init__()
+        self.from_summary = dense(space.summary, space.channels, _scaled(0.2))
+        self.layers = nn.ModuleList(_convolution(space.channels, space.channels, 3, 0.7) for _ in range(layers))
+
+    def forward(self, planes: Tensor, summary: Tensor, shift: Tensor | float = 0.0) -> Tensor:
+        hidden = planes + (self.from_summary(summary) + shift).to(planes.dtype)[:, :, None, None]
+        for layer in self.layers:
+            hidden = layer(hidden.relu()).add_(hidden)
+        return hidden.relu()
+
+
+class Embedding(nn.Module):
+    """From the encoder's output to an abstract state. Constant planes, such as a clock, go to the summary only."""
+
+    def __init__(self, encoder: Encoder, summary: int) -> None:
+        super().__init__()
+        channels, *grid = encoder.shape
+        self.space = StateSpace(summary, channels - encoder.constant_planes if grid else 0, tuple(grid))
+        self.summary = dense(channels, summary, _scaled(1))
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        if not self.space.channels:
+            return self.summary(encoded)
+        summary = self.summary(encoded.mean((2, 3)))
+        return self.space.join(summary, encoded[:, : self.space.channels].to(summary.dtype))
+
+
+class Readout(nn.Module):
+    """From abstract states to some numbers for each, such as a value."""
+
+    def __init__(self, space: StateSpace, layers: int, outputs: int) -> None:
+        super().__init__()
+        self._space = space
+        if space.channels:
+            self.first, self.tower = _convolution(space.channels, space.channels, 3), Tower(space, layers - 1)
+        self.block = GatedBlock(space.summary + 2 * space.channels, space.summary)
+        self.output = dense(space.summary, outputs, _scaled(0.1))
+
+    def forward(self, states: Tensor) -> Tensor:
+        if not self._space.channels:
+            return _in_float32(self.output, self.block(_standardised(states)))
+        summary, planes = self._space.split(states)
+        summary = _standardised(summary)
+        pooled = _pooled(self.tower(self.first(planes), summary))
+        return _in_float32(self.output, self.block(torch.cat([summary, pooled], 1)))
+
+
+class Prediction(NamedTuple):
+    states: Tensor
+    reward: Tensor
+    duration: Tensor
+    goes_on: Tensor
+    """The logit of the episode not ending."""
+
+
+class Dynamics(nn.Module):
+    """An option adds a change to the state. All options share the weights, but for a gain and a shift per channel."""
+
+    def __init__(self, space: StateSpace, layers: int, options: int) -> None:
+        super().__init__()
+        self._space, self._options = space, options
+        if channels := space.channels:
+            self.first, self.tower = _convolution(channels, channels, 3), Tower(space, layers - 1)
+            self.gain = nn.Parameter(0.5 + 0.7 * torch.randn(options, channels))
+            self.shift = nn.Parameter(0.3 * torch.randn(options, channels))
+            self.planes_change = _convolution(channels, channels, 1, 0.1)
+        self.block = GatedBlock(space.summary + options + 2 * channels, space.summary)
+        self.summary_change = dense(space.summary, space.summary, _scaled(0.1))
+        self.output = dense(space.summary, 3, _scaled(0.1))
+
+    def forward(self, states: Tensor, options: Tensor | None = None) -> Prediction:
+        """With no `options`, every option for every state: [A · N, …], option by option."""
+        copies, every = 1, torch.arange(self._options, device=states.device)
+        if options is None:
+            copies, options = self._options, every[:, None].expand(-1, len(states)).flatten()
+        chosen = (options[:, None] == every).to(states.dtype)
+        summary, planes = self._space.split(states) if self._space.channels else (states, None)
+        inputs = [_standardised(summary).repeat(copies, 1), _OPTION_GAIN * chosen]
+        if planes is not None:
+            gains = (chosen @ self.gain).view(copies, len(states), 1, 1, self._space.channels)
+            modulated = (self.first(planes).movedim(1, -1) * gains).flatten(0, 1).movedim(-1, 1)
+            planes = self.tower(modulated, inputs[0], chosen @ self.shift)
+            inputs.append(_pooled(planes))
+        hidden = self.block(torch.cat(inputs, 1))
+        change = self.summary_change(hidden)
+        if planes is not None:
+            change = self._space.join(change, self.planes_change(planes))
+        reward, duration, goes_on = _in_float32(self.output, hidden).unbind(1)
+        next_states = (change.view(copies, *states.shape) + states).flatten(0, 1)
+        return Prediction(next_states, reward, duration + 1, goes_on + _LOGIT_OF_GOING_ON)
+
+
+class Consistency(nn.Module):
+    """How far predicted states are from the embeddings of what was then observed (Ye et al., 2021)."""
+
+    variances: Tensor
+    """Of the summary and the planes. Errors are measured against them, so that shrinking the states gains nothing."""
+
+    def __init__(self, space: StateSpace, rate: float) -> None:
+        super().__init__()
+        self._cuts, self._rate = [space.summary] if space.channels else [], rate
+        self.register_buffer("variances", torch.full((len(self._cuts) + 1,), 0.1))
+
+    def forward(self, predicted: Tensor, observed: Tensor) -> Tensor:
+        """Summed over the states."""
+        if len(observed) > 1:
+            self.variances.lerp_(self._means(observed[:_STATES_FOR_A_VARIANCE].float().var(0)), self._rate)
+        errors = (predicted - observed).square().sum(0).float()
+        return (self._means(errors) / self.variances.clamp(min=1e-4)).sum()
+
+    def _means(self, per_number: Tensor) -> Tensor:
+        return torch.stack([part.mean() for part in per_number.tensor_split(self._cuts)])
