@@ -31,32 +31,41 @@ _FIRST_LINE_OF_THE_TABLE = "| Flags |"
 Results = dict[str, list[Row]]
 
 
-def missing_seeds(name: str, results: Results) -> list[int]:
-    return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in results.get(name, [])})
+def stored() -> Results:
+    """Read anew for each use, since another call may be training other entries."""
+    return json.loads(STORE.read_text()) if STORE.exists() else {}
+
+
+def store(name: str, runs: list[Row]) -> None:
+    lines = [f'"{key}": {json.dumps(own)}' for key, own in (stored() | {name: runs}).items()]
+    STORE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def missing_seeds(name: str) -> list[int]:
+    return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in stored().get(name, [])})
 
 
 def train(name: str, seeds: list[int], folder: Path) -> None:
     """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
     grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 -m child --wait"
     # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
-    spared = [] if ENTRIES[name].get("needs_the_tester") else ["--eval-num", "3"]
+    spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else ["--eval-num", "3"]
     subprocess.run(
         [*LAUNCH, "sweep", *shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, "-l", folder], check=True
     )
 
 
-def collect(name: str, folder: Path, results: Results) -> None:
+def collect(name: str, folder: Path) -> None:
     """Scores the finished trials whose seeds are missing."""
     for sweep in launch.list_runs(folder) if folder.is_dir() else ():
         for run in sweep.runs() if isinstance(sweep, launch.Sweep) else ():
             status = run.status()
-            if status.state == "finished" and status.settings.seed in missing_seeds(name, results):
+            if status.state == "finished" and status.settings.seed in missing_seeds(name):
                 (row,) = launch.compare(run, episodes=ENTRIES[name].get("episodes", EPISODES)).runs
-                kept = {key: row[key] for key in ("seed", "step", "score")}
-                results.setdefault(name, []).append(kept | {"curve": _curve(run, row["step"])})
-                STORE.write_text(
-                    "{\n" + ",\n".join(f'"{key}": {json.dumps(own)}' for key, own in results.items()) + "\n}\n"
-                )
+                kept = {key: row[key] for key in ("seed", "step", "score")} | {"curve": _curve(run, row["step"])}
+                if ENTRIES[name].get("holds"):
+                    kept["last_evaluations"] = [round(point["value"], 1) for point in run.curves("eval/greedy_score")[-5:]]
+                store(name, [*stored().get(name, []), kept])
 
 
 def _curve(run: launch.Run, length: int) -> list[float]:
@@ -73,6 +82,8 @@ def table(results: Results) -> str:
         (group,) = Comparison.of([run | {"task": name, "label": ""} for run in runs]).groups
         digits = digits_for(group["mean"])
         scores = "; ".join(f"{run['score']:,.{digits}f}" for run in runs)
+        if ENTRIES[name].get("holds"):
+            scores += f". Lowest of the last five evaluations: {min(min(run['last_evaluations']) for run in runs):.0f}"
         figures = [text.replace("-", "−") for text in (scores, with_interval(group, "mean", digits))]
         steps, seeds = EngFormatter(sep="")(float(f"{group['step']:.2g}")), ", ".join(str(run["seed"]) for run in runs)
         cells = [f"`{ENTRIES[name]['flags']}`", steps, seeds, *figures, ENTRIES[name].get("peer", "")]
@@ -108,15 +119,14 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - ENTRIES.keys():
         parser.error(f"there is no entry {min(unknown)}")
-    results: Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     for name in options.names or ENTRIES:
         if options.again:
-            results.pop(name, None)
-        collect(name, options.folder / name, results)
-        if (seeds := missing_seeds(name, results)) and not options.no_training:
+            store(name, [])
+        collect(name, options.folder / name)
+        if (seeds := missing_seeds(name)) and not options.no_training:
             train(name, seeds, options.folder / name / "-".join(map(str, seeds)))
-            collect(name, options.folder / name, results)
-    if results:
+            collect(name, options.folder / name)
+    if results := stored():
         PAGE.write_text(PAGE.read_text().partition(_FIRST_LINE_OF_THE_TABLE)[0] + table(results))
         draw(results)
 
