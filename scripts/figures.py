@@ -64,7 +64,9 @@ def collect(name: str, folder: Path) -> None:
                 (row,) = launch.compare(run, episodes=ENTRIES[name].get("episodes", EPISODES)).runs
                 kept = {key: row[key] for key in ("seed", "step", "score")} | {"curve": _curve(run, row["step"])}
                 if ENTRIES[name].get("holds"):
-                    kept["last_evaluations"] = [round(point["value"], 1) for point in run.curves("eval/greedy_score")[-5:]]
+                    kept["last_evaluations"] = [
+                        round(point["value"], 1) for point in run.curves("eval/greedy_score")[-5:]
+                    ]
                 store(name, [*stored().get(name, []), kept])
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch
 from worker.nets.encoder import Encoder
+from worker.nets.precision import converting_weights_once
 from worker.rollouts import Observation, Rollout
 
 Choose = Callable[[Tensor, Tensor], Tensor]
@@ -51,7 +52,7 @@ class Actor:
         """`act` gives the actions for the environments' current observation."""
         first_memory = self._memory
         observations, actions, steps = [self.envs.observation], [], []
-        with self._stopwatch.timing("acting"):
+        with self._stopwatch.timing("acting"), converting_weights_once():
             for _ in range(length):
                 self._beat()
                 actions.append(act())

@@ -16,6 +16,7 @@ from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
+from worker.nets.kernels import pixels
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
 from worker.nets.normaliser import Normaliser
 from worker.nets.precision import low_precision, training_precision
@@ -23,6 +24,7 @@ from worker.nets.tape import Tape
 from worker.rollouts import Observation, Rollout
 
 DEFAULT_WIDTHS = (128, 128)
+_NUMBERS_IN_THE_CACHE = 2**18
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 Sums = list[Tensor]
@@ -93,6 +95,7 @@ class Encoder(nn.Module):
         shapes = (task.image_shape, (task.vector_size,)) if settings.normalize else ()
         self.normalisers = nn.ModuleList(Normaliser(shape) for shape in shapes)
         self.body = _body(task, settings) if body is None else body
+        self._has_kernel = settings.kernels and type(self.body) is CNN and not settings.centred
         with torch.no_grad():
             self.shape = tuple(self.body(torch.zeros(2, *task.image_shape), torch.zeros(2, task.vector_size)).shape[1:])
         if len(self.shape) not in (1, 3):
@@ -117,11 +120,13 @@ class Encoder(nn.Module):
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
         if isinstance(self.body, CNN) and self.body.tape:
-            with torch.no_grad():  # The actor has not seen the last observation.
-                self.perceive(rollout.observations[-1])
+            length = len(wanted) if self.is_recurrent or wanted[-1].any() else len(wanted) - 1
+            if length == len(wanted):
+                with torch.no_grad():  # The actor has not seen the last observation.
+                    self.perceive(rollout.observations[-1])
             if not self.is_recurrent:
-                every = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1)))
-                return every.movedim(1, -1)[wanted.flatten()].movedim(-1, 1), rollout.memory
+                every = self.perceive(rollout.observations[:length].map(lambda x: x.flatten(0, 1)))
+                return every.movedim(1, -1)[wanted[:length].flatten()].movedim(-1, 1), rollout.memory
         elif not self.is_recurrent:
             return self.perceive(rollout.observations_at(*wanted.nonzero(as_tuple=True))), rollout.memory
         *inputs, last = self.perceive(rollout.observations.map(lambda x: x.flatten(0, 1))).chunk(len(wanted))
@@ -147,11 +152,19 @@ class Encoder(nn.Module):
 
     def perceive(self, observation: Observation) -> Tensor:
         """The body's output, which without an LSTM is the state."""
-        image, vector = self.normalised(observation)
-        if not (self._bfloat16 and self.training):
+        is_low = self._bfloat16 and self.training
+        precision = training_precision(is_low, observation.image.device)
+        if self._has_kernel and pixels.can_take(observation.image):
+            of_image, of_vector = cast(list[Normaliser], self.normalisers) or (None, None)
+            image = pixels.converted(observation.image, self._image_scale, of_image, precision)
+            vector = self._without_mask(observation.vector)
+            vector = of_vector(vector) if of_vector else vector
+        else:
+            image, vector = self.normalised(observation)
+        if not is_low:
             return self.body(image, vector)
         if isinstance(self.body, CNN):  # It reorders the pixels, which is quicker once they are small.
-            image = image.to(training_precision(True, image.device))
+            image = image.to(precision)
         with low_precision(True, vector):
             return self.body(image, vector).float()
 
@@ -183,8 +196,16 @@ class Encoder(nn.Module):
 
     def sums(self, observation: Observation) -> Sums:
         """For another process to `add_sums`."""
-        pairs = zip(self.normalisers, self._inputs(observation), strict=True) if self.normalisers else ()
-        return [cast(Normaliser, normaliser).sums(part).cpu() for normaliser, part in pairs]
+        if not self.normalisers:
+            return []
+        rows = max(16, _NUMBERS_IN_THE_CACHE // max(1, math.prod(observation.image.shape[1:])))
+        parts = (self._inputs(observation[first : first + rows]) for first in range(0, max(1, len(observation)), rows))
+        normalisers = cast(list[Normaliser], self.normalisers)
+        sums = [normaliser.sums(part) for normaliser, part in zip(normalisers, next(parts), strict=True)]
+        for inputs in parts:
+            for total, normaliser, part in zip(sums, normalisers, inputs, strict=True):
+                total += normaliser.sums(part)
+        return [total.cpu() for total in sums]
 
     def add_sums(self, sums: Sums) -> None:
         for normaliser, part in zip(self.normalisers, sums, strict=True):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from worker.rollouts import Rollout
 
-_LIMIT = 10.0
+LIMIT = 10.0
 
 
 class Moments(nn.Module):
@@ -55,16 +55,19 @@ class Moments(nn.Module):
 
 
 class Normaliser(Moments):
+    def mean_and_inverse_std(self) -> tuple[Tensor, Tensor]:
+        mean, variance = self.mean_and_variance()
+        return mean, variance.rsqrt()
+
     def forward(self, batch: Tensor) -> Tensor:
         if not self.origin.numel():  # Most tasks lack either the image or the vector.
             return batch
-        mean, variance = self.mean_and_variance()
-        return (batch - mean).mul_(variance.rsqrt()).clamp(-_LIMIT, _LIMIT)
+        mean, inverse_std = self.mean_and_inverse_std()
+        return (batch - mean).mul_(inverse_std).clamp(-LIMIT, LIMIT)
 
     def for_arrays(self) -> Callable[[np.ndarray], np.ndarray]:
-        mean, variance = self.mean_and_variance()
-        shift, scale = mean.numpy(), variance.rsqrt().numpy()
-        return lambda batch: np.minimum(np.maximum((batch - shift) * scale, -_LIMIT), _LIMIT)
+        shift, scale = (part.numpy() for part in self.mean_and_inverse_std())
+        return lambda batch: np.minimum(np.maximum((batch - shift) * scale, -LIMIT), LIMIT)
 
     def absorb(self, batch: Tensor) -> None:
         """The first batch sets the origin, so one process must absorb it before the sums are shared."""
@@ -82,7 +85,7 @@ class RewardNormaliser(Moments):
         self._so_far = np.zeros(())
 
     def forward(self, rewards: Tensor) -> Tensor:
-        return (rewards * self.mean_and_variance()[1].rsqrt()).clamp(-_LIMIT, _LIMIT)
+        return (rewards * self.mean_and_variance()[1].rsqrt()).clamp(-LIMIT, LIMIT)
 
     def follow(self, rollout: Rollout) -> Tensor:
         """The sums of each episode's discounted return so far. Pass every rollout of one actor, in order."""

@@ -1,7 +1,8 @@
 """Multiplying in bfloat16, which is about twice as fast where the processor has it, and far slower elsewhere."""
 
 import functools
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -25,3 +26,14 @@ def low_precision(wanted: bool, inputs: Tensor) -> AbstractContextManager:
     if wanted and has_bfloat16(inputs.device):
         return torch.autocast(inputs.device.type, torch.bfloat16)
     return nullcontext()
+
+
+@contextmanager
+def converting_weights_once() -> Iterator[None]:
+    """For many passes without gradients, while no weight changes. Autocast keeps its copies while it is nested."""
+    torch.autocast_increment_nesting()
+    try:
+        yield
+    finally:
+        if not torch.autocast_decrement_nesting():
+            torch.clear_autocast_cache()

@@ -16,10 +16,11 @@ from worker.algorithms.sac.dense import DenseLoss
 from worker.common.machine import processor_features
 from worker.nets import kernels
 from worker.nets.dense import dense_layers
-from worker.nets.kernels import planes
+from worker.nets.kernels import pixels, planes
 from worker.nets.kernels.dense import CompiledNetwork
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
+from worker.nets.normaliser import Normaliser
 from worker.rollouts import Observation, Steps
 from worker.training.vectors import flatten
 
@@ -129,6 +130,20 @@ def test_the_learned_model_is_the_same_in_kernels_also_after_its_weights_change(
             exact = [transition(states.double()), *outcome(states.double())]
         for ours, expected in zip([model[0](states), *model[1](states)], exact, strict=True):
             assert_near(ours, expected, 1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 7])
+@pytest.mark.parametrize("is_normalised", [False, True])
+def test_pixels_are_converted_as_by_torch(compiled, channels, is_normalised):
+    images = torch.randint(256, (10, channels, 9, 11), dtype=torch.uint8)[::2]
+    expected, normaliser = images * 0.01, Normaliser(images.shape[1:]) if is_normalised else None
+    if normaliser:
+        normaliser.absorb(1 + 0.05 * torch.randn(500, *images.shape[1:]))
+        expected = normaliser(expected)
+        assert expected.max() == 10
+    exact = pixels.converted(images, 0.01, normaliser, torch.float32)
+    assert torch.allclose(exact, expected, atol=1e-5)
+    assert torch.equal(pixels.converted(images, 0.01, normaliser, torch.bfloat16), exact.bfloat16())
 
 
 def test_without_a_compiler_there_are_no_kernels(monkeypatch):

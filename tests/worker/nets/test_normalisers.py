@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from parts import rollout_of
+from parts import make_learner, rollout_of
 
 from worker.nets.normaliser import Normaliser, RewardNormaliser
+from worker.rollouts import Observation
 from worker.training.vectors import flatten
 
 
@@ -42,3 +43,12 @@ def test_rewards_are_divided_by_the_spread_of_the_discounted_return():
     returns = np.array([8, 8 / 4 + 4, -2] * 2)
     variance = (1 + (returns**2).sum()) / 7 - (returns.sum() / 7) ** 2  # With the one sample that the sums start from.
     assert normaliser(torch.tensor([3.0, 1e6])).tolist() == pytest.approx([3 / variance**0.5, 10])
+
+
+def test_many_images_are_summed_in_parts_as_they_are_at_once():
+    encoder = make_learner(alg="A3C", normalize=True).policy.encoder
+    image, vector = encoder.normalisers
+    images, vectors = torch.rand(2001, *image.origin.shape), torch.rand(2001, *vector.origin.shape)
+    of_images, of_vectors = encoder.sums(Observation(images, vectors))
+    assert torch.allclose(of_images, image.sums(images), rtol=1e-4)
+    assert torch.allclose(of_vectors, vector.sums(vectors), rtol=1e-4)

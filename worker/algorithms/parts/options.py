@@ -85,7 +85,7 @@ def policy_gradient_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """For one step per rollout. Scaled advantages are small, and the usual entropy bonus would drown them."""
     defaults = actor_critic_defaults(settings, task) | {"num_envs": 16, "t_max": 16}
     if task.has_image:
-        return defaults | {"ld": 0.95, "entropy_coef": 0.001}
+        return defaults | {"ld": 0.95, "entropy_coef": 0.001, "bfloat16": task.has_large_image}
     defaults |= {"h_dim": (128, 128), "ld": 0.9, "entropy_coef": 0.0001, "optimizer": "muon", "betas": (0.5, 0.99)}
     return defaults | ({} if task.actions.numbers else {"lr": 2e-3, "gamma": 0.995})
 

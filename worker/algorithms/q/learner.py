@@ -1,7 +1,10 @@
 """Asynchronous n-step Q-learning (Mnih et al., 2016), with advantage learning (Bellemare et al., 2016)."""
 
+from contextlib import nullcontext
+
 import torch
 
+from ps.messages import Progress
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.action_values import ActionValueLearner, huber
 from worker.algorithms.q.networks import GeneralNetwork, PaperNetwork, QNetwork
@@ -14,6 +17,11 @@ class Q(ActionValueLearner[QNetwork]):
     @staticmethod
     def make_policy(task: Task, settings: Settings) -> QNetwork:
         return GeneralNetwork(task, settings) if settings.core == "general" else PaperNetwork(task, settings)
+
+    def update(self, progress: Progress) -> Update:
+        # Without a target network, the returns pass through this encoder too.
+        with nullcontext() if self.target is self.policy else self.policy.encoder.taping():
+            return super().update(progress)
 
     def loss(self, rollout: Rollout) -> Update:
         """Huber(Q(s, o) − return + action_gap · (max Q(s, ·) − Q(s, o)))"""
