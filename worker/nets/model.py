@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn.functional import elu
 
 from worker.nets.kernels import planes
 from worker.nets.layers import Head, PerOption, glorot, he, state_layer
+
+
+def _elu(inputs: Tensor) -> Tensor:
+    """In place, autograd keeps one tensor and not two. But for a view it would make copies."""
+    return nn.functional.elu(inputs, inplace=inputs._base is None)
 
 
 class Transition(nn.Module):
@@ -23,9 +27,9 @@ class Transition(nn.Module):
     def forward(self, states: Tensor, options: Tensor | None = None) -> Tensor:
         if self._kernels and options is None and planes.can_take(states):
             return self._in_kernels(states)
-        hidden = elu(self.hidden(elu(self.per_option(states, options))))
+        hidden = _elu(self.hidden(_elu(self.per_option(states, options))))
         gated = self.change(hidden) * self.gate(hidden).sigmoid()
-        return elu((gated.unflatten(0, (-1 if options is None else 1, len(states))) + states).flatten(0, 1))
+        return _elu(gated.unflatten(0, (-1 if options is None else 1, len(states))) + states).flatten(0, 1)
 
     def _in_kernels(self, states: Tensor) -> Tensor:
         blocks = planes.into_blocks(states)
@@ -47,7 +51,7 @@ class Outcome(nn.Module):
         """The reward, and the duration in primitive steps."""
         if self._kernels and options is None and planes.can_take(states):
             return self._in_kernels(states)
-        hidden = elu(self.hidden(elu(self.per_option(states, options))))
+        hidden = _elu(self.hidden(_elu(self.per_option(states, options))))
         return self.reward(hidden), self.duration(hidden).relu() + 1
 
     def _in_kernels(self, states: Tensor) -> tuple[Tensor, Tensor]:

@@ -39,8 +39,9 @@ class StateConvolution(nn.Conv2d):
         spread, lift, gather = transforms(height, width)
         tiles = (spread @ cells.view(height * width, -1)).view(-1, count, channels)
         filters = (lift @ self.weight.view(-1, 9).T).view(-1, channels, channels)
-        result = gather @ (tiles @ filters.mT).flatten(1)
-        return result.view(cells.shape).add_(self.bias).permute(2, 3, 0, 1)  # type: ignore[arg-type]
+        assert self.bias is not None
+        result = torch.addmm(self.bias.repeat(count), gather, (tiles @ filters.mT).flatten(1))
+        return result.view(cells.shape).permute(2, 3, 0, 1)
 
 
 @cache
