@@ -16,7 +16,8 @@ RECIPES = {
     "A3C": ({"t_max": 6}, 80),
     "IMPALA": ({"t_max": 6, "batch_size": 1}, 80),
     "Q": (_VALUES, 60),
-    "VPN": (_VALUES | {"branch": (2, 1), "prediction_step": 2, "buf": 500}, 60),
+    # The cues come at random, so the consistency loss is noise here, and slows it.
+    "VPN": (_VALUES | {"branch": (2, 1), "prediction_step": 2, "buf": 500}, 150),
     "ACER": (_REPLAY | {"t_max": 6}, 80),
     "SAC": (_REPLAY | {"batch_size": 64, "num_envs": 4, "reward_scale": 5, "dim": 32}, 300),
     "PPO": ({"rollout_steps": 192, "batch_size": 64, "update_epochs": 4}, 16),

@@ -107,7 +107,8 @@ def test_a_users_algorithm_that_knows_no_masks_is_kept_to_them():
 
 
 def test_a_target_is_the_best_legal_value():
-    learner = make_learner(env_id="cues:Masked", action_mask="info", alg="Q", gamma=1.0, ld=0.0)
+    plain = {"sync": 100, "action_gap": 0.0, "normalize_rewards": False}
+    learner = make_learner(env_id="cues:Masked", action_mask="info", alg="Q", core="paper", gamma=1.0, ld=0.0, **plain)
     learner.target.transition.forward = lambda states: torch.arange(4.0).repeat_interleave(len(states))
     learner.target.value.forward = lambda values: values
     rollout = learner.actor.rollout(5, None)

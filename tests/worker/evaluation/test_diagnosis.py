@@ -56,8 +56,12 @@ SICK = {
         dict(scores=FLAT, returns=[-500, -400, -200, -120, -110, -100], entropy=[1] * 6),
         r"greedy score of -500.00 lies far below the training return of -100.00.* eval --sample",
     ),
-    "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --entropy-coef 0.05 or --max-step 300000"),
-    "no reward for Q": (dict(scores=[0] * 4, alg="Q", eps_step=20_000), "with --eps-step 100000"),
+    "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --novelty-bonus 0.002 or --entropy-coef 0.05"),
+    "no reward despite the bonus": (
+        dict(scores=[0] * 4, novelty_bonus=0.002),
+        "with --entropy-coef 0.05 or --max-step 300000",
+    ),
+    "no reward for Q": (dict(scores=[0] * 4, alg="Q", eps_step=20_000), "--novelty-bonus 0.002 or --eps-step 100000"),
     "no reward in a run without end": (dict(scores=[0] * 26, max_step=0), "zero for 250,000 steps"),
 }
 HEALTHY = {
