@@ -75,7 +75,13 @@ def _read_file(path: str) -> list[Host]:
                 raise InputError(f"{path}, line {number}: {error}") from None
     if not hosts:
         raise InputError(f"{path} lists no host")
-    return hosts
+    return hosts[:-1] if _ends_with_a_total(hosts) else hosts
+
+
+def _ends_with_a_total(hosts: list[Host]) -> bool:
+    """As a spreadsheet's last row may."""
+    *others, last = hosts
+    return bool(others) and last.name.lower() in ("total", "sum") and last.slots == sum(h.slots or 0 for h in others)
 
 
 def _merged(hosts: Iterable[Host]) -> list[Host]:

@@ -45,11 +45,17 @@ SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
         b"a\nme@b.lab\na\n",
         b"# the lab\nHost name;Slots\na;2\nme@b.lab;\n",
         b"hostname\na:2\nme@b.lab\n",
+        b"host,slots\na,2\nme@b.lab,\nTotal,2\n",
     ],
 )
 def test_a_host_file_is_read_however_it_was_saved(tmp_path, contents):
     (tmp_path / "hosts").write_bytes(contents)
     assert host_list(tmp_path / "hosts") == host_list("a:2, me@b.lab") == ("a:2", "me@b.lab")
+
+
+def test_a_host_may_be_called_total(tmp_path):
+    (tmp_path / "hosts").write_text("a,2\ntotal,3\n")
+    assert host_list(tmp_path / "hosts") == ("a:2", "total:3")
 
 
 @pytest.mark.parametrize(
