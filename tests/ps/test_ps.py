@@ -203,7 +203,7 @@ def test_a_pending_call_is_watched_by_the_kernel_and_given_up_when_its_server_mo
                         addresses["c"] = addresses["a"]
 
     transport = servers.transport("c", addresses.get, move_once_watched)
-    servers.processes["c"].send_signal(signal.SIGSTOP)
+    servers.freeze("c")
     try:
         with pytest.raises(Unavailable, match="c has left"):
             transport.call("report", [()])
@@ -232,7 +232,7 @@ def test_the_answer_to_an_abandoned_call_is_not_taken_for_the_next(servers):
 
     client = Client(servers.transport("a", waiting=waiting), layout)
     loaded(client, torch.ones(SIZE))
-    servers.processes["a"].send_signal(signal.SIGSTOP)
+    servers.freeze("a")
     is_impatient = True
     with pytest.raises(TimeoutError):
         client.report()

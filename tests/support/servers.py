@@ -1,6 +1,8 @@
 """Parameter servers as real processes, on each transport."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -62,6 +64,11 @@ class Servers:
     def run_in(self, name, code):
         print(code, file=self.processes[name].stdin, flush=True)
         self.processes[name].stdout.readline()
+
+    def freeze(self, name):
+        """Its threads go on answering for a moment after the signal is sent."""
+        self.processes[name].send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.processes[name].pid, os.WSTOPPED)
 
     def kill(self, name):
         self.processes[name].kill()
