@@ -65,6 +65,7 @@ class Observer:
             action_space=action_space,
             is_masked=self.mask_source != "none",
             agents=agents,
+            is_tabular=isinstance(observation_space, spaces.Discrete),
         )
         if settings:
             self.task = self.task.seen_by(spec_of(settings.alg))

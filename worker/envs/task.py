@@ -31,6 +31,8 @@ class Task:
     """How many share each environment, and the one policy."""
     terminates: bool = field(default=False, compare=False)
     """Whether the check saw a random policy's episode end before its time limit. Only defaults depend on it."""
+    is_tabular: bool = field(default=False, compare=False)
+    """Whether an observation is just the index of a state. Only defaults depend on it."""
 
     @property
     def has_image(self) -> bool:

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from worker.config.settings import Settings
     from worker.envs.task import Task
 
+_TABULAR = {"ld": 0.7}
+"""Widened gaps and long returns lock in the first route that is found."""
+
 
 @dataclass(frozen=True)
 class AdvantageLearning(Options):
@@ -23,7 +26,7 @@ class AdvantageLearning(Options):
 
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    return action_value_defaults(settings, task) | {"action_gap": 0.9}
+    return action_value_defaults(settings, task) | (_TABULAR if task.is_tabular else {"action_gap": 0.9})
 
 
 Q = AlgorithmSpec(
