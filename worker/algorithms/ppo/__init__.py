@@ -23,7 +23,8 @@ _FEW_JOINTS = {"batch_size": 64, "lr": 3e-4, "initial_std": 1.0, "entropy_coef":
 _MANY_JOINTS = {"rollout_steps": 4096, "lr": 5e-4, "initial_std": 0.6, "entropy_coef": 0.0}
 _CAN_FALL = {"lr": 3e-4, "entropy_coef": 0.002, "gamma": 0.995, "ld": 0.97}
 """With a short horizon, a dive that ends the episode pays as well as walking does."""
-_MANY_SENSORS = {"initial_std": 0.3, "gamma": 0.98, "ld": 0.9}
+_MANY_SENSORS = {"rollout_steps": 2048, "initial_std": 0.3, "entropy_coef": 0.003, "gamma": 0.98, "ld": 0.9}
+"""A gait is slow to find here. It takes many rounds, and noise that lasts through them."""
 _flag = Group("PPO")
 
 
@@ -66,7 +67,7 @@ def _control_defaults(task: Task) -> dict[str, Any]:
     if task.vector_size < _FEWEST_OF_MANY_SENSORS:
         return defaults | (_CAN_FALL if task.terminates else {})
     # Each of Adam's steps moves the policy further, the more inputs it has.
-    return defaults | _MANY_SENSORS | {"lr": float(f"{0.018 / task.vector_size:.2g}")}
+    return defaults | _MANY_SENSORS | {"lr": float(f"{0.026 / task.vector_size:.2g}")}
 
 
 PPO = AlgorithmSpec(
