@@ -10,7 +10,6 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
 from matplotlib.figure import Figure
 from runs import LAUNCH, Row
 
@@ -100,7 +99,6 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("runs/claims"))
     parser.add_argument("flags", nargs="*", help="for every run, after --, such as: -- --gpu 0")
     options = parser.parse_args()
-    torch.set_num_threads(1)
     rows = [row for trained in list(train(options)) for row in scores(*trained, options)]
     methods = list(dict.fromkeys(row["method"] for row in rows))
     page = tables(rows, methods)

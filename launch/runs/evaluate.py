@@ -21,7 +21,7 @@ from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
 from worker.run.checkpoints import load_best
 from worker.run.folder import RunFolder
-from worker.training.devices import seeded
+from worker.training.devices import seeded, threads_as_asked
 
 
 def open_agent(
@@ -76,7 +76,7 @@ def evaluate(
     # The tester's episodes chose the best checkpoint, so they would flatter it.
     seed = derive_seed(settings.seed, "unseen") if seed is None else parse_value("seed", seed)
     played: list[Episodes] = []
-    with seeded(seed):
+    with seeded(seed), threads_as_asked():
         try:
             tally = scoring.evaluate(
                 agent.network,

@@ -1,5 +1,6 @@
 """Setting up torch for this process."""
 
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -53,6 +54,17 @@ def seeded(seed: int) -> Iterator[None]:
         random.setstate(python)
         np.random.set_state(numpy)
         torch.set_rng_state(pytorch)
+
+
+@contextmanager
+def threads_as_asked() -> Iterator[None]:
+    """One, unless OMP_NUM_THREADS is set. Torch's threads spin for each other, so beside a run more are slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if os.environ.get("OMP_NUM_THREADS") else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def beat_while_computing(network: torch.nn.Module, beat: Callable[[], None]) -> None:

@@ -141,3 +141,17 @@ def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_
     first = Checkpoint.load(launcher.run / "checkpoints" / "step-0.pt")
     assert all(torch.equal(first.snapshot.vectors[n], trained.snapshot.vectors[n]) for n in ("weights", "statistics"))
     assert "another network" in launcher.start("--init-from", source, "--overwrite", expect=2)
+
+
+@pytest.mark.parametrize(("variable", "expected"), [("", 1), ("3", 3)])
+def test_an_evaluation_takes_one_thread_unless_asked_and_leaves_the_callers_count(
+    saved, monkeypatch, variable, expected
+):
+    agent, seen = evaluate.open_agent(saved(env_id="CartPole-v1", alg="PPO")), set()
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    torch.set_num_threads(3)
+    try:
+        evaluate.evaluate(agent, 1, on_progress=lambda *_: seen.add(torch.get_num_threads()))
+        assert (seen, torch.get_num_threads()) == ({expected}, 3)
+    finally:
+        torch.set_num_threads(1)
