@@ -22,6 +22,7 @@ from worker.envs.episodes import LONGEST_EPISODE
 from worker.envs.families import family_of
 from worker.envs.family import Moment
 from worker.evaluation.agent import Agent
+from worker.training.devices import threads_as_asked
 
 
 class Frame(NamedTuple):
@@ -30,6 +31,7 @@ class Frame(NamedTuple):
     is_over: bool
 
 
+@threads_as_asked()
 def run(agent: Agent, episodes: int, seed: int, file: Path | None) -> None:
     settings = agent.network.settings
     family = family_of(settings)
