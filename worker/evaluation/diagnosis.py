@@ -139,7 +139,10 @@ def greedy_gap(history: History) -> str | None:
         return None
     first, training = history.values("train/return")[0], min(returns[-_RECENT_POINTS:])
     gain = training - first
-    if gain <= abs(first) / 4 or any(s.reward + _STANDARD_ERRORS * s.stderr > training - gain / 2 for s in scores):
+    # The error is that of all three together, since that of a few episodes can be huge.
+    stderr = math.hypot(*(score.stderr for score in scores)) / len(scores)
+    rewards = [score.reward for score in scores]
+    if gain <= abs(first) / 4 or max(*rewards, fmean(rewards) + _STANDARD_ERRORS * stderr) > training - gain / 2:
         return None
     advice = (
         "launch eval --sample scores it as it trains"

@@ -56,6 +56,10 @@ SICK = {
         dict(scores=FLAT, returns=[-500, -400, -200, -120, -110, -100], entropy=[1] * 6),
         r"greedy score of -500.00 lies far below the training return of -100.00.* eval --sample",
     ),
+    "greedy far below the return, on few episodes": (
+        dict(scores=[0, 2, 4, 0.3, 5.7, 3], stderr=3, returns=[5, 10, 12, 14.2, 14.3, 13.8], alg="VPN"),
+        r"greedy score of 3.00 lies far below the training return of 13.80.* --eps-eval 0.05",
+    ),
     "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --novelty-bonus 0.002 or --entropy-coef 0.05"),
     "no reward despite the bonus": (
         dict(scores=[0] * 4, novelty_bonus=0.002),
@@ -83,6 +87,7 @@ HEALTHY = {
     "a fall within the noise": dict(scores=FALLING, stderr=200),
     "greedy swings while the return rises": dict(scores=[-300, -130, -900, -800], returns=[-200, -150, -100, -60]),
     "greedy below the return for a while": dict(scores=[*FLAT[:5], -150], returns=[-500, -400, -200, -120, -110, -100]),
+    "greedy below the return within the noise": dict(scores=[0, 2, 4, 3, 5, 3], stderr=6, returns=[5, 10, *[14] * 4]),
     "recovered": dict(scores=[*FALLING, 450]),
     "sparse rewards early on": dict(scores=[0] * 3),
     "no episode has ended yet": dict(scores=[0] * 6, returns=[]),
