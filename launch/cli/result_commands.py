@@ -36,6 +36,7 @@ def evaluate(
     episodes: Annotated[str | None, Option(metavar="N", help="Default: the run's --eval-num.")] = None,
     seed: Seed = None,
     branch: Branch = None,
+    beam: Annotated[str | None, Option(metavar="N", help="Plan by beam search, with N lines.")] = None,
     config: Config = None,
     baselines: Annotated[bool, Option(help="On Collect, also score the greedy and optimal policies.")] = True,
     as_json: Json = False,
@@ -49,7 +50,7 @@ def evaluate(
 
     By default, the episodes are other than those on which it was chosen.
     """
-    typed = typed_settings(seed=seed, branch=branch, config=config)
+    typed = typed_settings(seed=seed, branch=branch, beam=beam, config=config)
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
     rows = None if csv is None else output_file(csv, ".csv")
     agent = _open_agent(source, log, last, typed, env_arg, max_steps)
@@ -177,7 +178,7 @@ def _open_agent(
         err.print(f"Using {path.name}, the best trial of the best configuration.")
     from launch.runs.evaluate import open_agent
 
-    agent = open_agent(path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps)
+    agent = open_agent(path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps, typed.get("beam"))
     if agent.warning:
         err.print(agent.warning, style="yellow")
     return agent

@@ -31,11 +31,11 @@ def open_agent(
     config: Any = None,
     env_arg: Any = None,
     max_steps: Any = None,
+    beam: Any = None,
 ) -> Agent:
     """Of a checkpoint, or of a run's best or `last` one."""
-    changes = parse_values(
-        {name: value for name, value in {"branch": branch, "config": config}.items() if value is not None}
-    )
+    given = {"branch": branch, "beam": beam, "config": config}
+    changes = parse_values({name: value for name, value in given.items() if value is not None})
     checkpoint, warning = load_best(path, last)
     warning = " ".join(filter(None, [warning, *_about_the_code(real_path(path))])) or None
     settings = checkpoint.settings
@@ -45,12 +45,13 @@ def open_agent(
         settings = family_of(settings.changed(config=changes["config"])).recorded()
         if open_environment(settings) != task:
             raise InputError(f"--config: {config} changes the observations, which the network depends on")
-    if branch:
+    if branch or beam is not None:
         if not spec_of(settings.alg).plans:
-            raise InputError(f"--branch: {settings.alg} does not plan")
+            raise InputError(f"{'--branch' if branch else '--beam'}: {settings.alg} does not plan")
+        tree = changes.get("branch") or settings.for_evaluation().branch
+        settings = settings.changed(branch=tree, eval_branch=None, beam=changes.get("beam", 0))
         for options in spec_of(settings.alg).options:
-            options.check(settings.changed(branch=changes["branch"]), task)
-        settings = settings.changed(eval_branch=changes["branch"])
+            options.check(settings, task)
     if env_arg:
         variant = parse_value("eval_env_arg", env_arg, "--env-arg")
         settings = settings.changed(**layered({"eval_env_arg": settings.eval_env_arg}, {"eval_env_arg": variant}))

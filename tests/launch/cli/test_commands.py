@@ -251,9 +251,10 @@ def test_a_spread_lowers_the_final_epsilon_of_the_last_environments():
     assert schedules.epsilon(settings, 0, 1) == 1
 
 
-@pytest.mark.parametrize(("env_id", "gap"), [("CartPole-v1", 0.9), ("FrozenLake-v1", 0)])
-def test_q_widens_its_action_gaps_except_on_a_tabular_task(env_id, gap):
-    assert new_settings({"alg": "Q", "env_id": env_id}).action_gap == gap
+@pytest.mark.parametrize(("env_id", "gap"), [("CartPole-v1", 0.7), ("FrozenLake-v1", 0), ("maze", 0)])
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(alg, env_id, gap):
+    assert new_settings({"alg": alg, "env_id": env_id}).action_gap == gap
 
 
 def test_an_epsilon_that_the_user_gives_holds_for_every_environment():

@@ -94,6 +94,20 @@ def test_vpn_loss():
     assert update.loss.item() == pytest.approx(value + reward)
 
 
+def test_vpn_takes_the_gap_off_the_reward_that_it_predicts():
+    # Q(s, ·) is s and 0.75 s + 0.25. So the gaps at 1, 2 and 4 are 0, 0.25 and 0.75, and the rewards 1, 1.875, −1.375.
+    learner = with_toy_model(learner_on_raw_states(alg="VPN", branch=(2,), prediction_step=1, action_gap=0.5))
+    metrics = learner.loss(ROLLOUT).metrics
+    assert metrics["loss/reward"].item() == pytest.approx(0.125 + 0.875**2 / 2 + 2.875)
+    assert metrics["loss/value"].item() == pytest.approx(5.0)
+
+
+def test_the_gap_of_a_pruned_option_is_that_of_the_worst_that_was_kept():
+    learner = learner_on_raw_states(alg="VPN")
+    learner.policy.action_values = lambda states, legal: torch.tensor([-math.inf, 1.0]).expand(len(states), 2)
+    assert not learner.gaps(ROLLOUT).any()
+
+
 def test_without_overlap_each_step_is_in_one_unroll():
     # As above, less the unroll from 2.
     learner = with_toy_model(learner_on_raw_states(alg="VPN", branch=(2,), prediction_step=3, overlap=False))
@@ -120,6 +134,19 @@ def test_the_values_that_acting_found_give_the_same_returns(alg, flags):
         learner.update(Progress())
     for rollout, own in zip(rollouts, found, strict=True):
         torch.testing.assert_close(own, returns(rollout))
+
+
+@pytest.mark.parametrize("flags", [{"model": "LSTM"}, {"env_id": "Taxi-v4", "action_mask": "info"}, {"t_max": 1}])
+def test_the_values_that_acting_found_give_the_same_gaps(flags):
+    small = {"env_id": "CartPole-v1", "num_envs": 6, "t_max": 7, "max_episode_length": 12, "ld": 0.5, "dim": 8}
+    learner = make_learner(alg="VPN", action_gap=0.5, buf=0, branch=(4,), **small | flags)
+    learner.target, rollouts, found, gaps = learner.policy, recorded_rollouts(learner), [], learner.gaps
+    learner.gaps = lambda rollout: found.append(gaps(rollout)) or found[-1]
+    for _ in range(4):
+        learner.update(Progress())
+    assert torch.cat(found).any()
+    for rollout, own in zip(rollouts, found, strict=True):
+        torch.testing.assert_close(own, gaps(rollout))
 
 
 def test_the_random_buffer_adds_only_reward_and_duration_losses():

@@ -51,6 +51,7 @@ OTHERS = {
     "mixed": {"env_id": "cues:Cue", "env_arg": {"actions": "mixed"}},
     "q": masked("observation", "binary") | {"alg": "Q"},
     "vpn": {"alg": "VPN", "env_id": "maze", "f_num": (2, 2, 2), "h_dim": (), "branch": (2, 1)},
+    "vpn in a beam": {"alg": "VPN", "env_id": "maze", "f_num": (2, 2, 2), "h_dim": (), "branch": (4, 4, 4), "beam": 2},
     "sac": {"alg": "SAC", "env_id": "Pendulum-v1", "dim": 8},
     "image": {"env_id": "MinAtar/Breakout-v1"},
     "one-hot": {"env_id": "Taxi-v4", "action_mask": "info"},

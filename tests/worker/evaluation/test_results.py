@@ -58,6 +58,7 @@ def saved(tmp_path):
     [
         {"f_num": (4, 4, 33), "branch": (4, 2, 1)},
         {"model": "MAP", "branch": (2, 1)},
+        {"model": "MAP", "branch": (4, 4, 4), "beam": 3},
         {"alg": "A3C", "env_id": "tasks:Spaces-v0", "model": "LSTM", "normalize": True, "f_num": (2, 2, 2)},
         {"alg": "SAC", "env_id": "Pendulum-v1"},
         {"alg": "REINFORCE", "env_id": "mtsp", "h_dim": (8,)},
@@ -76,6 +77,15 @@ def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, 
     assert result.returncode == 0, result.stderr.decode()
     exported = [json.loads(line) for line in result.stdout.splitlines()]
     np.testing.assert_allclose(exported, [agent(observation) for observation in observations], atol=1e-5)
+
+
+def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved):
+    path = saved(model="MAP", eval_branch=(4,) * 12, beam=8)
+    for given, planned in (({"beam": 2}, (12, 2)), ({"branch": (4, 4)}, (2, 0)), ({}, (12, 8))):
+        settings = evaluate.open_agent(path, **given).network.settings
+        assert (len(settings.branch), settings.beam) == planned
+    with pytest.raises(InputError, match="nodes for every decision"):
+        evaluate.open_agent(path, beam=0)
 
 
 def test_eval_takes_another_branch_or_config_but_not_one_that_changes_the_network(saved, tmp_path):

@@ -1,5 +1,6 @@
 """What Q and VPN share: ε-greedy acting, and returns that bootstrap from a target network."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,6 +15,7 @@ from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Policy, Update
 from worker.config.settings import Settings
+from worker.nets.distributions import EXCLUDED
 from worker.nets.precision import low_precision
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
@@ -52,7 +54,7 @@ class ActionValueLearner(Learner[V]):
         self._planned: Tensor | None = None
         """Greedy actions for the next rollout's first step, or −1 where none is known."""
         self._acted_on: list[Tensor] = []
-        """The values that acting has found, [N] for each of the rollout's latest steps."""
+        """The action values that acting has found, [N, A] for each of the rollout's latest steps."""
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
@@ -69,6 +71,23 @@ class ActionValueLearner(Learner[V]):
         return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": shares.mean()})
 
     @torch.no_grad()
+    def gaps(self, rollout: Rollout) -> Tensor:
+        """max Q(s, ·) − Q(s, o) for each step, [T, N]. Call it before `returns`, which uses up what acting found."""
+        values = rollout.rewards.new_zeros(*rollout.starts.shape, self.policy.task.action_size)
+        unknown = rollout.starts.clone()
+        if self._acted_on:
+            known = slice(-1 - len(self._acted_on), -1)
+            values[known], unknown[known] = torch.stack(self._acted_on), False
+        if unknown.any():
+            states, _ = self.policy.encoder.unroll(rollout, unknown)
+            values[unknown] = self.policy.action_values(states, self.policy.task.legal(rollout.vectors[unknown]))
+        values = values[:-1]
+        # An option that the plan pruned counts as the worst that it kept.
+        worst = values.masked_fill(values < EXCLUDED / 2, math.inf).amin(2)
+        taken = values.gather(2, rollout.actions[..., None])[..., 0].maximum(worst)
+        return (values.amax(2) - taken).where(rollout.valid, 0)
+
+    @torch.no_grad()
     def returns(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Call it once per rollout, in order: the target network carries a memory of its own."""
         if self._target_memory is not None and self.target is not self.policy:
@@ -77,7 +96,7 @@ class ActionValueLearner(Learner[V]):
         values, unknown = rollout.rewards.new_zeros(bootstraps.shape), bootstraps.clone()
         if self._acted_on:
             known = slice(-1 - len(self._acted_on), -1)
-            values[known], unknown[known] = torch.stack(self._acted_on), False
+            values[known], unknown[known] = torch.stack(self._acted_on).amax(2), False
             self._acted_on.clear()
         states, self._target_memory = self.target.encoder.unroll(rollout, unknown)
         if len(states):
@@ -97,9 +116,8 @@ class ActionValueLearner(Learner[V]):
         legal, planned, self._planned = self.actor.legal, self._planned, None
         if planned is None and self.target is self.policy and self.settings.ld < 1:
             # The returns will need every state's value, from these same weights.
-            values, best = self.policy.action_values(states, legal).max(1)
-            self._acted_on.append(values)
-            return best.cpu()
+            self._acted_on.append(self.policy.action_values(states, legal))
+            return self._acted_on[-1].argmax(1).cpu()
         actions = torch.full(wanted.shape, -1) if planned is None else planned
         if (unplanned := wanted & (actions < 0)).any():
             own = None if legal is None else legal[unplanned]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import Options
 from worker.config.flags import Group
-from worker.config.parsers import FRACTION, NOT_NEGATIVE, POSITIVE, boolean, choice, count, number
+from worker.config.parsers import BELOW_ONE, FRACTION, NOT_NEGATIVE, POSITIVE, boolean, choice, count, number
 
 if TYPE_CHECKING:
     from worker.config.settings import Settings
@@ -28,9 +28,9 @@ def fitting_steps(task: Task, wanted: int) -> int:
     return min(wanted, _MOST_BUFFER_BYTES // task.observation_bytes)
 
 
-def settling_schedule(settings: Settings) -> str:
+def settling_schedule(settings: Settings, shape: str = "linear") -> str:
     """The last checkpoint is only reliably good if the rate has fallen, which needs a run with an end."""
-    return "linear" if settings.max_step or settings.max_time else "exponential"
+    return shape if settings.max_step or settings.max_time else "exponential"
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,9 @@ class ActionValues(Options):
     eps_spread: float = _values(
         0.0, NOT_NEGATIVE, "Some of a worker's environments end at a lower ε, down to --eps to the power of 1 + X."
     )
+    action_gap: float = _values(
+        0.0, BELOW_ONE, "Lower an action's target by this share of its gap to the best, which widens the gaps."
+    )
 
     @staticmethod
     def suited_defaults(task: Task, length: int) -> dict[str, Any]:
@@ -127,6 +130,10 @@ def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """Returns near 1 keep Huber's loss quadratic. The general core's normalised layers need no target network."""
     defaults = {"core": "general", "normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
     defaults |= {"normalize": True, "sync": 0, "num_envs": 32, "t_max": 8, "ld": 0.8}
+    if task.has_image:
+        defaults["action_gap"] = 0.9
+    elif not task.is_tabular:  # There, widened gaps lock in the first route that is found.
+        defaults |= {"action_gap": 0.7, "lr_schedule": settling_schedule(settings, "cosine")}
     if task.has_large_image:
         return defaults | {"dim": 256}
     defaults |= ASYNCHRONOUS | {"optimizer": "muon"}

@@ -31,6 +31,9 @@ class Planning(Options):
     eval_branch: tuple[int, ...] | None = _flag(
         None, _BRANCH, "VPN's plan in evaluation, if not --branch.", metavar="N,N", affects_score=True
     )
+    beam: int = _flag(
+        0, count(0, 4096), "Plan by beam search, with this many lines. 0 is the paper's search.", affects_score=True
+    )
     buf: int = _flag(1_000_000, count(0), "Random-policy steps, over all workers, for VPN's outcome model.")
     outcome_coef: float = _flag(1.0, NOT_NEGATIVE, "Weight of all VPN's losses but that of the value.")
     consistency_coef: float = _flag(
@@ -48,7 +51,7 @@ class Planning(Options):
             expansions, states = 0, 1
             for kept in branch:
                 expansions += states * task.action_size
-                states *= min(kept, task.action_size)
+                states = min(states * min(kept, task.action_size), settings.beam or MOST_EXPANSIONS)
             if expansions > MOST_EXPANSIONS:
                 raise InputError(
                     f"{flag}: {','.join(map(str, branch))} expands {expansions:,} nodes for every decision. "

@@ -29,15 +29,22 @@ class VPN(ActionValueLearner[PlanningNetwork]):
 
     def loss(self, rollout: Rollout) -> Update:
         """Huber(V(predicted s′) − return) + outcome_coef · the errors of all else that the model predicts"""
+        widened = self._with_widened_gaps(rollout)
         returns, next_returns = self.returns(rollout)
-        losses = self._prediction_losses(rollout, next_returns)
+        losses = self._prediction_losses(widened, next_returns)
         if self.buffer:
             random = self.policy.with_scaled_rewards(self.buffer.sample(rollout.valid.shape[1]))
-            for name, loss in self._prediction_losses(random).items():
+            for name, loss in self._prediction_losses(self._with_widened_gaps(random)).items():
                 losses[name] = losses[name] + loss
         outcomes = dict.fromkeys(losses.keys() - {"value"}, self.settings.outcome_coef)
         outcomes["consistency"] = self.settings.outcome_coef * self.settings.consistency_coef
         return weighted_sum(losses, int(rollout.valid.sum()), **outcomes).with_means(value=returns[rollout.valid])
+
+    def _with_widened_gaps(self, rollout: Rollout) -> Rollout:
+        """The reward bears the loss, since a next state's value must not depend on the way there."""
+        if not self.settings.action_gap:
+            return rollout
+        return rollout._replace(rewards=rollout.rewards - self.settings.action_gap * self.gaps(rollout))
 
     def _prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
         """From observed states, unroll the model along the options taken, and compare with what followed."""

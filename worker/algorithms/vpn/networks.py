@@ -1,12 +1,14 @@
 """The networks that VPN can plan with: the paper's, a general one, and one that works on Collect's map."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from worker.algorithms.parts.action_values import ActionValuePolicy, huber
+from worker.algorithms.vpn.beam import plan_in_beam
 from worker.algorithms.vpn.planning import Expansion, best_line, plan
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -25,10 +27,15 @@ class PlanningNetwork(ActionValuePolicy):
     value: nn.Module
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
-        return plan(self.expand, self.embed(states), self.settings.branch, self.task.action_size, legal)
+        return self._planned(self.embed(states), self.settings.branch, legal)
 
     def intended_options(self, state: Tensor) -> list[int]:
-        return best_line(self.expand, self.embed(state), self.settings.branch, self.task.action_size)
+        return best_line(self.expand, self._planned, self.embed(state), self.settings.branch)
+
+    def _planned(self, states: Tensor, branch: Sequence[int], legal: Tensor | None = None) -> Tensor:
+        if self.settings.beam and len(branch) > 1:
+            return plan_in_beam(self.expand, states, branch, self.task.action_size, legal, width=self.settings.beam)
+        return plan(self.expand, states, branch, self.task.action_size, legal)
 
     def embed(self, encoded: Tensor) -> Tensor:
         """The states that the model works on."""

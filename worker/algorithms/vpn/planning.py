@@ -9,6 +9,8 @@ from torch import Tensor
 
 from worker.nets.distributions import among
 
+NEGLIGIBLE_DISCOUNT = 0.02
+"""Below it, a line counts as ended."""
 _FLOATS_PER_PASS = 420_000
 _FLOATS_PER_PASS_ON_A_GPU = 16_000_000
 """There a pass costs mostly its launch, so only memory limits its size."""
@@ -23,13 +25,33 @@ class Expansion(NamedTuple):
     states: Tensor  # [N, A, …]
 
 
-def best_line(expand: Callable[[Tensor], Expansion], state: Tensor, branch: Sequence[int], options: int) -> list[int]:
-    """The options that the plan for one state, [1, …], intends to take."""
-    line = []
-    for level in range(len(branch)):
-        line.append(int(plan(expand, state, branch[level:], options).argmax()))
-        state = expand(state).states[:, line[-1]]
+def best_line(
+    expand: Callable[[Tensor], Expansion],
+    planned: Callable[[Tensor, Sequence[int]], Tensor],
+    state: Tensor,
+    branch: Sequence[int],
+) -> list[int]:
+    """The options that the plan for one state, [1, …], intends to take until the episode's predicted end."""
+    line: list[int] = []
+    discount = 1.0
+    while len(line) < len(branch) and discount >= NEGLIGIBLE_DISCOUNT:
+        line.append(int(planned(state, branch[len(line) :]).argmax()))
+        _, discounts, _, states = expand(state)
+        state, discount = states[:, line[-1]], discount * float(discounts[0, line[-1]])
     return line
+
+
+def in_passes(
+    search: Callable[[Tensor, Tensor | None], Tensor], states: Tensor, legal: Tensor | None, children: int
+) -> Tensor:
+    """`search` on so few states at a time that the `children` of each fit the cache."""
+    floats = _FLOATS_PER_PASS if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
+    per_pass = max(1, floats // (children * math.prod(states.shape[1:])))
+    if len(states) <= per_pass:
+        return search(states, legal)
+    passes = states.tensor_split(math.ceil(len(states) / per_pass))
+    masks = [None] * len(passes) if legal is None else legal.tensor_split(len(passes))
+    return torch.cat([search(part, own) for part, own in zip(passes, masks, strict=True)])
 
 
 def plan(
@@ -48,22 +70,19 @@ def plan(
     the cache, and each pass is searched to the bottom before the next, which bounds the memory.
     Only at the first level is it known which options are `legal`.
     """
-    floats = _FLOATS_PER_PASS if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
-    per_pass = max(1, floats // (options * math.prod(states.shape[1:])))
-    if len(states) > per_pass:
-        passes = states.tensor_split(math.ceil(len(states) / per_pass))
-        masks = [None] * len(passes) if legal is None else legal.tensor_split(len(passes))
-        return torch.cat([plan(expand, part, branch, options, own) for part, own in zip(passes, masks, strict=True)])
 
-    rewards, discounts, values, next_states = expand(states)
-    rewards = among(rewards, legal)
-    one_step = rewards + discounts * values
-    depth = len(branch)
-    if depth == 1:
-        return one_step
-    rows = torch.arange(len(states), device=states.device)[:, None]
-    kept = one_step.topk(min(branch[0], options)).indices
-    deeper = plan(expand, next_states[rows, kept].flatten(0, 1), branch[1:], options).amax(1).view(kept.shape)
-    backed_up = (values[rows, kept] + (depth - 1) * deeper) / depth
-    planned = rewards[rows, kept] + discounts[rows, kept] * backed_up
-    return torch.full_like(one_step, -math.inf).scatter(1, kept, planned)
+    def search(states: Tensor, legal: Tensor | None) -> Tensor:
+        rewards, discounts, values, next_states = expand(states)
+        rewards = among(rewards, legal)
+        one_step = rewards + discounts * values
+        depth = len(branch)
+        if depth == 1:
+            return one_step
+        rows = torch.arange(len(states), device=states.device)[:, None]
+        kept = one_step.topk(min(branch[0], options)).indices
+        deeper = plan(expand, next_states[rows, kept].flatten(0, 1), branch[1:], options).amax(1).view(kept.shape)
+        backed_up = (values[rows, kept] + (depth - 1) * deeper) / depth
+        planned = rewards[rows, kept] + discounts[rows, kept] * backed_up
+        return torch.full_like(one_step, -math.inf).scatter(1, kept, planned)
+
+    return in_passes(search, states, legal, options)
