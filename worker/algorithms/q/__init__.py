@@ -16,7 +16,11 @@ _TABULAR = {"ld": 0.7}
 
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    return action_value_defaults(settings, task) | (_TABULAR if task.is_tabular else {})
+    defaults = action_value_defaults(settings, task)
+    if task.is_tabular:
+        return defaults | _TABULAR
+    # Widened gaps make Q slow to leave a poor policy, so it explores for longer before it settles.
+    return defaults if task.has_image else defaults | {"eps": 0.2, "eps_step": 3 * settings.eps_step, "lr": 5e-4}
 
 
 Q = AlgorithmSpec(
