@@ -29,7 +29,7 @@ MIXED = spaces.Dict(
     rest=spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2, 2), float))),
 )
 PLAIN = {"normalize": False, "normalize_rewards": False, "separate_critic": False, "ld": 1.0, "entropy_coef": 0.01}
-PLAIN |= {"core": "paper", "action_gap": 0.0, "overlap": True}
+PLAIN |= {"core": "paper", "action_gap": 0.0, "centre_advantages": False, "overlap": True}
 """Without what the defaults add outside Collect, for losses that are worked out by hand."""
 
 

@@ -82,6 +82,21 @@ def test_advantage_learning_lowers_the_targets_of_all_but_the_best_action():
     assert update.loss.item() == pytest.approx(0.125 + 0.5 + 2.5)
 
 
+@pytest.mark.parametrize(("legal", "expected"), [(None, [0.1, 0.9]), ([True, False], [1.0, 0.0])])
+def test_centring_keeps_the_loss_and_takes_the_expected_advantage_off_its_gradient(legal, expected, monkeypatch):
+    # Q is 1 and 2 everywhere, and the returns are 1 + 0.5 · 2, then 2, then −1 + 0.25 · 12 or, if masked, 10.
+    learner = with_toy_model(learner_on_raw_states(alg="Q", centre_advantages=True, eps=0.2))
+    values = torch.tensor([1.0, 2.0], requires_grad=True)
+    learner.policy.action_values = lambda states: values.expand(len(states), 2)
+    if legal:
+        monkeypatch.setattr(type(learner.policy.task), "legal", lambda _, rows: torch.tensor([legal] * len(rows)))
+    loss = learner.loss(ROLLOUT).loss
+    loss.backward()
+    errors = torch.tensor([-1.0, 0.5 if legal else 0.0])
+    assert loss.item() == pytest.approx(errors.square().sum().item() / 2)
+    torch.testing.assert_close(values.grad, errors - errors.sum() * (torch.tensor(expected) - 0.5))
+
+
 def test_vpn_loss():
     # The target's best Q at 5 is 2.5 + 0.5 · 10, so the returns from the next states are 2, 0 and 7.5.
     # One step ahead, from 1, 2 and 4, the states are 1, 3 and 5. Only the first unroll goes on, to 2.

@@ -50,6 +50,8 @@ V = TypeVar("V", bound=ActionValuePolicy)
 class ActionValueLearner(Learner[V]):
     def __init__(self, policy: V, target: V, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
+        self.epsilons = torch.tensor(self.settings.eps)
+        """Each environment's share of random actions in the latest rollout."""
         self._target_memory: Tensor | None = None
         self._planned: Tensor | None = None
         """Greedy actions for the next rollout's first step, or −1 where none is known."""
@@ -65,10 +67,11 @@ class ActionValueLearner(Learner[V]):
 
     def update(self, progress: Progress) -> Update:
         count = self.actor.envs.count
-        shares = torch.tensor([epsilon(self.settings, progress.step, (row + 0.5) / count) for row in range(count)])
-        rollout = self.actor.rollout(self.settings.t_max, partial(self._explore, shares))
+        ranks = ((row + 0.5) / count for row in range(count))
+        self.epsilons = torch.tensor([epsilon(self.settings, progress.step, rank) for rank in ranks])
+        rollout = self.actor.rollout(self.settings.t_max, self._explore)
         self.policy.absorb_rewards(rollout)
-        return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": shares.mean()})
+        return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": self.epsilons.mean()})
 
     @torch.no_grad()
     def gaps(self, rollout: Rollout) -> Tensor:
@@ -107,8 +110,8 @@ class ActionValueLearner(Learner[V]):
                 self._planned = torch.full_like(unknown, -1, dtype=torch.long).masked_scatter(unknown, best)[-1].cpu()
         return rollout_returns(rollout, values[bootstraps], self.settings.gamma, self.settings.ld)
 
-    def _explore(self, shares: Tensor, states: Tensor, playing: Tensor) -> Tensor:
-        explores = ~playing | (torch.rand(playing.shape) < shares)
+    def _explore(self, states: Tensor, playing: Tensor) -> Tensor:
+        explores = ~playing | (torch.rand(playing.shape) < self.epsilons)
         greedy = self._greedy(states, ~explores)
         return self.actor.random_actions().where(explores, greedy)
 

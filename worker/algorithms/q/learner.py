@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 
 import torch
+from torch import Tensor
 
 from ps.messages import Progress
 from worker.algorithms.base import Update, weighted_sum
@@ -10,6 +11,7 @@ from worker.algorithms.parts.action_values import ActionValueLearner, huber
 from worker.algorithms.q.networks import GeneralNetwork, PaperNetwork, QNetwork
 from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.nets.distributions import among
 from worker.rollouts import Rollout
 
 
@@ -27,10 +29,25 @@ class Q(ActionValueLearner[QNetwork]):
         """Huber(Q(s, o) − return + action_gap · (max Q(s, ·) − Q(s, o)))"""
         policy, targets = self.policy, self.returns(rollout)[0][rollout.valid]
         states, _ = policy.encoder.unroll(rollout, rollout.starts)
-        values = policy.values_of(states, rollout.actions[rollout.valid])
+        if self.settings.centre_advantages and len(states):
+            values = self._centred_values(states, rollout)
+        else:
+            values = policy.values_of(states, rollout.actions[rollout.valid])
         if self.settings.action_gap and len(states):
             with torch.no_grad():
                 best = policy.action_values(states, policy.task.legal(rollout.vectors[rollout.starts])).amax(1)
                 targets -= self.settings.action_gap * (best - values)
         losses = {"value": huber(values, targets) / rollout.valid.shape[1]}
         return weighted_sum(losses, len(values)).with_means(value=values)
+
+    def _centred_values(self, states: Tensor, rollout: Rollout) -> Tensor:
+        """Q(s, o), with the gradient of Q(s, o) less the advantage that the ε-greedy policy expects.
+
+        Otherwise the usual action's advantage soaks up the error of the state's value, which all actions share.
+        """
+        values, legal = self.policy.action_values(states), self.policy.task.legal(rollout.vectors[rollout.starts])
+        advantages = values - values.mean(1, keepdim=True)
+        by_chance = among(torch.zeros_like(values), legal).softmax(1)
+        epsilons = self.epsilons.to(values.device).expand(rollout.valid.shape)[rollout.valid]
+        expected = torch.lerp(among(advantages, legal).amax(1), (by_chance * advantages).sum(1), epsilons)
+        return values.gather(1, rollout.actions[rollout.valid][:, None])[:, 0] - (expected - expected.detach())
