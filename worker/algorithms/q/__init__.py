@@ -33,7 +33,8 @@ def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
         return defaults
     # Widened gaps make Q slow to leave a poor policy, so it explores for longer before it settles.
     defaults |= {"eps": 0.2, "eps_step": 3 * settings.eps_step}
-    return defaults | {"centre_advantages": True, "lr": 5e-4, "betas": (0.9, 0.99)}
+    # Under a mask, the expected advantage varies with what the network does not see, and centring slows learning.
+    return defaults | {"centre_advantages": not task.is_masked, "lr": 5e-4, "betas": (0.9, 0.99)}
 
 
 Q = AlgorithmSpec(
