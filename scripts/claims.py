@@ -6,6 +6,7 @@ the folder. Repeating the command goes on where it was interrupted.
 
 import argparse
 import json
+import multiprocessing
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from runs import LAUNCH, Row
 import launch
 from launch.comparison.result import Comparison
 from launch.comparison.tables import with_interval
+from worker.common.machine import cores
 
 PREDICTION_STEPS = (1, 3, 5)
 BRANCHES = {1: (4,), 2: (3, 1), 3: (3, 2, 1), 4: (3, 2, 1, 1), 5: (3, 2, 1, 1, 1)}
@@ -23,11 +25,12 @@ USUAL = "As trained"
 MAZES = {USUAL: "", "5 goals, not 8": "<object num_goal=5 />", "5 more walls": "<maze holes=0 />"}
 
 
-def train(options: argparse.Namespace) -> Iterator[tuple[str, int, launch.Run]]:
-    """Each run, with its method and how deep that plans."""
+def train(options: argparse.Namespace) -> Iterator[tuple[str, int, Path]]:
+    """Each run's folder, with its method and how deep that plans."""
     seeds, lengths = (",".join(map(str, values)) for values in (options.seeds, PREDICTION_STEPS))
     budget = f"--max-time 0 -ms {options.steps} -n {max(PREDICTION_STEPS)} --eval-num 10 --eval-branch 4"
-    sweep = f"{budget} --grid seed={seeds} --no-prune --max-parallel 1 -m child --wait".split()
+    sweep = f"{budget} --grid seed={seeds} --no-prune -m child --wait".split()
+    sweep += [] if options.gpu is None else ["--gpu", str(options.gpu)]
     for alg, own in (("Q", []), ("VPN", ["--grid", f"prediction-step={lengths}"])):
         folder = options.folder / alg
         if not folder.exists() or launch.open_run(folder).status().state != "finished":
@@ -37,23 +40,24 @@ def train(options: argparse.Namespace) -> Iterator[tuple[str, int, launch.Run]]:
         assert isinstance(trials, launch.Sweep)
         for run in trials.runs():
             depth = run.status().settings.prediction_step
-            yield (f"VPN({depth})", depth, run) if alg == "VPN" else (alg, 0, run)
+            yield (f"VPN({depth})", depth, run.path) if alg == "VPN" else (alg, 0, run.path)
 
 
-def scores(method: str, own_depth: int, run: launch.Run, options: argparse.Namespace) -> list[Row]:
+def scores(method: str, own_depth: int, folder: Path, options: argparse.Namespace) -> list[Row]:
     """At every depth on the usual mazes, and at the method's own on the others."""
-    kept = options.folder / f"{method}-{run.path.name}-{options.episodes}.json"
+    kept = options.folder / f"{method}-{folder.name}-{options.episodes}.json"
     if not kept.exists():
-        rows = []
+        run, rows = launch.open_run(folder), []
+        assert isinstance(run, launch.Run)
         for maze, change in MAZES.items():
-            config = options.folder / "maze.xml"
+            config = kept.with_suffix(".xml")
             config.write_text(f"{change}\n<meta remaining_time=1 />\n")
             for depth in BRANCHES if own_depth and maze == USUAL else [own_depth]:
-                result = run.evaluate(
-                    options.episodes, last=True, baselines=False, branch=BRANCHES.get(depth), config=config
-                )
+                how = {"branch": BRANCHES.get(depth), "config": config, "gpu": options.gpu}
+                result = run.evaluate(options.episodes, last=True, baselines=False, **how)
                 where = {"method": method, "maze": maze, "depth": depth, "is_own": depth == own_depth}
                 rows.append(where | {"step": result.step, "score": result.mean})
+        config.unlink()
         kept.write_text(json.dumps(rows))
     return json.loads(kept.read_text())
 
@@ -97,9 +101,12 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--episodes", type=int, default=10_000, help="for each score")
     parser.add_argument("--folder", type=Path, default=Path("runs/claims"))
-    parser.add_argument("flags", nargs="*", help="for every run, after --, such as: -- --gpu 0")
+    parser.add_argument("--gpu", type=int, help="for training and scoring")
+    parser.add_argument("flags", nargs="*", help="for every run, after --, such as: -- -w 1")
     options = parser.parse_args()
-    rows = [row for trained in list(train(options)) for row in scores(*trained, options)]
+    runs = [(*trained, options) for trained in train(options)]
+    with multiprocessing.get_context("spawn").Pool(min(cores(), len(runs))) as pool:
+        rows = [row for of_a_run in pool.starmap(scores, runs, chunksize=1) for row in of_a_run]
     methods = list(dict.fromkeys(row["method"] for row in rows))
     page = tables(rows, methods)
     (options.folder / "claims.md").write_text(page)

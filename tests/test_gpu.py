@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from harness import USER_CODE
 from parts import make_learner, recorded_rollouts
 from simulated_gpu import simulated_gpu
 from tiny import TINY
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from launch.backends.plan import process_names
 from launch.runs.gpu_checks import crowding
@@ -21,6 +23,7 @@ from worker.training.devices import own_device
 from worker.training.vectors import flatten
 
 IS_REAL = torch.cuda.is_available()
+CHECKPOINTS = Path(__file__).with_name("fixtures") / "format-1"
 
 VARIANTS = {
     "lstm": TINY["Q"] | {"model": "LSTM", "normalize": True, "sync": 0, "update_freq": 2, "eps_eval": 0.1},
@@ -39,6 +42,10 @@ def gpu_for_processes(monkeypatch):
     if not IS_REAL:
         monkeypatch.setenv("PYTHONPATH", f"{USER_CODE.parent / 'with_gpu'}:{USER_CODE.parent}")
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def a_gpu():
+    return contextlib.nullcontext() if IS_REAL else simulated_gpu()
 
 
 def case(name, flags):
@@ -69,12 +76,39 @@ def test_a_gradient_is_the_same_as_on_the_cpu(flags, monkeypatch):
     gradients = []
     for device in ("cpu", "cuda"):
         torch.manual_seed(0)
-        with contextlib.nullcontext() if IS_REAL else simulated_gpu():
+        with a_gpu():
             learner = make_learner(torch.device(device), **flags)
             flatten(learner.policy)
             learner.loss(Rollout(*(column.to(device) for column in rollouts[0]))).loss.backward()
             gradients.append(flat_gradient(learner.policy).cpu())
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("name", ["a3c", "lstm", "map", "sac", "reinforce", "alphazero"])
+def test_a_checkpoint_scores_on_a_gpu_as_on_the_cpu(command, name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    evaluation = "eval", CHECKPOINTS / f"{name}.pt", "--episodes", 4, "--no-baselines", "--json"
+    on_cpu, used = json.loads(command(*evaluation)), []
+    with a_gpu(), register_module_forward_pre_hook(lambda part, _: used.extend(p.is_cuda for p in part.parameters())):
+        on_gpu = json.loads(command(*evaluation, "--gpu", 0))
+    assert used[-1]
+    assert on_gpu["mean"] == pytest.approx(on_cpu["mean"], rel=1e-3)
+
+
+def test_sampling_on_a_gpu_follows_the_seed_and_leaves_the_callers_generator_alone(command):
+    evaluation = "eval", CHECKPOINTS / "sac.pt", "--episodes", 2, "--sample", "--gpu", 0, "--json"
+    with a_gpu():
+        first = command(*evaluation)
+        before = torch.cuda.default_generators[0].manual_seed(1).get_state()
+        assert command(*evaluation) == first
+        assert torch.cuda.default_generators[0].get_state().equal(before)
+
+
+@pytest.mark.parametrize(("gpu", "cause"), [("99", "there is no GPU 99"), ("0,1", "0,1"), ("-1", "-1")])
+def test_eval_takes_one_gpu_that_exists(command, gpu, cause):
+    with a_gpu():
+        error = command("eval", CHECKPOINTS / "a3c.pt", f"--gpu={gpu}", expect=2)
+    assert "--gpu: " in error and cause in error
 
 
 def test_a_gpu_that_does_not_exist_is_refused(launcher):

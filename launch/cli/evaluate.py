@@ -19,6 +19,7 @@ def run(
     as_json: bool,
     samples: bool,
     rows: Path | None,
+    gpu: str | None,
 ) -> None:
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Playing")
@@ -26,7 +27,7 @@ def run(
         def show(activity: str, done: int, total: int) -> None:
             progress.update(bar, description=activity, completed=done, total=total)
 
-        result = evaluate(agent, episodes, seed, baselines, show, samples, rows)
+        result = evaluate(agent, episodes, seed, baselines, show, samples, rows, gpu)
     for warning in result.warnings:
         if warning != agent.warning:  # That was printed as it was opened.
             err.print(warning, style="yellow")

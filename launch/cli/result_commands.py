@@ -45,6 +45,7 @@ def evaluate(
     sample: Annotated[bool, Option("--sample", help="Draw actions from the policy, as in training.")] = False,
     max_steps: MaxSteps = None,
     csv: Annotated[str | None, Option(metavar="FILE", help="Also write a row for each episode.")] = None,
+    gpu: Annotated[str | None, Option(metavar="N", help="Compute on this GPU, as suits a deep plan.")] = None,
 ) -> None:
     """Score a trained policy.
 
@@ -56,7 +57,7 @@ def evaluate(
     agent = _open_agent(source, log, last, typed, env_arg, max_steps)
     from launch.cli import evaluate
 
-    evaluate.run(agent, count, typed.get("seed"), baselines, as_json, sample, rows)
+    evaluate.run(agent, count, typed.get("seed"), baselines, as_json, sample, rows, gpu)
 
 
 @command("play")

@@ -14,6 +14,8 @@ from worker.common.errors import EnvironmentFault, InputError, RunFailed
 from worker.common.files import real_path, write_atomically
 from worker.common.seeds import derive_seed
 from worker.config.catalogue import spec_of
+from worker.config.parsers import parse_as
+from worker.config.placement import gpu_number
 from worker.config.settings import layered, parse_value, parse_values
 from worker.envs.episodes import Episodes
 from worker.envs.families import family_of
@@ -21,7 +23,7 @@ from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
 from worker.run.checkpoints import load_best
 from worker.run.folder import RunFolder
-from worker.training.devices import seeded, threads_as_asked
+from worker.training.devices import device_for, seeded, threads_as_asked
 
 
 def open_agent(
@@ -70,17 +72,22 @@ def evaluate(
     on_progress: Callable[[str, int, int], None] = lambda *_: None,
     samples: bool = False,
     rows: Path | None = None,
+    gpu: Any = None,
 ) -> Evaluation:
-    """`on_progress` is told the activity, and how many of how many episodes have ended. `rows` is for a CSV."""
+    """`on_progress` is told the activity, and how many of how many episodes have ended. `rows` is for a CSV.
+
+    With a `gpu`, the agent's network moves there.
+    """
     settings = agent.network.settings
+    device = device_for(None if gpu is None else parse_as("--gpu", gpu_number, gpu))
     count = settings.eval_num if episodes is None else parse_value("eval_num", episodes, "--episodes")
     # The tester's episodes chose the best checkpoint, so they would flatter it.
     seed = derive_seed(settings.seed, "unseen") if seed is None else parse_value("seed", seed)
     played: list[Episodes] = []
-    with seeded(seed), threads_as_asked():
+    with seeded(seed, device), threads_as_asked():
         try:
             tally = scoring.evaluate(
-                agent.network,
+                agent.network.to(device),
                 count,
                 seed,
                 lambda done: on_progress("Playing", done, count),

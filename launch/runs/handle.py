@@ -101,13 +101,14 @@ class Run:
         max_steps: int | None = None,
         csv: str | os.PathLike[str] | None = None,
         beam: int | None = None,
+        gpu: int | None = None,
     ) -> Evaluation:
         """Scores the best checkpoint, or the `last`, as `launch eval` does."""
         from launch.runs.evaluate import evaluate, open_agent
 
         rows = None if csv is None else output_file(parse_as("csv", text, csv), ".csv")
         agent = open_agent(self.path, last, branch, config, env_arg, max_steps, beam)
-        return evaluate(agent, episodes, seed, baselines, samples=sample, rows=rows)
+        return evaluate(agent, episodes, seed, baselines, samples=sample, rows=rows, gpu=gpu)
 
     def policy(self, *, last: bool = False) -> Agent:
         """As `launch.load_policy`."""

@@ -100,8 +100,9 @@ class SimulatedGpu(TorchFunctionMode):
 @contextlib.contextmanager
 def simulated_gpu():
     answers = {"is_available": True, "is_bf16_supported": False, "mem_get_info": (FREE_BYTES, FREE_BYTES)}
+    answers["device_count"] = 1
     stand_ins = {name: mock.Mock(return_value=answer) for name, answer in answers.items()}
-    with mock.patch.multiple(torch.cuda, **stand_ins), SimulatedGpu() as mode:
+    with mock.patch.multiple(torch.cuda, **stand_ins, default_generators=[torch.Generator()]), SimulatedGpu() as mode:
         yield mode
 
 

@@ -10,6 +10,8 @@ from worker.config.flags import Group
 from worker.config.host_list import MOST_HOSTS, host_list
 from worker.config.parsers import boolean, choice, count, listed, number, repeated, text
 
+gpu_number = count(0, 1023)
+
 
 def _mode_name(value: Any) -> str:
     """The launcher knows which there are."""
@@ -55,7 +57,7 @@ class Placement:
         "rpc (torch's) or zmq, which other users cannot reach. auto is rpc on one machine, if torch has it.",
         metavar="NAME")
     gpu: tuple[int, ...] = _where(
-        (), listed(count(0, 1023)),
+        (), listed(gpu_number),
         "GPUs, counted among those of CUDA_VISIBLE_DEVICES. Worker i gets the one at position i mod their number.",
         short="-gpu")
     tensorboard: bool = _where(True, boolean, "Serve TensorBoard on loopback.")

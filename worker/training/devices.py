@@ -11,27 +11,36 @@ import torch
 from worker.common.errors import InputError
 from worker.config.settings import Settings
 
+CPU = torch.device("cpu")
+
 
 def own_device(settings: Settings) -> torch.device:
     """The launcher shows each process only its own GPU."""
+    return device_for(0 if settings.gpu else None)
+
+
+def device_for(gpu: int | None) -> torch.device:
     try:
-        return usable_gpu() if settings.gpu else torch.device("cpu")
+        return CPU if gpu is None else usable_gpu(gpu)
     except InputError as error:
         raise InputError(f"--gpu: {error}. Leave --gpu out to use the CPU.") from None
 
 
-def usable_gpu() -> torch.device:
+def usable_gpu(number: int = 0) -> torch.device:
     """One that is listed may still be busy, full, or too old or new for this torch."""
     if not torch.cuda.is_available():
         raise InputError(f"torch {torch.__version__} finds no usable GPU")
+    if number and number >= (listed := torch.cuda.device_count()):
+        raise InputError(f"there is no GPU {number}. They count from 0, and torch finds {listed}")
+    device = torch.device("cuda", number)
     try:
-        ones = torch.ones(8, 8, device="cuda")
+        ones = torch.ones(8, 8, device=device)
         (ones @ ones).sum().item()
     except RuntimeError as error:
         raise InputError(
             f"torch {torch.__version__} cannot compute on the GPU ({str(error).splitlines()[0]})"
         ) from None
-    return torch.device("cuda")
+    return device
 
 
 def seed_globals(seed: int) -> None:
@@ -42,18 +51,21 @@ def seed_globals(seed: int) -> None:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """`seed_globals` for a while, in a process that is not ours."""
-    python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    generators = [torch.default_generator, *([] if device == CPU else [torch.cuda.default_generators[device.index]])]
+    python, numpy, states = random.getstate(), np.random.get_state(), {each: each.get_state() for each in generators}
     random.seed(seed)
     np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
     try:
+        for generator in states:
+            generator.manual_seed(seed)
         yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-        torch.set_rng_state(pytorch)
+        for generator, state in states.items():
+            generator.set_state(state)
 
 
 @contextmanager
