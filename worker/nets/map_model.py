@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_LEVELS = 20
+LEVELS = 20
 _MOST_COUNTED = 3
 _DYNAMICS_WIDTHS = (48, 48)
 _KEEP_GAIN = 20.0
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
     goes_on: Tensor
     """The logit of the episode not ending."""
     vector_change: Tensor
-    """In `_LEVELS`ths."""
+    """In `LEVELS`ths."""
     slide: Tensor
     """Logits for sliding by 0, 1, 2, … cells."""
 
@@ -63,8 +63,8 @@ def _symmetries(side: int) -> Tensor:
 
 
 def _thermometer(vectors: Tensor) -> Tensor:
-    """Each fraction as `_LEVELS` inputs that fill up in turn."""
-    return (vectors[:, :, None] * _LEVELS - torch.arange(_LEVELS, device=vectors.device)).clamp(0, 1).flatten(1)
+    """Each fraction as `LEVELS` inputs that fill up in turn."""
+    return (vectors[:, :, None] * LEVELS - torch.arange(LEVELS, device=vectors.device)).clamp(0, 1).flatten(1)
 
 
 class MapValue(nn.Module):
@@ -82,7 +82,7 @@ class MapValue(nn.Module):
         weights = (100 * offset[:, None] + 41 * offset).flatten().float().expand(8, -1)
         leaning = torch.zeros(8, side * side).scatter(1, symmetries[:, 0].flatten(1), weights)
         self.register_buffer("leaning", leaning.T.contiguous(), persistent=False)
-        self.network = GatedMLP(self.views.shape[1] + _LEVELS * vector_size, widths, 1, mean_rate)
+        self.network = GatedMLP(self.views.shape[1] + LEVELS * vector_size, widths, 1, mean_rate)
 
     def forward(self, states: Tensor) -> Tensor:
         area = len(self.leaning)
@@ -90,61 +90,77 @@ class MapValue(nn.Module):
         return self.network(torch.cat([states.gather(1, view), _thermometer(states[:, 2 * area :])], 1))[:, 0]
 
 
-class MapDynamics(nn.Module):
-    """One small network serves all options: it sees the three lanes ahead, turned to face the option's way."""
+class MapMoves(nn.Module):
+    """What an option has ahead of it, and how it can slide the map."""
 
     lanes: Tensor
     offsets: Tensor
 
-    def __init__(self, side: int, vector_size: int, mean_rate: float) -> None:
+    def __init__(self, side: int, vector_size: int) -> None:
         super().__init__()
         middle = side // 2
-        self._cells = 2 * side * side
+        self.cells = 2 * side * side
         self._reach = middle * side
-        self._outputs = [1, 1, 1, vector_size, middle + 1]
         lanes = _symmetries(side)[:4, :, : middle + 1, middle - 1 : middle + 2].flatten(1)
         self.register_buffer("lanes", lanes, persistent=False)
         offsets = torch.tensor([-side, 1, side, -1])[:, None] * torch.arange(middle + 1)
         self.register_buffer("offsets", offsets, persistent=False)
-        inputs = lanes.shape[1] + 2 + _LEVELS * vector_size
-        self.network = GatedMLP(inputs, _DYNAMICS_WIDTHS, sum(self._outputs), mean_rate)
-        self.keep = nn.Parameter(torch.full((self._cells,), 0.1))
+        self.inputs = lanes.shape[1] + 2 + LEVELS * vector_size
+
+    def ahead(self, states: Tensor, options: Tensor) -> Tensor:
+        """The three lanes ahead of each of the `options` [N, n], turned to face its way: [N · n, inputs]."""
+        maps, vectors = states[:, : self.cells], states[:, self.cells :]
+        lanes = maps.gather(1, self.lanes[options].flatten(1)).unflatten(1, (options.shape[1], -1))
+        counts = maps.unflatten(1, (2, -1)).sum(2).clamp(max=_MOST_COUNTED)
+        shared = torch.cat([counts, _thermometer(vectors)], 1)[:, None].expand(-1, options.shape[1], -1)
+        return torch.cat([lanes, shared], 2).flatten(0, 1)
+
+    def slid(self, states: Tensor, offsets: Tensor, rows: Tensor | None = None) -> Tensor:
+        """Each flat map read from each of its `offsets` [N, n], or those at `rows` from one each.
+
+        On a possible move only empty cells wrap round.
+        """
+        if not len(states):
+            return states.new_zeros(*offsets.shape, self.cells)
+        if rows is None:
+            rows = torch.arange(len(states), device=states.device)[:, None]
+        padded = F.pad(states[:, : self.cells], (self._reach, self._reach))
+        starts = rows * padded.shape[1] + self._reach + offsets
+        return padded.flatten().unfold(0, self.cells, 1).index_select(0, starts.flatten()).unflatten(0, starts.shape)
+
+
+class MapDynamics(MapMoves):
+    """One small network serves all options, and predicts the likeliest outcome of each."""
+
+    def __init__(self, side: int, vector_size: int, mean_rate: float) -> None:
+        super().__init__(side, vector_size)
+        self._outputs = [1, 1, 1, vector_size, self.offsets.shape[1]]
+        self.network = GatedMLP(self.inputs, _DYNAMICS_WIDTHS, sum(self._outputs), mean_rate)
+        self.keep = nn.Parameter(torch.full((self.cells,), 0.1))
 
     def forward(self, states: Tensor, options: Tensor) -> Prediction:
         """`options` is [N, n]."""
-        maps, vectors = states[:, : self._cells], states[:, self._cells :]
-        ahead = maps.gather(1, self.lanes[options].flatten(1)).unflatten(1, (options.shape[1], -1))
-        counts = maps.unflatten(1, (2, -1)).sum(2).clamp(max=_MOST_COUNTED)
-        shared = torch.cat([counts, _thermometer(vectors)], 1)[:, None].expand(-1, options.shape[1], -1)
-        outputs = self.network(torch.cat([ahead, shared], 2).flatten(0, 1)).unflatten(0, options.shape)
+        outputs = self.network(self.ahead(states, options)).unflatten(0, options.shape)
         reward, duration, goes_on, vector_change, slide = outputs.split(self._outputs, 2)
         return Prediction(reward[..., 0], duration[..., 0], goes_on[..., 0], vector_change, slide)
 
     @torch.no_grad()
     def next_states(self, states: Tensor, options: Tensor, prediction: Prediction) -> Tensor:
         """The likeliest state after each option, [N, n, …]."""
-        maps = self._slid(states, self.offsets[options, prediction.slide.argmax(2)])
+        maps = self.slid(states, self.offsets[options, prediction.slide.argmax(2)])
         maps *= _KEEP_GAIN * self.keep > _KEEP_THRESHOLD
-        return torch.cat([maps, states[:, None, self._cells :] + prediction.vector_change / _LEVELS], 2)
+        return torch.cat([maps, states[:, None, self.cells :] + prediction.vector_change / LEVELS], 2)
 
     def consistency_loss(self, states: Tensor, options: Tensor, prediction: Prediction, real: Tensor) -> Tensor:
         """How badly one prediction per state explains the `real` next states, summed over them."""
-        real_maps = real[:, : self._cells]
-        candidates = self._slid(states, self.offsets[options[:, 0]])
+        real_maps = real[:, : self.cells]
+        candidates = self.slid(states, self.offsets[options[:, 0]])
         best = (candidates @ real_maps[:, :, None])[..., 0].argmax(1)
         slid = candidates[torch.arange(len(best), device=best.device), best]
         kept, logits = (slid * real_maps).sum(0), _KEEP_GAIN * self.keep
-        change = _LEVELS * (real[:, self._cells :] - states[:, self._cells :])
+        change = LEVELS * (real[:, self.cells :] - states[:, self.cells :])
         return (
             F.cross_entropy(prediction.slide[:, 0], best, reduction="sum")
             + (kept * F.softplus(-logits) + (slid.sum(0) - kept) * F.softplus(logits)).sum()
             + F.huber_loss(prediction.vector_change[:, 0], change, reduction="sum")
         )
-
-    def _slid(self, states: Tensor, offsets: Tensor) -> Tensor:
-        """Each flat map read from each of its `offsets` [N, n]. On a possible move only empty cells wrap round."""
-        if not len(states):
-            return states.new_zeros(*offsets.shape, self._cells)
-        padded = F.pad(states[:, : self._cells], (self._reach, self._reach))
-        starts = torch.arange(len(states), device=states.device)[:, None] * padded.shape[1] + self._reach + offsets
-        return padded.flatten().unfold(0, self._cells, 1).index_select(0, starts.flatten()).unflatten(0, starts.shape)

@@ -59,6 +59,7 @@ def saved(tmp_path):
         {"f_num": (4, 4, 33), "branch": (4, 2, 1)},
         {"model": "MAP", "branch": (2, 1)},
         {"model": "MAP", "branch": (4, 4, 4), "beam": 3},
+        {"model": "MAP", "branch": (2, 1), "chance_nodes": True},
         {"alg": "A3C", "env_id": "tasks:Spaces-v0", "model": "LSTM", "normalize": True, "f_num": (2, 2, 2)},
         {"alg": "SAC", "env_id": "Pendulum-v1"},
         {"alg": "REINFORCE", "env_id": "mtsp", "h_dim": (8,)},

@@ -40,6 +40,9 @@ class Planning(Options):
         1.0, NOT_NEGATIVE, "A further weight on the error of the next state, in the general core and in MAP."
     )
     overlap: bool = _flag(True, boolean, "Unroll from every observed state. Without it, a step is in one unroll only.")
+    chance_nodes: bool = _flag(
+        False, boolean, "MAP predicts every outcome of an option with its probability, not only one.", fixed=True
+    )
 
     @staticmethod
     def suited_defaults(task: Task, length: int) -> dict[str, Any]:
@@ -47,6 +50,8 @@ class Planning(Options):
 
     @staticmethod
     def check(settings: Settings, task: Task) -> None:
+        if settings.chance_nodes and settings.model != "MAP":
+            raise InputError("--chance-nodes: only -mo MAP has them")
         for flag, branch in (("--branch", settings.branch), ("--eval-branch", settings.eval_branch or ())):
             expansions, states = 0, 1
             for kept in branch:

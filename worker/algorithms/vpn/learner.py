@@ -8,7 +8,8 @@ from torch import Tensor
 from worker.actor import Actor
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.action_values import ActionValueLearner
-from worker.algorithms.vpn.networks import GeneralNetwork, MapNetwork, PaperNetwork, PlanningNetwork
+from worker.algorithms.vpn.map_networks import ChanceNetwork, MapNetwork
+from worker.algorithms.vpn.networks import GeneralNetwork, PaperNetwork, PlanningNetwork
 from worker.algorithms.vpn.random_buffer import RandomBuffer
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -19,7 +20,7 @@ class VPN(ActionValueLearner[PlanningNetwork]):
     @staticmethod
     def make_policy(task: Task, settings: Settings) -> PlanningNetwork:
         if settings.model == "MAP":
-            return MapNetwork(task, settings)
+            return ChanceNetwork(task, settings) if settings.chance_nodes else MapNetwork(task, settings)
         return GeneralNetwork(task, settings) if settings.core == "general" else PaperNetwork(task, settings)
 
     def __init__(self, policy: PlanningNetwork, target: PlanningNetwork, make_actor: Callable[[str], Actor]) -> None:

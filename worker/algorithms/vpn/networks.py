@@ -1,4 +1,4 @@
-"""The networks that VPN can plan with: the paper's, a general one, and one that works on Collect's map."""
+"""The networks that VPN can plan with on any task: the paper's, and a general one."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -12,15 +12,12 @@ from worker.algorithms.vpn.beam import plan_in_beam
 from worker.algorithms.vpn.planning import Expansion, best_line, plan
 from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.nets.encoder import DEFAULT_WIDTHS
 from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
-from worker.nets.geometry import centred_shape
 from worker.nets.layers import Head
-from worker.nets.map_model import MapDynamics, MapValue
 from worker.nets.model import Outcome, Transition
 from worker.rollouts import Steps
 
-_MEAN_RATE_OF_ALL_WORKERS = 0.1
+MEAN_RATE_OF_ALL_WORKERS = 0.1
 
 
 class PlanningNetwork(ActionValuePolicy):
@@ -85,7 +82,7 @@ class GeneralNetwork(PlanningNetwork):
         space = self.embedding.space
         self.dynamics = Dynamics(space, settings.core_layers, task.action_size)
         self.value = Readout(space, settings.core_layers, 1)
-        self.consistency = Consistency(space, _MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
+        self.consistency = Consistency(space, MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
 
     def embed(self, encoded: Tensor) -> Tensor:
         with self.precision(encoded):
@@ -95,13 +92,13 @@ class GeneralNetwork(PlanningNetwork):
         with self.precision(states):
             prediction = self.dynamics(states)
             values = self.value(prediction.states)[:, 0]
-        discounts = _discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
+        discounts = expected_discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
         return _by_state(len(states), prediction.reward, discounts, values, prediction.states)
 
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         with self.precision(states):
             prediction = self.dynamics(states, steps.actions)
-        losses = _outcome_losses(prediction.reward, prediction.duration, prediction.goes_on, steps)
+        losses = outcome_losses(prediction.reward, prediction.duration, prediction.goes_on, steps)
         # With an LSTM, a state also depends on what came before its observation.
         if self.settings.consistency_coef and not self.encoder.is_recurrent:
             goes_on = ~steps.terminated
@@ -119,47 +116,16 @@ class GeneralNetwork(PlanningNetwork):
         return huber(values[~steps.terminated], next_returns[~steps.terminated])
 
 
-class MapNetwork(PlanningNetwork):
-    """States are agent-centred maps. A consistency loss keeps predictions exact enough to plan deep."""
-
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        side, mean_rate = centred_shape(task.image_shape[1])[1], _MEAN_RATE_OF_ALL_WORKERS / settings.num_workers
-        self.dynamics = MapDynamics(side, task.vector_size, mean_rate)
-        self.value = MapValue(side, task.vector_size, settings.h_dim or DEFAULT_WIDTHS, mean_rate)
-
-    def expand(self, states: Tensor) -> Expansion:
-        options = torch.arange(self.task.action_size, device=states.device).expand(len(states), -1)
-        prediction = self.dynamics(states, options)
-        next_states = self.dynamics.next_states(states, options, prediction)
-        discounts = _discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
-        return Expansion(
-            prediction.reward, discounts, self.value(next_states.flatten(0, 1)).view_as(options), next_states
-        )
-
-    def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
-        options, real = steps.actions[:, None], self.encoder.perceive(steps.next_observations)
-        prediction = self.dynamics(states, options)
-        losses = _outcome_losses(prediction.reward[:, 0], prediction.duration[:, 0], prediction.goes_on[:, 0], steps)
-        losses["consistency"] = self.dynamics.consistency_loss(states, options, prediction, real)
-        return self.dynamics.next_states(states, options, prediction)[:, 0], losses
-
-    def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
-        """The predicted discount stands for the end, so the value is that of going on."""
-        goes_on = ~steps.terminated
-        return huber(self.value(next_states[goes_on]), next_returns[goes_on])
-
-
 def _by_state(count: int, *parts: Tensor) -> Expansion:
     """From rows that lie option by option."""
     return Expansion(*(part.unflatten(0, (-1, count)).transpose(0, 1) for part in parts))
 
 
-def _discounts(goes_on: Tensor, durations: Tensor, gamma: float) -> Tensor:
+def expected_discounts(goes_on: Tensor, durations: Tensor, gamma: float) -> Tensor:
     return goes_on.sigmoid() * gamma ** durations.clamp(min=1)
 
 
-def _outcome_losses(rewards: Tensor, durations: Tensor, goes_on: Tensor, steps: Steps) -> dict[str, Tensor]:
+def outcome_losses(rewards: Tensor, durations: Tensor, goes_on: Tensor, steps: Steps) -> dict[str, Tensor]:
     return {
         # Squared, so that an uncertain reward is predicted by its mean.
         "reward": F.mse_loss(rewards, steps.rewards, reduction="sum") / 2,
