@@ -38,7 +38,8 @@ class ChanceDynamics(MapMoves):
     def forward(self, states: Tensor, options: Tensor) -> Outcomes:
         """`options` is [N, n]."""
         outputs = self.network(self.ahead(states, options)).unflatten(1, (self._count, -1)).unflatten(0, options.shape)
-        return Outcomes(*outputs[..., :4].unbind(3), outputs[..., 4:])
+        logit, reward, duration, goes_on = outputs[..., :4].unbind(3)
+        return Outcomes(logit, reward, duration, goes_on, outputs[..., 4:])
 
     @torch.no_grad()
     def next_states(self, states: Tensor, rows: Tensor, options: Tensor, outcomes: Tensor, changes: Tensor) -> Tensor:
