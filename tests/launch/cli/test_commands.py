@@ -257,6 +257,20 @@ def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(alg, en
     assert new_settings({"alg": alg, "env_id": env_id}).action_gap == gap
 
 
+@pytest.mark.parametrize(
+    ("network", "expected"),
+    [
+        ({}, (0, False, 0.002)),
+        ({"f_num": (8,), "h_dim": (32,)}, (0, False, 0.002)),
+        ({"f_num": (8,)}, (4, True, 0.004)),
+    ],
+)
+def test_vpns_defaults_on_a_small_image_follow_whether_its_state_keeps_planes(network, expected):
+    convolution = {"f_size": (3,), "f_stride": (1,)} if network else {}
+    settings = new_settings({"alg": "VPN", "env_id": "MinAtar/Breakout-v1"} | network | convolution)
+    assert (settings.consistency_coef, settings.normalize, settings.lr) == expected
+
+
 def test_an_epsilon_that_the_user_gives_holds_for_every_environment():
     task = {"alg": "Q", "env_id": "CartPole-v1"}
     assert new_settings(task).eps_spread > new_settings(task | {"eps": 0.1}).eps_spread == 0

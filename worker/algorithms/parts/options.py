@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 ASYNCHRONOUS = {"num_workers": 2, "betas": (0.5, 0.99)}
 """For a small network. More workers add stale gradients faster than speed, and staleness acts like momentum."""
+_SMALL_SCREEN = {
+    "normalize": False,
+    "activation": "relu",
+    "t_max": 4,
+    "ld": 0.7,
+    "action_gap": 0.6,
+    "lr": 5e-4,
+    "betas": (0.9, 0.99),
+}
 _MOST_BUFFER_BYTES = 500_000_000
 _BYTES_OF_AN_OUTCOME = 9
 
@@ -126,6 +135,11 @@ class Core(Options):
             raise InputError("--core: -mo MAP has a core of its own. Leave one of the two out.")
 
 
+def is_small_screen(settings: Settings, task: Task) -> bool:
+    """A small image that dense layers sum up. Without them the state keeps its planes, which suits a maze."""
+    return task.has_image and not task.has_large_image and bool(settings.h_dim)
+
+
 def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """Returns near 1 keep Huber's loss quadratic. The general core's normalised layers need no target network."""
     defaults = {"core": "general", "normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
@@ -138,7 +152,7 @@ def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
         return defaults | {"dim": 256}
     defaults |= ASYNCHRONOUS | {"optimizer": "muon"}
     if task.has_image:
-        return defaults
+        return defaults | (_SMALL_SCREEN if is_small_screen(settings, task) else {})
     # A high ε keeps failures in sight, and a low one finds the rewards that take many right actions in a row.
     return defaults | {"eps": 0.3, "eps_spread": 3.0, "ld": 0.9, "h_dim": (64,)}
 

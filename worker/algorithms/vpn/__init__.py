@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from worker.algorithms.parts.options import ActionValues, Core, ReturnScaling, action_value_defaults, fitting_steps
+from worker.algorithms.parts.options import (
+    ActionValues,
+    Core,
+    ReturnScaling,
+    action_value_defaults,
+    fitting_steps,
+    is_small_screen,
+)
 from worker.common.errors import InputError
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec, Options
 from worker.config.flags import Group
@@ -71,7 +78,8 @@ class Planning(Options):
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     """A plan of one step is the cheapest, and the only one that knows which actions are legal."""
     defaults = action_value_defaults(settings, task) | {"prediction_step": 2, "overlap": False, "buf": 0}
-    return defaults | {"branch": (4,), "consistency_coef": 4.0 if task.has_image else 10.0}
+    consistency = 0.0 if is_small_screen(settings, task) else 4.0 if task.has_image else 10.0
+    return defaults | {"branch": (4,), "consistency_coef": consistency}
 
 
 VPN = AlgorithmSpec(

@@ -10,6 +10,9 @@ from worker.envs.family import Family
 from worker.envs.minatar.env import Planes
 from worker.envs.task import Task
 
+_NETWORK = {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
+"""That of Young and Tian (2019)."""
+
 
 class MinAtar(Family):
     name = "MinAtar"
@@ -20,11 +23,10 @@ class MinAtar(Family):
         return env_id.startswith("MinAtar/")
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        defaults = super().defaults(task, given)
         if given.keys() & {"f_num", "f_size", "f_stride", "f_pad"}:
-            return defaults
-        # The network of Young and Tian (2019).
-        return defaults | {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
+            return super().defaults(task, given)
+        # An algorithm's defaults may depend on the network.
+        return super().defaults(task, _NETWORK | given) | _NETWORK
 
     def spec(self) -> EnvSpec:
         require_extra("minatar", self.settings.env_id)
