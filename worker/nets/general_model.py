@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from worker.nets.encoder import Encoder
+from worker.nets.kernels import convolution, tower
 from worker.nets.layers import Init, dense, features, initialised
 
 _OPTION_GAIN = 3.0
@@ -31,6 +32,13 @@ def _standardised(vectors: Tensor) -> Tensor:
     return F.layer_norm(vectors, vectors.shape[1:])
 
 
+def _convolved(layer: nn.Module, planes: Tensor, kernels: bool, is_residual: bool = False) -> Tensor:
+    if kernels and convolution.can_take(planes, planes.shape[1]):
+        return convolution.convolve(layer, planes, is_residual)
+    planes = planes.movedim(1, -1).contiguous().movedim(-1, 1)
+    return layer(planes.relu()).add_(planes) if is_residual else layer(planes)
+
+
 def _pooled(planes: Tensor) -> Tensor:
     """Each channel's mean and maximum. Neither depends on where in the planes something happens."""
     return torch.cat([planes.mean((2, 3)), F.max_pool2d(planes, planes.shape[2:]).flatten(1)], 1)
@@ -38,7 +46,7 @@ def _pooled(planes: Tensor) -> Tensor:
 
 def _in_float32(layer: nn.Linear, hidden: Tensor) -> Tensor:
     """For an output, since 8 bits are too few for a value."""
-    if hidden.dtype == torch.float32:
+    if hidden.dtype == layer.weight.dtype:
         return layer(hidden)
     with torch.autocast(hidden.device.type, enabled=False):
         return layer(hidden.float())
@@ -56,8 +64,8 @@ class StateSpace(NamedTuple):
         return torch.cat([summary, features(planes)], 1)
 
     def split(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        summary, cells = states.tensor_split([self.summary], 1)
-        return summary, cells.contiguous().unflatten(1, (*self.grid, self.channels)).movedim(-1, 1)
+        summary, cells = states.split([self.summary, states.shape[1] - self.summary], 1)
+        return summary, cells.unflatten(1, (*self.grid, self.channels)).movedim(-1, 1)
 
 
 class GatedBlock(nn.Module):
@@ -76,15 +84,16 @@ class GatedBlock(nn.Module):
 class Tower(nn.Module):
     """Residual convolutions, on planes that have first been told the summary."""
 
-    def __init__(self, space: StateSpace, layers: int) -> None:
+    def __init__(self, space: StateSpace, layers: int, kernels: bool) -> None:
         super().__init__()
+        self._kernels = kernels
         self.from_summary = dense(space.summary, space.channels, _scaled(0.2))
         self.layers = nn.ModuleList(_convolution(space.channels, space.channels, 3, 0.7) for _ in range(layers))
 
     def forward(self, planes: Tensor, summary: Tensor, shift: Tensor | float = 0.0) -> Tensor:
         hidden = planes + (self.from_summary(summary) + shift).to(planes.dtype)[:, :, None, None]
         for layer in self.layers:
-            hidden = layer(hidden.relu()).add_(hidden)
+            hidden = _convolved(layer, hidden, self._kernels, is_residual=True)
         return hidden.relu()
 
 
@@ -107,11 +116,11 @@ class Embedding(nn.Module):
 class Readout(nn.Module):
     """From abstract states to some numbers for each, such as a value."""
 
-    def __init__(self, space: StateSpace, layers: int, outputs: int) -> None:
+    def __init__(self, space: StateSpace, layers: int, outputs: int, kernels: bool = False) -> None:
         super().__init__()
-        self._space = space
+        self._space, self._kernels = space, kernels
         if space.channels:
-            self.first, self.tower = _convolution(space.channels, space.channels, 3), Tower(space, layers - 1)
+            self.first, self.tower = _convolution(space.channels, space.channels, 3), Tower(space, layers - 1, kernels)
         self.block = GatedBlock(space.summary + 2 * space.channels, space.summary)
         self.output = dense(space.summary, outputs, _scaled(0.1))
 
@@ -120,7 +129,10 @@ class Readout(nn.Module):
             return _in_float32(self.output, self.block(_standardised(states)))
         summary, planes = self._space.split(states)
         summary = _standardised(summary)
-        pooled = _pooled(self.tower(self.first(planes), summary))
+        if self._kernels and tower.can_take(states, self._space.channels):
+            pooled = tower.pooled([self.first, *self.tower.layers], planes, self.tower.from_summary(summary))
+        else:
+            pooled = _pooled(self.tower(_convolved(self.first, planes, self._kernels), summary))
         return _in_float32(self.output, self.block(torch.cat([summary, pooled], 1)))
 
 
@@ -135,11 +147,11 @@ class Prediction(NamedTuple):
 class Dynamics(nn.Module):
     """An option adds a change to the state. All options share the weights, but for a gain and a shift per channel."""
 
-    def __init__(self, space: StateSpace, layers: int, options: int) -> None:
+    def __init__(self, space: StateSpace, layers: int, options: int, kernels: bool = False) -> None:
         super().__init__()
-        self._space, self._options = space, options
+        self._space, self._options, self._kernels = space, options, kernels
         if channels := space.channels:
-            self.first, self.tower = _convolution(channels, channels, 3), Tower(space, layers - 1)
+            self.first, self.tower = _convolution(channels, channels, 3), Tower(space, layers - 1, kernels)
             self.gain = nn.Parameter(0.5 + 0.7 * torch.randn(options, channels))
             self.shift = nn.Parameter(0.3 * torch.randn(options, channels))
             self.planes_change = _convolution(channels, channels, 1, 0.1)
@@ -155,17 +167,31 @@ class Dynamics(nn.Module):
         chosen = (options[:, None] == every).to(states.dtype)
         summary, planes = self._space.split(states) if self._space.channels else (states, None)
         inputs = [_standardised(summary).repeat(copies, 1), _OPTION_GAIN * chosen]
+        if planes is not None and self._kernels and tower.can_take(states, self._space.channels):
+            return self._in_one_kernel(summary, planes, inputs, chosen)
         if planes is not None:
             gains = (chosen @ self.gain).view(copies, len(states), 1, 1, self._space.channels)
-            modulated = (self.first(planes).movedim(1, -1) * gains).flatten(0, 1).movedim(-1, 1)
-            planes = self.tower(modulated, inputs[0], chosen @ self.shift)
+            modulated = _convolved(self.first, planes, self._kernels).movedim(1, -1) * gains
+            planes = self.tower(modulated.flatten(0, 1).movedim(-1, 1), inputs[0], chosen @ self.shift)
             inputs.append(_pooled(planes))
         hidden = self.block(torch.cat(inputs, 1))
         change = self.summary_change(hidden)
         if planes is not None:
             change = self._space.join(change, self.planes_change(planes))
+        return self._prediction((change.view(copies, *states.shape) + states).flatten(0, 1), hidden)
+
+    def _in_one_kernel(self, summary: Tensor, planes: Tensor, inputs: list[Tensor], chosen: Tensor) -> Prediction:
+        next_states = summary.new_empty(len(chosen), summary.shape[1] + planes[0].numel())
+        next_summary, next_planes = self._space.split(next_states)
+        shifts = self.tower.from_summary(inputs[0]) + chosen @ self.shift
+        step = tower.Step(chosen @ self.gain, self.planes_change, next_planes)
+        pooled = tower.pooled([self.first, *self.tower.layers], planes, shifts, step)
+        hidden = self.block(torch.cat([*inputs, pooled], 1))
+        next_summary[:] = (self.summary_change(hidden).view(-1, *summary.shape) + summary).flatten(0, 1)
+        return self._prediction(next_states, hidden)
+
+    def _prediction(self, next_states: Tensor, hidden: Tensor) -> Prediction:
         reward, duration, goes_on = _in_float32(self.output, hidden).unbind(1)
-        next_states = (change.view(copies, *states.shape) + states).flatten(0, 1)
         return Prediction(next_states, reward, duration + 1, goes_on + _LOGIT_OF_GOING_ON)
 
 

@@ -16,7 +16,8 @@ from worker.algorithms.sac.dense import DenseLoss
 from worker.common.machine import processor_features
 from worker.nets import kernels
 from worker.nets.dense import dense_layers
-from worker.nets.kernels import pixels, planes
+from worker.nets.general_model import Dynamics, Readout, StateSpace
+from worker.nets.kernels import convolution, pixels, planes, tower
 from worker.nets.kernels.dense import CompiledNetwork
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
@@ -130,6 +131,55 @@ def test_the_learned_model_is_the_same_in_kernels_also_after_its_weights_change(
             exact = [transition(states.double()), *outcome(states.double())]
         for ours, expected in zip([model[0](states), *model[1](states)], exact, strict=True):
             assert_near(ours, expected, 1e-4)
+
+
+GENERAL_SHAPES = [
+    (32, (8, 8), 3, 7),
+    (16, (1, 3), 1, 13),
+    (48, (10, 7), 2, 3),
+    (16, (13, 17), 2, 2),
+    (64, (5, 5), 2, 1),
+]
+
+
+def general_core(channels, grid, layers, count):
+    space = StateSpace(6, channels, grid)
+    core = nn.ModuleList([Dynamics(space, layers, 3, True), Readout(space, layers, 2, True)])
+    return core, torch.randn(count, 6 + channels * grid[0] * grid[1])
+
+
+def predictions(core, states, options=None):
+    prediction = core[0](states, options)
+    return [*prediction, core[1](prediction.states)]
+
+
+@pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
+@torch.no_grad()
+def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_change(
+    compiled, channels, grid, layers, count
+):
+    core, states = general_core(channels, grid, layers, count)
+    weights = flatten(core)["weights"]
+    assert tower.can_take(states, channels)
+    for options in (None, torch.randint(3, (count,))):
+        weights += 0.02 * torch.randn_like(weights)
+        exact = predictions(copy.deepcopy(core).double(), states.double(), options)
+        for ours, expected in zip(predictions(core, states, options), exact, strict=True):
+            assert_near(ours, expected, 1e-4)
+
+
+@pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
+def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, grid, layers, count):
+    torch.manual_seed(0)  # A number within rounding of a ReLU's corner would have two slopes.
+    core, states = general_core(channels, grid, layers, count)
+    flatten(core)["weights"].add_(0.02 * torch.randn(sum(weight.numel() for weight in core.parameters())))
+    assert convolution.can_take(states, channels)
+    found = []
+    for model, inputs in ((core, states), (copy.deepcopy(core).double(), states.double())):
+        loss = sum(part.sin().sum() for part in predictions(model, inputs.requires_grad_()))
+        found.append(torch.autograd.grad(loss, [inputs, *model.parameters()]))
+    for ours, exact in zip(*found, strict=True):
+        assert_near(ours, exact, 1e-4)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4, 7])

@@ -5,19 +5,17 @@ States lie in *blocks*, [blocks, H, W, C, lanes], with one state in each lane.
 
 import functools
 from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from worker.nets.kernels import ACTIVATIONS, call, library
+from worker.nets.kernels.weights import rearranged
 from worker.nets.winograd import along_one_axis, transforms
 
 _SIDES = (4, 5, 6)
 _FEWEST_STATES = 4
 """With fewer, too many lanes are empty."""
-_packed: WeakKeyDictionary[nn.Module, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
 Layer = nn.Conv2d | nn.Linear
 
@@ -72,12 +70,13 @@ def gated(states: Tensor, changes: Tensor, gates: Tensor) -> Tensor:
 
 
 def _weights(layer: Layer, as_matrices: Callable[[Tensor], Tensor]) -> Tensor:
-    """In the kernels' order, [matrices, groups, inputs, group]. Writing to the flat vector leaves no other trace."""
-    if layer not in _packed or not np.array_equal(_packed[layer][0].numpy(), layer.weight.detach().numpy()):
-        matrices, group = as_matrices(layer.weight), _constant("group")
-        padded = nn.functional.pad(matrices, (0, 0, 0, -matrices.shape[1] % group))
-        _packed[layer] = layer.weight.clone(), padded.unflatten(1, (-1, group)).mT.contiguous()
-    return _packed[layer][1]
+    """In the kernels' order, [matrices, groups, inputs, group]."""
+
+    def in_groups(weight: Tensor) -> Tensor:
+        matrices, group = as_matrices(weight), _constant("group")
+        return nn.functional.pad(matrices, (0, 0, 0, -matrices.shape[1] % group)).unflatten(1, (-1, group)).mT
+
+    return rearranged(layer, [layer.weight], in_groups)
 
 
 def _addresses(*tensors: Tensor | None) -> list[int]:
