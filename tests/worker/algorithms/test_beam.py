@@ -29,7 +29,7 @@ def naive_q(network, state, branch, width):
 @pytest.mark.parametrize("network", [{"f_num": (4, 4, 33)}, {"model": "MLP", "h_dim": (8,)}])
 @torch.no_grad()
 def test_the_search_equals_a_naive_one(branch, width, network, monkeypatch):
-    monkeypatch.setattr(planning, "_FLOATS_PER_PASS", 300)
+    monkeypatch.setattr("worker.algorithms.vpn.networks.FLOATS_PER_PASS", 300)
     policy = make_learner(branch=branch, beam=width, **network).policy
     for head in (policy.value, policy.outcome.reward):
         head.output.weight.normal_(std=0.3)

@@ -38,7 +38,7 @@ def test_the_planner_equals_the_naive_recursion(branch, network):
 
 
 @torch.no_grad()
-def test_no_pass_is_larger_than_the_budget_and_the_result_is_the_same(monkeypatch):
+def test_no_pass_is_larger_than_the_budget_and_the_result_is_the_same():
     policy, states, sizes = make_learner(model="MLP", h_dim=(8,)).policy, torch.randn(20, 8), []
 
     def expand(states):
@@ -48,8 +48,7 @@ def test_no_pass_is_larger_than_the_budget_and_the_result_is_the_same(monkeypatc
     whole = planning.plan(expand, states, (4, 4, 4), 4)
     assert sizes == [20, 80, 320]
     sizes.clear()
-    monkeypatch.setattr(planning, "_FLOATS_PER_PASS", 7 * 4 * 8)
-    torch.testing.assert_close(planning.plan(expand, states, (4, 4, 4), 4), whole)
+    torch.testing.assert_close(planning.plan(expand, states, (4, 4, 4), 4, floats=7 * 4 * 8), whole)
     assert max(sizes) == 7
 
 

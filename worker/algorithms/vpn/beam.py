@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from worker.algorithms.vpn.planning import NEGLIGIBLE_DISCOUNT, Expansion, in_passes
+from worker.algorithms.vpn.planning import FLOATS_PER_PASS, NEGLIGIBLE_DISCOUNT, Expansion, in_passes
 from worker.nets.distributions import among
 
 
@@ -16,6 +16,7 @@ def plan_in_beam(
     branch: Sequence[int],
     options: int,
     legal: Tensor | None = None,
+    floats: int = FLOATS_PER_PASS,
     *,
     width: int,
 ) -> Tensor:
@@ -51,4 +52,4 @@ def plan_in_beam(
             states = states[lines]
         return estimates[..., None].where(first[..., None] == every, -math.inf).amax((1, 2))
 
-    return in_passes(search, states, legal, width * options)
+    return in_passes(search, states, legal, width * options, floats)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,15 +10,18 @@ from torch.nn import functional as F
 
 from worker.algorithms.parts.action_values import ActionValuePolicy, huber
 from worker.algorithms.vpn.beam import plan_in_beam
-from worker.algorithms.vpn.planning import Expansion, best_line, plan
+from worker.algorithms.vpn.planning import FLOATS_PER_PASS, Expansion, best_line, plan
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
+from worker.nets.kernels import tower
 from worker.nets.layers import Head
 from worker.nets.model import Outcome, Transition
 from worker.rollouts import Steps
 
 MEAN_RATE_OF_ALL_WORKERS = 0.1
+_FLOATS_PER_PASS_IN_A_TOWER = 2_200_000
+"""That kernel keeps to the cache by itself, so a larger pass only saves calls."""
 
 
 class PlanningNetwork(ActionValuePolicy):
@@ -30,9 +34,11 @@ class PlanningNetwork(ActionValuePolicy):
         return best_line(self.expand, self._planned, self.embed(state), self.settings.branch)
 
     def _planned(self, states: Tensor, branch: Sequence[int], legal: Tensor | None = None) -> Tensor:
-        if self.settings.beam and len(branch) > 1:
-            return plan_in_beam(self.expand, states, branch, self.task.action_size, legal, width=self.settings.beam)
-        return plan(self.expand, states, branch, self.task.action_size, legal)
+        search = partial(plan_in_beam, width=self.settings.beam) if self.settings.beam and len(branch) > 1 else plan
+        return search(self.expand, states, branch, self.task.action_size, legal, self._floats_per_pass(states))
+
+    def _floats_per_pass(self, states: Tensor) -> int:
+        return FLOATS_PER_PASS
 
     def embed(self, encoded: Tensor) -> Tensor:
         """The states that the model works on."""
@@ -87,6 +93,11 @@ class GeneralNetwork(PlanningNetwork):
     def embed(self, encoded: Tensor) -> Tensor:
         with self.precision(encoded):
             return self.embedding(encoded)
+
+    def _floats_per_pass(self, states: Tensor) -> int:
+        with self.precision(states):
+            is_in_a_tower = self.settings.kernels and tower.can_take(states, self.embedding.space.channels)
+        return _FLOATS_PER_PASS_IN_A_TOWER if is_in_a_tower else FLOATS_PER_PASS
 
     def expand(self, states: Tensor) -> Expansion:
         with self.precision(states):

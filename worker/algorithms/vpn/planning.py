@@ -11,7 +11,8 @@ from worker.nets.distributions import among
 
 NEGLIGIBLE_DISCOUNT = 0.02
 """Below it, a line counts as ended."""
-_FLOATS_PER_PASS = 420_000
+FLOATS_PER_PASS = 420_000
+"""So many fit a core's cache."""
 _FLOATS_PER_PASS_ON_A_GPU = 16_000_000
 """There a pass costs mostly its launch, so only memory limits its size."""
 
@@ -42,10 +43,10 @@ def best_line(
 
 
 def in_passes(
-    search: Callable[[Tensor, Tensor | None], Tensor], states: Tensor, legal: Tensor | None, children: int
+    search: Callable[[Tensor, Tensor | None], Tensor], states: Tensor, legal: Tensor | None, children: int, floats: int
 ) -> Tensor:
-    """`search` on so few states at a time that the `children` of each fit the cache."""
-    floats = _FLOATS_PER_PASS if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
+    """`search` on so few states at a time that, on a CPU, all their `children` take at most `floats`."""
+    floats = floats if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
     per_pass = max(1, floats // (children * math.prod(states.shape[1:])))
     if len(states) <= per_pass:
         return search(states, legal)
@@ -60,14 +61,15 @@ def plan(
     branch: Sequence[int],
     options: int,
     legal: Tensor | None = None,
+    floats: int = FLOATS_PER_PASS,
 ) -> Tensor:
     """Qᵈ(s, o) for d = len(branch), [N, A]. It is −∞ for an option that was pruned before the last level.
 
         Qᵈ(s, o) = r + γ Vᵈ(s′)
         Vᵈ(s)    = V(s) / d + (d − 1) / d · max over o of Qᵈ⁻¹(s, o)
 
-    Level i keeps the `branch[i]` options with the highest Q¹. A level is expanded in passes that fit
-    the cache, and each pass is searched to the bottom before the next, which bounds the memory.
+    Level i keeps the `branch[i]` options with the highest Q¹. A level is expanded in passes of so many
+    `floats`, and each pass is searched to the bottom before the next, which bounds the memory.
     Only at the first level is it known which options are `legal`.
     """
 
@@ -80,9 +82,10 @@ def plan(
             return one_step
         rows = torch.arange(len(states), device=states.device)[:, None]
         kept = one_step.topk(min(branch[0], options)).indices
-        deeper = plan(expand, next_states[rows, kept].flatten(0, 1), branch[1:], options).amax(1).view(kept.shape)
+        children = next_states[rows, kept].flatten(0, 1)
+        deeper = plan(expand, children, branch[1:], options, floats=floats).amax(1).view(kept.shape)
         backed_up = (values[rows, kept] + (depth - 1) * deeper) / depth
         planned = rewards[rows, kept] + discounts[rows, kept] * backed_up
         return torch.full_like(one_step, -math.inf).scatter(1, kept, planned)
 
-    return in_passes(search, states, legal, options)
+    return in_passes(search, states, legal, options, floats)

@@ -1,7 +1,7 @@
 """The general core's convolutions in tower.c, without gradients."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -25,15 +25,15 @@ def can_take(states: Tensor, channels: int) -> bool:
     return not torch.is_grad_enabled() and convolution.can_take(states, channels) and states.is_contiguous()
 
 
-def pooled(layers: Sequence[nn.Module], planes: Tensor, shifts: Tensor, step: Step | None = None) -> Tensor:
+def pooled(layers: Sequence[Any], planes: Tensor, shifts: Tensor, step: Step | None = None) -> Tensor:
     """Each channel's mean and maximum after a convolution, a shift, and residual convolutions.
 
     The planes lie within rows of states, with the channels last. `shifts` has a row for each of several copies of
     those, which share the first layer.
     """
     count, channels, height, width = planes.shape
-    filters = rearranged(layers[0], [layer.get_parameter("weight") for layer in layers], convolution.lifted)
-    biases = torch.stack([layer.get_parameter("bias") for layer in layers])
+    filters = rearranged(layers[0], [layer.weight for layer in layers], convolution.lifted)
+    biases = torch.stack([layer.bias for layer in layers])
     result = planes.new_empty(len(shifts), 2 * channels)
     of_step: Sequence[Tensor | None] = [None] * 4
     if step:
