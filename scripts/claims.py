@@ -17,10 +17,12 @@ from runs import LAUNCH, Row
 import launch
 from launch.comparison.result import Comparison
 from launch.comparison.tables import with_interval
+from worker.common.files import write_atomically
 from worker.common.machine import cores
 
 PREDICTION_STEPS = (1, 3, 5)
-BRANCHES = {1: (4,), 2: (3, 1), 3: (3, 2, 1), 4: (3, 2, 1, 1), 5: (3, 2, 1, 1, 1)}
+BRANCHES = {1: (4,), 2: (2, 1), 3: (2, 1, 1), 5: (2, 1, 1, 1, 1)}
+"""By depth. They are narrow, since scoring takes longer than training."""
 USUAL = "As trained"
 MAZES = {USUAL: "", "5 goals, not 8": "<object num_goal=5 />", "5 more walls": "<maze holes=0 />"}
 
@@ -43,23 +45,28 @@ def train(options: argparse.Namespace) -> Iterator[tuple[str, int, Path]]:
             yield (f"VPN({depth})", depth, run.path) if alg == "VPN" else (alg, 0, run.path)
 
 
-def scores(method: str, own_depth: int, folder: Path, options: argparse.Namespace) -> list[Row]:
-    """At every depth on the usual mazes, and at the method's own on the others."""
-    kept = options.folder / f"{method}-{folder.name}-{options.episodes}.json"
+def conditions(own_depth: int) -> list[tuple[str, int]]:
+    """Every depth on the usual mazes, and the method's own on the others."""
+    return [(maze, depth) for maze in MAZES for depth in (BRANCHES if own_depth and maze == USUAL else [own_depth])]
+
+
+def score(method: str, own_depth: int, folder: Path, maze: str, depth: int, options: argparse.Namespace) -> Row:
+    branch = BRANCHES.get(depth)
+    name = f"{method} {folder.name}, {maze}, {options.episodes} episodes, branch {branch}"
+    kept = options.folder / "scores" / f"{name}.json"
     if not kept.exists():
-        run, rows = launch.open_run(folder), []
+        run, config = launch.open_run(folder), kept.with_suffix(".xml")
         assert isinstance(run, launch.Run)
-        for maze, change in MAZES.items():
-            config = kept.with_suffix(".xml")
-            config.write_text(f"{change}\n<meta remaining_time=1 />\n")
-            for depth in BRANCHES if own_depth and maze == USUAL else [own_depth]:
-                how = {"branch": BRANCHES.get(depth), "config": config, "gpu": options.gpu}
-                result = run.evaluate(options.episodes, last=True, baselines=False, **how)
-                where = {"method": method, "maze": maze, "depth": depth, "is_own": depth == own_depth}
-                rows.append(where | {"step": result.step, "score": result.mean})
+        kept.parent.mkdir(exist_ok=True)
+        config.write_text(f"{MAZES[maze]}\n<meta remaining_time=1 />\n")
+        result = run.evaluate(
+            options.episodes, last=True, baselines=False, branch=branch, config=config, gpu=options.gpu
+        )
         config.unlink()
-        kept.write_text(json.dumps(rows))
-    return json.loads(kept.read_text())
+        write_atomically(kept, json.dumps({"step": result.step, "score": result.mean}).encode())
+        print(f"{name}: {result.mean:.2f}", flush=True)
+    where = {"method": method, "maze": maze, "depth": depth, "is_own": depth == own_depth}
+    return where | json.loads(kept.read_text())
 
 
 def over_seeds(rows: list[Row], **wanted: object) -> Row:
@@ -104,9 +111,10 @@ def main() -> None:
     parser.add_argument("--gpu", type=int, help="for training and scoring")
     parser.add_argument("flags", nargs="*", help="for every run, after --, such as: -- -w 1")
     options = parser.parse_args()
-    runs = [(*trained, options) for trained in train(options)]
-    with multiprocessing.get_context("spawn").Pool(min(cores(), len(runs))) as pool:
-        rows = [row for of_a_run in pool.starmap(scores, runs, chunksize=1) for row in of_a_run]
+    runs = list(train(options))
+    jobs = [(method, own, folder, *each, options) for method, own, folder in runs for each in conditions(own)]
+    with multiprocessing.get_context("spawn").Pool(min(cores(), len(jobs))) as pool:
+        rows = pool.starmap(score, jobs, chunksize=1)
     methods = list(dict.fromkeys(row["method"] for row in rows))
     page = tables(rows, methods)
     (options.folder / "claims.md").write_text(page)
