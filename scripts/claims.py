@@ -21,7 +21,7 @@ from worker.common.files import write_atomically
 from worker.common.machine import cores
 
 PREDICTION_STEPS = (1, 3, 5)
-BRANCHES = {1: (4,), 2: (2, 1), 3: (2, 1, 1), 5: (2, 1, 1, 1, 1)}
+BRANCHES = {1: (4,), 3: (2, 1, 1), 5: (2, 1, 1, 1, 1)}
 """By depth. They are narrow, since scoring takes longer than training."""
 USUAL = "As trained"
 MAZES = {USUAL: "", "5 goals, not 8": "<object num_goal=5 />", "5 more walls": "<maze holes=0 />"}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from worker.nets.encoder import Encoder
-from worker.nets.kernels import convolution, tower
+from worker.nets.kernels.tiled import convolution, tower
 from worker.nets.layers import Init, dense, features, initialised
 
 _OPTION_GAIN = 3.0

@@ -3,6 +3,8 @@
 import copy
 import itertools
 import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -17,8 +19,9 @@ from worker.common.machine import processor_features
 from worker.nets import kernels
 from worker.nets.dense import dense_layers
 from worker.nets.general_model import Dynamics, Readout, StateSpace
-from worker.nets.kernels import convolution, pixels, planes, tower
+from worker.nets.kernels import pixels, planes
 from worker.nets.kernels.dense import CompiledNetwork
+from worker.nets.kernels.tiled import convolution, tower
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
 from worker.nets.normaliser import Normaliser
@@ -199,3 +202,17 @@ def test_pixels_are_converted_as_by_torch(compiled, channels, is_normalised):
 def test_without_a_compiler_there_are_no_kernels(monkeypatch):
     monkeypatch.setenv("CC", "/nonexistent/cc")
     assert kernels.library.__wrapped__() is None
+
+
+def test_processes_that_start_together_compile_once(tmp_path, monkeypatch):
+    if not kernels.library():
+        pytest.skip("there is no C compiler")
+    compiler = tmp_path / "cc"
+    compiler.write_text(f'#!/bin/sh\necho >> "{tmp_path}/calls"\nexec cc "$@" -O1\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    program = "from worker.nets.kernels import library; assert library()"
+    processes = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert (tmp_path / "calls").read_text() == "\n"

@@ -14,7 +14,7 @@ from worker.algorithms.vpn.planning import FLOATS_PER_PASS, Expansion, best_line
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
-from worker.nets.kernels import tower
+from worker.nets.kernels.tiled import tower
 from worker.nets.layers import Head
 from worker.nets.model import Outcome, Transition
 from worker.rollouts import Steps

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from worker.nets.kernels import call, library
 
+PACKAGE = "tiled"
 _WIDEST_VECTOR = 16
 _LIFT_A_LINE = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 """To the points 0, ±1, ±2 and infinity, which the transforms in tiles.h use."""
@@ -17,7 +18,8 @@ def can_take(states: Tensor, channels: int) -> bool:
     """The tensors of an export are of another type."""
     is_plain = type(states) is Tensor and states.is_cpu and states.dtype == torch.float32
     fits = channels > 0 and channels % _WIDEST_VECTOR == 0
-    return is_plain and fits and len(states) > 0 and not torch.is_autocast_enabled("cpu") and library() is not None
+    is_exact = not torch.is_autocast_enabled("cpu")
+    return is_plain and is_exact and fits and len(states) > 0 and library(PACKAGE) is not None
 
 
 def lifted(*weights: Tensor) -> Tensor:
@@ -57,4 +59,4 @@ class _Convolution(torch.autograd.Function):
 
 def _run(kernel: str, cells: Tensor, is_residual: bool, *tensors: Tensor) -> None:
     places = (tensor.data_ptr() for tensor in (cells, *tensors))
-    call(kernel, len(cells), cells.stride(0), *cells.shape[1:], is_residual, *places)
+    call(kernel, len(cells), cells.stride(0), *cells.shape[1:], is_residual, *places, package=PACKAGE)

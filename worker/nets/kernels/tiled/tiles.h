@@ -1,7 +1,7 @@
 /* 3×3 convolution of planes of any size by Winograd's F(4×4, 3×3): a patch of 6×6 cells gives a tile of 4×4, with 36
    products and not 144. The lanes of a vector are channels. */
 
-#include "simd.h"
+#include "../simd.h"
 
 enum { TILE = 4, PATCH = 6, POINTS = PATCH * PATCH };
 /* The sums of a group of so many tiles, two vectors each, stay in registers. */
@@ -70,7 +70,7 @@ INLINE void gather_line(const Floats *m, int64_t step, Floats to[TILE]) {
 }
 
 /* From each patch of the planes, after a ReLU if `is_rectified`, to its points. */
-static void spread(Grid g, int64_t states, int is_rectified, const Floats *planes, Floats *points) {
+INLINE void spread(Grid g, int64_t states, int is_rectified, const Floats *planes, Floats *points) {
     Floats floor = all(is_rectified ? 0 : -__builtin_inff());
     EACH_TILE(g, states) {
         const Floats *patch = planes + cell_of(g, state, y - 1, x - 1) + v;
@@ -106,7 +106,7 @@ static __attribute__((noinline)) void product(int64_t vectors, const Floats *x, 
 }
 
 /* In place: layer(planes), or planes + layer(relu(planes)). The filters lie as [POINTS][inputs][outputs]. */
-static void convolve(Grid g, int64_t states, int is_residual, const Floats *filters, const Floats *biases, Floats *planes,
+INLINE void convolve(Grid g, int64_t states, int is_residual, const Floats *filters, const Floats *biases, Floats *planes,
                      Floats *room) {
     /* Each point's product overwrites the input of the point before. */
     Floats *products = room, *points = room + g.point;

@@ -13,7 +13,7 @@ typedef struct {
 } Tower;
 
 /* The means and then the maxima of one state's channels, after a ReLU. */
-static void pool(Grid g, const Floats *planes, Floats *pooled) {
+INLINE void pool(Grid g, const Floats *planes, Floats *pooled) {
     for (int64_t v = 0; v < g.vectors; v++) {
         Floats sum = {0}, largest = {0};
         for (int64_t y = 0; y < g.height; y++)
@@ -28,7 +28,7 @@ static void pool(Grid g, const Floats *planes, Floats *pooled) {
 }
 
 /* next = cells + change(relu(planes)) for one state. Its cells take the place of tiles in the products. */
-static void add_change(Grid g, const Tower *t, const Floats *planes, const Floats *cells, Floats *next, Floats *room) {
+INLINE void add_change(Grid g, const Tower *t, const Floats *planes, const Floats *cells, Floats *next, Floats *room) {
     int64_t group = TILES * g.vectors;
     Floats *changes = room, *inputs = room + group;
     EACH_VECTOR(g, 1) inputs[place_of(g, y * g.width + x, v)] = activated(RELU, planes[at]);
@@ -37,8 +37,7 @@ static void add_change(Grid g, const Tower *t, const Floats *planes, const Float
     EACH_VECTOR(g, 1) next[plain] = cells[plain] + changes[place_of(g, y * g.width + x, v)] + t->change_bias[v];
 }
 
-void tower_forward(const Tower *t) {
-    Grid g = grid_of(t->height, t->width, t->channels);
+INLINE void run(Grid g, const Tower *t) {
     Floats *shared = new_planes(g), *hidden = new_planes(g), *room = new_points(g);
     for (int64_t first = 0; first < t->count; first += g.together) {
         int64_t states = t->count - first < g.together ? t->count - first : g.together;
@@ -61,4 +60,10 @@ void tower_forward(const Tower *t) {
         }
     }
     free(shared), free(hidden), free(room);
+}
+
+/* Sizes that the compiler knows save a fifth of the time. These are what one convolution leaves of 10×10 cells. */
+void tower_forward(const Tower *t) {
+    if (t->height == 8 && t->width == 8 && t->channels == 32) run(grid_of(8, 8, 32), t);
+    else run(grid_of(t->height, t->width, t->channels), t);
 }

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.nets.kernels import call, convolution
+from worker.nets.kernels import call
+from worker.nets.kernels.tiled import convolution
 from worker.nets.kernels.weights import rearranged
 
 
@@ -43,5 +44,5 @@ def pooled(layers: Sequence[Any], planes: Tensor, shifts: Tensor, step: Step | N
     )
     row = (step.next_planes if step else planes).stride(0)  # That of a single state may be anything.
     sizes = count, len(shifts) // count, row, height, width, channels, len(layers)
-    call("tower_forward", *sizes, *places)
+    call("tower_forward", *sizes, *places, package=convolution.PACKAGE)
     return result
