@@ -15,7 +15,8 @@ from worker.envs.families import able_algorithms, family_of
 from worker.envs.task import Task
 
 _NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
-_NETWORK += ["normalize", "normalize_rewards", "separate_critic", "core", "core_layers"]
+_NETWORK += ["normalize", "normalize_by_plane", "normalize_rewards", "separate_critic"]
+_NETWORK += ["core", "core_layers", "flat_dim"]
 
 
 def new_settings(given: dict[str, Any], task: Task | None = None) -> Settings:

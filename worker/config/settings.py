@@ -109,6 +109,8 @@ class Settings(Placement, _AlgorithmOptions):
         0, count(0), "Truncate episodes after this many steps. 0 keeps the environment's own limit.", fixed=True)
     normalize: bool = _environment(
         False, boolean, "Standardise observations by running statistics that all workers share.", fixed=True)
+    normalize_by_plane: bool = _environment(
+        False, boolean, "With --normalize, all pixels of an image's plane share one mean and variance.", fixed=True)
 
     model: str = _network(
         "CNN", choice("CNN", "LSTM", "MLP", "MAP", "ATTENTION", importable=True),

@@ -18,7 +18,7 @@ from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.kernels import pixels
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
-from worker.nets.normaliser import Normaliser
+from worker.nets.normaliser import Normaliser, PlaneNormaliser
 from worker.nets.precision import low_precision, training_precision
 from worker.nets.tape import Tape
 from worker.rollouts import Observation, Rollout
@@ -79,6 +79,13 @@ def _body(task: Task, settings: Settings) -> nn.Module:
     return CNN(task, settings) if task.has_image and settings.model != "MLP" else MLP(task, settings)
 
 
+def _normalisers(task: Task, settings: Settings) -> list[Normaliser]:
+    if not settings.normalize:
+        return []
+    of_images = PlaneNormaliser if settings.normalize_by_plane and task.has_image else Normaliser
+    return [of_images(task.image_shape), Normaliser((task.vector_size,))]
+
+
 class Encoder(nn.Module):
     shape: tuple[int, ...]
     """Of one state: (C, H, W) or (C,)."""
@@ -92,8 +99,7 @@ class Encoder(nn.Module):
         self._bfloat16 = settings.bfloat16
         if settings.centred:
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
-        shapes = (task.image_shape, (task.vector_size,)) if settings.normalize else ()
-        self.normalisers = nn.ModuleList(Normaliser(shape) for shape in shapes)
+        self.normalisers = nn.ModuleList(_normalisers(task, settings))
         self.body = _body(task, settings) if body is None else body
         self._has_kernel = settings.kernels and type(self.body) is CNN and not settings.centred
         with torch.no_grad():

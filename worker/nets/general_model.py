@@ -4,6 +4,7 @@ An abstract state is a summary vector and, if the encoder gives planes, planes o
 what concerns the whole state, which convolutions could only spread a cell at a time.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn import functional as F
 
 from worker.nets.encoder import Encoder
 from worker.nets.kernels.tiled import convolution, tower
-from worker.nets.layers import Init, dense, features, initialised
+from worker.nets.layers import Init, dense, features, he, initialised
 
 _OPTION_GAIN = 3.0
 """An option is one input beside a whole summary, and would otherwise be drowned at the start."""
@@ -100,16 +101,23 @@ class Tower(nn.Module):
 class Embedding(nn.Module):
     """From the encoder's output to an abstract state. Constant planes, such as a clock, go to the summary only."""
 
-    def __init__(self, encoder: Encoder, summary: int) -> None:
+    def __init__(self, encoder: Encoder, summary: int, flat_dim: int = 0) -> None:
         super().__init__()
         channels, *grid = encoder.shape
         self.space = StateSpace(summary, channels - encoder.constant_planes if grid else 0, tuple(grid))
         self.summary = dense(channels, summary, _scaled(1))
+        self.layout: nn.Module | None = None
+        """Tells the summary where things are, which pooling hides."""
+        if flat_dim and grid:
+            every_cell = dense(math.prod(encoder.shape), flat_dim, he)
+            self.layout = nn.Sequential(every_cell, nn.ReLU(), dense(flat_dim, summary, _scaled(1)))
 
     def forward(self, encoded: Tensor) -> Tensor:
         if not self.space.channels:
             return self.summary(encoded)
         summary = self.summary(encoded.mean((2, 3)))
+        if self.layout:
+            summary = summary + self.layout(features(encoded))
         return self.space.join(summary, encoded[:, : self.space.channels].to(summary.dtype))
 
 

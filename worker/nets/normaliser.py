@@ -1,4 +1,4 @@
-"""Running statistics that all workers share: of observations, each number by itself, and of returns."""
+"""Running statistics that all workers share: of observations, and of returns."""
 
 from collections.abc import Callable
 
@@ -74,6 +74,17 @@ class Normaliser(Moments):
         if self.count == 1:
             self.origin.copy_(batch.mean(0))
         self.add(self.sums(batch))
+
+
+class PlaneNormaliser(Normaliser):
+    """For images. An object looks the same wherever it is, as convolutions assume, and a rare one still stands out."""
+
+    def mean_and_variance(self) -> tuple[Tensor, Tensor]:
+        means, variances = super().mean_and_variance()
+        mean = means.mean((1, 2), keepdim=True)
+        variance = (variances + (means - mean).square()).mean((1, 2), keepdim=True)
+        # pixels.c reads a number for every pixel.
+        return mean.expand_as(means).contiguous(), variance.expand_as(means).contiguous()
 
 
 class RewardNormaliser(Moments):

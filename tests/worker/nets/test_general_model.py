@@ -85,3 +85,18 @@ def test_the_consistency_loss_reaches_the_encoder_only_through_the_change():
 
 def test_the_clock_is_no_plane_of_the_state():
     assert make_learner(alg="VPN", **ON_PLANES).policy.embedding.space == StateSpace(8, 4, (10, 10))
+
+
+@pytest.mark.parametrize("alg", ["Q", "VPN"])
+@pytest.mark.parametrize("flat_dim", [0, 16])
+def test_only_a_flat_layer_learns_to_tell_places_apart(alg, flat_dim):
+    policy = make_learner(alg=alg, branch=(4,), core_layers=1, flat_dim=flat_dim, **ON_PLANES).policy
+    encoded = torch.zeros(2, *policy.encoder.shape)
+    encoded[0, :4, 4, 4] = encoded[1, :4, 5, 5] = 1  # Too far from the border to see it, even from the next cells.
+    optimiser = torch.optim.Adam(policy.parameters(), 0.003)
+    for _ in range(60):
+        optimiser.zero_grad()
+        here, there = policy.action_values(encoded)[:, 0]
+        (here - there - 1).square().backward()
+        optimiser.step()
+    assert (here - there).item() == (pytest.approx(1, abs=0.3) if flat_dim else pytest.approx(0, abs=0.01))

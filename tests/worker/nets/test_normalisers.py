@@ -5,7 +5,7 @@ import pytest
 import torch
 from parts import make_learner, rollout_of
 
-from worker.nets.normaliser import Normaliser, RewardNormaliser
+from worker.nets.normaliser import Normaliser, PlaneNormaliser, RewardNormaliser
 from worker.rollouts import Observation
 from worker.training.vectors import flatten
 
@@ -52,3 +52,24 @@ def test_many_images_are_summed_in_parts_as_they_are_at_once():
     of_images, of_vectors = encoder.sums(Observation(images, vectors))
     assert torch.allclose(of_images, image.sums(images), rtol=1e-4)
     assert torch.allclose(of_vectors, vector.sums(vectors), rtol=1e-4)
+
+
+def test_a_planes_pixels_share_the_statistics_of_them_all():
+    images = torch.randn(5000, 2, 3, 4) * torch.rand(2, 3, 4) + 3 * torch.randn(2, 3, 4)
+    normaliser = PlaneNormaliser((2, 3, 4))
+    normaliser.absorb(images)
+    variance, mean = torch.var_mean(images.double(), (0, 2, 3), keepdim=True)
+    torch.testing.assert_close(normaliser(images).double(), (images - mean) / variance.sqrt(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
+    flags = {"env_id": "MinAtar/Breakout-v1", "f_num": (4,), "f_size": (1,), "f_stride": (1,), "h_dim": ()}
+    encoder = make_learner(alg="Q", normalize=True, normalize_by_plane=True, kernels=kernels, **flags).policy.encoder
+    images = torch.zeros(100, 4, 10, 10, dtype=torch.uint8)
+    images[0, :, 2, 3] = images[1:, :, 6, 7] = 1
+    observation = Observation(images, torch.zeros(100, 0))
+    encoder.absorb(observation)
+    rare, usual = encoder.perceive(observation[:2])
+    torch.testing.assert_close(rare.roll((4, 4), (1, 2)), usual)
+    assert not torch.allclose(rare, usual)

@@ -128,6 +128,9 @@ class Core(Options):
     core_layers: int = _values(
         3, count(1, 64), "Convolutions in the general core's dynamics, and in its value.", fixed=True
     )
+    flat_dim: int = _values(
+        0, count(0, 4096), "Width of a dense layer from all the planes to the general core's summary.", fixed=True
+    )
 
     @staticmethod
     def check(settings: Settings, task: Task) -> None:

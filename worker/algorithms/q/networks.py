@@ -38,7 +38,7 @@ class GeneralNetwork(QNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim)
+        self.embedding = Embedding(self.encoder, settings.dim, settings.flat_dim)
         self.readout = Readout(self.embedding.space, 2 * settings.core_layers, 1 + task.action_size, settings.kernels)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:

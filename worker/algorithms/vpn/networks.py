@@ -84,7 +84,7 @@ class GeneralNetwork(PlanningNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim)
+        self.embedding = Embedding(self.encoder, settings.dim, settings.flat_dim)
         space = self.embedding.space
         self.dynamics = Dynamics(space, settings.core_layers, task.action_size, settings.kernels)
         self.value = Readout(space, settings.core_layers, 1, settings.kernels)
