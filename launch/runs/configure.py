@@ -16,7 +16,7 @@ from worker.envs.task import Task
 
 _NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
 _NETWORK += ["normalize", "normalize_by_plane", "normalize_rewards", "separate_critic"]
-_NETWORK += ["core", "core_layers", "flat_dim"]
+_NETWORK += ["core", "core_layers", "flat_dim", "option_heads"]
 
 
 def new_settings(given: dict[str, Any], task: Task | None = None) -> Settings:

@@ -153,19 +153,30 @@ class Prediction(NamedTuple):
 
 
 class Dynamics(nn.Module):
-    """An option adds a change to the state. All options share the weights, but for a gain and a shift per channel."""
+    """An option adds a change to the state. All options share the weights, but for a gain and a shift per channel.
 
-    def __init__(self, space: StateSpace, layers: int, options: int, kernels: bool = False) -> None:
+    With `option_heads`, each also has weights of its own in the last layers. The earlier ones then start out alike for
+    all options, so that what one option teaches them serves the others.
+    """
+
+    def __init__(
+        self, space: StateSpace, layers: int, options: int, kernels: bool = False, option_heads: bool = False
+    ) -> None:
         super().__init__()
-        self._space, self._options, self._kernels = space, options, kernels
+        self._space, self._options, self._kernels, self._has_option_heads = space, options, kernels, option_heads
+        self._option_gain = 1.0 if option_heads else _OPTION_GAIN
         if channels := space.channels:
             self.first, self.tower = _convolution(channels, channels, 3), Tower(space, layers - 1, kernels)
             self.gain = nn.Parameter(0.5 + 0.7 * torch.randn(options, channels))
             self.shift = nn.Parameter(0.3 * torch.randn(options, channels))
+            if option_heads:
+                nn.init.ones_(self.gain)
+                nn.init.zeros_(self.shift)
             self.planes_change = _convolution(channels, channels, 1, 0.1)
         self.block = GatedBlock(space.summary + options + 2 * channels, space.summary)
-        self.summary_change = dense(space.summary, space.summary, _scaled(0.1))
-        self.output = dense(space.summary, 3, _scaled(0.1))
+        width = space.summary * (1 + options if option_heads else 1)
+        self.summary_change = dense(width, space.summary, _scaled(0.1))
+        self.output = dense(width, 3, _scaled(0.1))
 
     def forward(self, states: Tensor, options: Tensor | None = None) -> Prediction:
         """With no `options`, every option for every state: [A · N, …], option by option."""
@@ -174,7 +185,7 @@ class Dynamics(nn.Module):
             copies, options = self._options, every[:, None].expand(-1, len(states)).flatten()
         chosen = (options[:, None] == every).to(states.dtype)
         summary, planes = self._space.split(states) if self._space.channels else (states, None)
-        inputs = [_standardised(summary).repeat(copies, 1), _OPTION_GAIN * chosen]
+        inputs = [_standardised(summary).repeat(copies, 1), self._option_gain * chosen]
         if planes is not None and self._kernels and tower.can_take(states, self._space.channels):
             return self._in_one_kernel(summary, planes, inputs, chosen)
         if planes is not None:
@@ -182,7 +193,7 @@ class Dynamics(nn.Module):
             modulated = _convolved(self.first, planes, self._kernels).movedim(1, -1) * gains
             planes = self.tower(modulated.flatten(0, 1).movedim(-1, 1), inputs[0], chosen @ self.shift)
             inputs.append(_pooled(planes))
-        hidden = self.block(torch.cat(inputs, 1))
+        hidden = self._hidden(inputs, chosen)
         change = self.summary_change(hidden)
         if planes is not None:
             change = self._space.join(change, self.planes_change(planes))
@@ -194,9 +205,16 @@ class Dynamics(nn.Module):
         shifts = self.tower.from_summary(inputs[0]) + chosen @ self.shift
         step = tower.Step(chosen @ self.gain, self.planes_change, next_planes)
         pooled = tower.pooled([self.first, *self.tower.layers], planes, shifts, step)
-        hidden = self.block(torch.cat([*inputs, pooled], 1))
+        hidden = self._hidden([*inputs, pooled], chosen)
         next_summary[:] = (self.summary_change(hidden).view(-1, *summary.shape) + summary).flatten(0, 1)
         return self._prediction(next_states, hidden)
+
+    def _hidden(self, inputs: list[Tensor], chosen: Tensor) -> Tensor:
+        hidden = self.block(torch.cat(inputs, 1))
+        if not self._has_option_heads:
+            return hidden
+        in_its_options_place = chosen.to(hidden.dtype)[:, :, None] * hidden[:, None]
+        return torch.cat([hidden, in_its_options_place.flatten(1)], 1)
 
     def _prediction(self, next_states: Tensor, hidden: Tensor) -> Prediction:
         reward, duration, goes_on = _in_float32(self.output, hidden).unbind(1)

@@ -93,6 +93,7 @@ def test_defaults_give_way_to_what_was_typed():
         ("mujoco-sac", "Walker2d-v5"),
         ("minigrid", "MiniGrid-LavaGapS5-v0"),
         ("minatar", "MinAtar/Asterix-v1"),
+        ("minatar-vpn", "MinAtar/Seaquest-v1"),
         ("atari", "ALE/Breakout-v5"),
     ],
 )

@@ -2,11 +2,13 @@
 
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from parts import make_learner, recorded_rollouts
 
 from launch.runs.configure import new_settings
 from ps.messages import Progress
 from worker.common.errors import InputError
+from worker.envs.task import Task
 from worker.nets.general_model import Consistency, Dynamics, Readout, StateSpace
 
 SPACES = [StateSpace(6, 0, ()), StateSpace(6, 3, (4, 5))]
@@ -17,12 +19,30 @@ def states_in(space, count):
     return torch.randn(count, space.summary + (space.channels * 20 if space.channels else 0))
 
 
+@pytest.mark.parametrize("option_heads", [False, True])
 @pytest.mark.parametrize("space", SPACES)
-def test_expanding_all_options_equals_taking_each(space):
-    dynamics, states = Dynamics(space, 2, 3), states_in(space, 5)
+def test_expanding_all_options_equals_taking_each(space, option_heads):
+    dynamics, states = Dynamics(space, 2, 3, option_heads=option_heads), states_in(space, 5)
     each = [dynamics(states, torch.full((5,), option)) for option in range(3)]
     torch.testing.assert_close(list(dynamics(states)), [torch.cat(parts) for parts in zip(*each, strict=True)])
     assert not torch.allclose(each[0].states, each[1].states)
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_an_options_head_learns_only_from_that_option(space):
+    dynamics = Dynamics(space, 2, 3, option_heads=True)
+    prediction = dynamics(states_in(space, 5), torch.full((5,), 1))
+    (prediction.reward.sum() + prediction.states.sum()).backward()
+    for layer in (dynamics.output, dynamics.summary_change):
+        shared, *of_each_option = (bool(part.any()) for part in layer.weight.grad.split(space.summary, 1))
+        assert shared and of_each_option == [False, True, False]
+
+
+def test_option_heads_are_for_up_to_64_actions():
+    given = {"alg": "VPN", "env_id": "CartPole-v1", "option_heads": True}
+    assert new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(64))).option_heads
+    with pytest.raises(InputError, match="--option-heads: the task has 65 actions"):
+        new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(65)))
 
 
 def test_a_value_does_not_depend_on_where_a_pattern_lies():

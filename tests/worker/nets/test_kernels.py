@@ -145,9 +145,9 @@ GENERAL_SHAPES = [
 ]
 
 
-def general_core(channels, grid, layers, count):
+def general_core(channels, grid, layers, count, option_heads=False):
     space = StateSpace(6, channels, grid)
-    core = nn.ModuleList([Dynamics(space, layers, 3, True), Readout(space, layers, 2, True)])
+    core = nn.ModuleList([Dynamics(space, layers, 3, True, option_heads), Readout(space, layers, 2, True)])
     return core, torch.randn(count, 6 + channels * grid[0] * grid[1])
 
 
@@ -156,12 +156,13 @@ def predictions(core, states, options=None):
     return [*prediction, core[1](prediction.states)]
 
 
+@pytest.mark.parametrize("option_heads", [False, True])
 @pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
 @torch.no_grad()
 def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_change(
-    compiled, channels, grid, layers, count
+    compiled, channels, grid, layers, count, option_heads
 ):
-    core, states = general_core(channels, grid, layers, count)
+    core, states = general_core(channels, grid, layers, count, option_heads)
     weights = flatten(core)["weights"]
     assert tower.can_take(states, channels)
     for options in (None, torch.randint(3, (count,))):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 MOST_EXPANSIONS = 100_000
+_MOST_OPTION_HEADS = 64
 _BRANCH = listed(count(1, 4096), 1, 64)
 
 _flag = Group("VPN")
@@ -47,6 +48,9 @@ class Planning(Options):
         1.0, NOT_NEGATIVE, "A further weight on the error of the next state, in the general core and in MAP."
     )
     overlap: bool = _flag(True, boolean, "Unroll from every observed state. Without it, a step is in one unroll only.")
+    option_heads: bool = _flag(
+        False, boolean, "Each option has its own weights at the end of the general core's dynamics.", fixed=True
+    )
     chance_nodes: bool = _flag(
         False, boolean, "MAP predicts every outcome of an option with its probability, not only one.", fixed=True
     )
@@ -59,6 +63,10 @@ class Planning(Options):
     def check(settings: Settings, task: Task) -> None:
         if settings.chance_nodes and settings.model != "MAP":
             raise InputError("--chance-nodes: only -mo MAP has them")
+        if settings.option_heads and task.action_size > _MOST_OPTION_HEADS:
+            raise InputError(
+                f"--option-heads: the task has {task.action_size:,} actions. The limit is {_MOST_OPTION_HEADS}."
+            )
         for flag, branch in (("--branch", settings.branch), ("--eval-branch", settings.eval_branch or ())):
             expansions, states = 0, 1
             for kept in branch:

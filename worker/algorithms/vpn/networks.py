@@ -86,7 +86,7 @@ class GeneralNetwork(PlanningNetwork):
         super().__init__(task, settings)
         self.embedding = Embedding(self.encoder, settings.dim, settings.flat_dim)
         space = self.embedding.space
-        self.dynamics = Dynamics(space, settings.core_layers, task.action_size, settings.kernels)
+        self.dynamics = Dynamics(space, settings.core_layers, task.action_size, settings.kernels, settings.option_heads)
         self.value = Readout(space, settings.core_layers, 1, settings.kernels)
         self.consistency = Consistency(space, MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
 
