@@ -53,16 +53,21 @@ def saved(tmp_path):
     return saved
 
 
+RARER_EXPORTS = [
+    {"model": "MAP", "branch": (2, 1)},
+    {"model": "MAP", "branch": (4, 4, 4), "beam": 3},
+    {"model": "MAP", "branch": (2, 1), "chance_nodes": True},
+    {"alg": "SAC", "env_id": "Pendulum-v1"},
+    {"alg": "REINFORCE", "env_id": "mtsp", "h_dim": (8,)},
+]
+
+
 @pytest.mark.parametrize(
     "flags",
     [
         {"f_num": (4, 4, 33), "branch": (4, 2, 1)},
-        {"model": "MAP", "branch": (2, 1)},
-        {"model": "MAP", "branch": (4, 4, 4), "beam": 3},
-        {"model": "MAP", "branch": (2, 1), "chance_nodes": True},
         {"alg": "A3C", "env_id": "tasks:Spaces-v0", "model": "LSTM", "normalize": True, "f_num": (2, 2, 2)},
-        {"alg": "SAC", "env_id": "Pendulum-v1"},
-        {"alg": "REINFORCE", "env_id": "mtsp", "h_dim": (8,)},
+        *(pytest.param(flags, marks=pytest.mark.matrix) for flags in RARER_EXPORTS),
     ],
 )
 def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, monkeypatch, flags):
