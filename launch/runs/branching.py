@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from launch.runs.configure import resumed_settings
-from worker.run.folder import DISCARDED, RunFolder
+from worker.run.contents import DISCARDED
+from worker.run.folder import RunFolder
 from worker.run.state import Ending
 
 

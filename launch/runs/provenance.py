@@ -14,7 +14,7 @@ from pathlib import Path
 from worker.common.files import real_path, user_path
 from worker.common.imports import OUR_PACKAGES
 from worker.config.settings import Settings
-from worker.run.folder import CodeVersion, Manifest
+from worker.run.manifest import CodeVersion, Manifest
 
 _SOURCES = (".py", ".pyx", ".c", ".cc", ".cpp", ".h", ".cu", ".rs", ".xml", ".urdf", ".yaml", ".yml", ".toml")
 """A change to a README or to results is none to the code."""

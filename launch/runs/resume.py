@@ -19,7 +19,8 @@ from launch.supervision.shutdown import shut_down
 from worker.common.errors import InputError, RunFailed
 from worker.config.algorithm_spec import OPTIMISER_FLAGS
 from worker.config.settings import Settings
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import KILLED, Ending
 

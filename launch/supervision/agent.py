@@ -17,8 +17,9 @@ from launch.supervision.supervisor import Supervisor
 from launch.supervision.watchdog import Ticker, Watchdog
 from worker.common.errors import InputError, RunFailed
 from worker.common.signals import StopSignal
-from worker.run.folder import LOOPBACK, RunFolder, is_joined
+from worker.run.folder import RunFolder, is_joined
 from worker.run.heartbeat import INTERVAL, Heartbeat
+from worker.run.manifest import LOOPBACK
 from worker.run.state import Assignment
 
 log = logging.getLogger(__name__)

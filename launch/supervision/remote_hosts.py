@@ -16,7 +16,8 @@ from launch.backends.signalling import wait_until
 from launch.supervision.watchdog import Watchdog
 from worker.common.errors import RunFailed
 from worker.common.files import last_lines
-from worker.run.folder import LOOPBACK, Manifest, RunFolder, is_joined
+from worker.run.folder import RunFolder, is_joined
+from worker.run.manifest import LOOPBACK, Manifest
 from worker.run.state import Assignment
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from worker.common.errors import InputError, RunFailed
-from worker.run.folder import DISCARDED, REPLACED, entries
+from worker.run.contents import DISCARDED, REPLACED, entries
 from worker.run.records import Lock, Record
 from worker.run.state import KILLED, Ending, Rollback
 

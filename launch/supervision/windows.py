@@ -7,7 +7,8 @@ import psutil
 
 from launch.backends.modes import backend_for
 from launch.backends.signalling import find, send
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 _MOST_WINDOWS = 256
 _MOST_NEW_AT_ONCE = 16

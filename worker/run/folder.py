@@ -1,23 +1,20 @@
-"""The run folder. This class owns every path in it."""
+"""The run folder: where each file of a run lies, and what its records and locks say."""
 
 import contextlib
-import json
-import os
 import re
 import shutil
 import socket
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from worker.common.errors import InputError
-from worker.common.files import PARTIAL_SUFFIX, real_path, write_atomically
+from worker.common.files import real_path
 from worker.common.machine import this_machine, this_network
-from worker.config.host_list import HOME, read_host
-from worker.config.settings import Settings
+from worker.run.contents import PROCESS_NAME, REPLACED, entries, own_and_foreign  # noqa: F401
+from worker.run.manifest import FORMAT, LOOPBACK, OVERRIDES, Manifest, check_format  # noqa: F401
 from worker.run.records import Lock, Record
+from worker.run.secrets import read_secret, write_secret
 from worker.run.state import (
     Assignment,
     BatchJob,
@@ -35,74 +32,9 @@ from worker.run.state import (
     TrainingProgress,
 )
 
-FORMAT = 1
-LOOPBACK = "lo"
-OVERRIDES = "LAUNCH_OVERRIDES"
-"""An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
-PROCESS_NAME = r"(monitor|chief|learner|evaluator|test|tb|track|job|(ps|w|host|join)-\d+)"
-_OWN_FILES = re.compile(
-    rf"(run\.json|(cmd|kill|job)\.sh|eval\.csv(\.damaged)?|[\w-]+\.{PROCESS_NAME}\.out"
-    r"|checkpoints|checkpoints/(best|step-\d+)\.pt(\.damaged)?"
-    r"|checkpoints/set-aside-\d+(/((best|step-\d+)\.pt|eval\.csv))?"
-    r"|(checkpoints/set-aside-\d+/)?workers-\d+(\.partial)?(/(w-\d+|learner)\.npz)?"
-    r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
-    r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
-)
-REPLACED, DISCARDED = ".replaced", ".discarded-"
-"""Hidden folders in a run or a sweep: what --overwrite has moved aside, and what is being deleted."""
-
-
-def entries(folder: Path) -> list[Path]:
-    """Without those folders, and what NFS keeps of a deleted file that is still open."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((REPLACED, DISCARDED, ".nfs")))
-
 
 def is_joined(agent: str) -> bool:
     return agent.startswith("join-")
-
-
-def check_format(number: Any, source: Path) -> None:
-    if number != FORMAT:
-        raise InputError(
-            f"{source} has format {number}, and this version of launch reads up to format {FORMAT}. Upgrade launch."
-        )
-
-
-@dataclass(frozen=True)
-class CodeVersion:
-    """Of a repository, or of a folder outside any."""
-
-    path: str
-    commit: str | None
-    uncommitted: list[str]
-    """As `git status --short` has them."""
-    fingerprint: str
-    is_used: bool
-    """Whether the run names a module in it."""
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """The contents of run.json."""
-
-    settings: Settings
-    launch_id: str
-    """New with each launch and resume. It marks their tmux session, servers and kill.sh."""
-    versions: dict[str, str]
-    hosts: tuple[str, ...] = ()
-    """Those of --hosts or of Slurm's allocation, with the monitor's own as localhost."""
-    interface: str = LOOPBACK
-    """The one on which this process answers calls."""
-    code: tuple[CodeVersion, ...] = ()
-    earlier_code: tuple[CodeVersion, ...] = ()
-    """What it was before resumes, oldest first."""
-    fast_paths: tuple[str, ...] = ()
-    """What the home's processor and compiler offer the run."""
-
-    @property
-    def spans_hosts(self) -> bool:
-        """Or may come to, by `launch join`."""
-        return self.interface != LOOPBACK or any(read_host(host).name != HOME for host in self.hosts)
 
 
 class RunFolder:
@@ -229,17 +161,10 @@ class RunFolder:
             self.shared_memory(launch_id).unlink(missing_ok=True)
 
     def write_keys(self, keys: Sequence[str]) -> None:
-        self.keys.unlink(missing_ok=True)
-        with open(self.keys, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            if os.fstat(file.fileno()).st_mode & 0o077:
-                raise InputError(f"--log: the file system of {self.path} cannot keep the run's keys from other users")
-            json.dump(keys, file)
+        write_secret(self.keys, keys)
 
     def read_keys(self) -> list[str]:
-        try:
-            return json.loads(self.keys.read_bytes())
-        except OSError as error:
-            raise InputError(f"cannot read the run's keys, {self.keys}: {error.strerror}") from None
+        return read_secret(self.keys)
 
     def count_start(self, name: str) -> int:
         """How often this process has started before, over all resumes. It keeps their random streams apart."""
@@ -261,40 +186,13 @@ class RunFolder:
         return {name: pid for name in names if (pid := self.lock(name).holder()) is not None}
 
     def contents(self) -> tuple[list[Path], list[Path]]:
-        """What a run made here, children before their folders, and what else is here."""
-        own: list[Path] = []
-        foreign: list[Path] = []
-        folders = [self.path] if self.path.is_dir() else []
-        for folder in folders:
-            for path in entries(folder):
-                is_own = _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()) and not path.is_symlink()
-                (own if is_own else foreign).append(path)
-                if is_own and path.is_dir():
-                    folders.append(path)
-        return own[::-1], foreign
+        return own_and_foreign(self.path)
 
     def read_run(self) -> Manifest:
-        try:
-            values = json.loads(self.run_json.read_bytes())
-            check_format(values["format"], self.run_json)
-            own = json.loads(os.environ.get(OVERRIDES, "{}"))
-            interface = own.pop("interface", values["interface"])
-            settings = Settings.from_json(values["settings"] | own)
-            code, earlier = (
-                tuple(CodeVersion(**each) for each in values.get(key, ())) for key in ("code", "earlier_code")
-            )
-            place, fast_paths = (tuple(values["hosts"]), interface), tuple(values.get("fast_paths", ()))
-            return Manifest(settings, values["launch_id"], values["versions"], *place, code, earlier, fast_paths)
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{self.path} holds no run") from None
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"cannot read {self.run_json}: {error!r}") from None
+        return Manifest.load(self.run_json)
 
     def write_run(self, run: Manifest) -> None:
-        text = json.dumps({"format": FORMAT, **vars(run), "settings": run.settings.to_json()}, indent=2, default=vars)
-        write_atomically(self.run_json, os.fsencode(text + "\n"))
+        run.save(self.run_json)
 
     def ending(self) -> Ending | None:
         """How the run ends, once that is decided. Every process watches this."""

@@ -15,7 +15,8 @@ import numpy as np
 
 from worker.common.errors import InputError
 from worker.common.files import PARTIAL_SUFFIX, atomic_file
-from worker.run.folder import FORMAT, RunFolder, check_format
+from worker.run.folder import RunFolder
+from worker.run.manifest import FORMAT, check_format
 
 
 class DamagedState(InputError):
