@@ -44,17 +44,22 @@ def code_warnings(run: Manifest) -> Iterator[str]:
             yield f"Warning: the code in {then.path} has changed since the run last started{state}."
 
 
+def named_modules(settings: Settings) -> list[str]:
+    """Each by its name or its path."""
+    names = (settings.env_id, settings.model, settings.alg, *settings.wrapper)
+    return [module for name in names if (module := name.partition("(")[0].rpartition(":")[0])]
+
+
 def _named_code(settings: Settings) -> Iterator[Path]:
     """Files and packages, found without importing them. Installed ones have version numbers instead."""
     installed = [real_path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")]
-    for name in (settings.env_id, settings.model, settings.alg, *settings.wrapper):
-        module = name.partition("(")[0].rpartition(":")[0]
-        for path in map(real_path, _locations(module, settings.directory)):
+    for module in named_modules(settings):
+        for path in map(real_path, source_locations(module, settings.directory)):
             if path.exists() and "site-packages" not in path.parts and not any(map(path.is_relative_to, installed)):
                 yield path
 
 
-def _locations(module: str, directory: str) -> list[Path]:
+def source_locations(module: str, directory: str) -> list[Path]:
     if module.endswith(".py") or "/" in module:
         return [Path(directory, user_path(module))]
     top = module.partition(".")[0]

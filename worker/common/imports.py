@@ -13,9 +13,8 @@ from typing import Any
 
 from worker.common.errors import InputError
 from worker.common.files import real_path, user_path
+from worker.common.pinned import OUR_PACKAGES, is_file, read_source
 from worker.common.script_definitions import importable_part
-
-OUR_PACKAGES = ("launch", "worker", "ps")
 
 _importing = threading.local()
 _ONE_AT_A_TIME = threading.RLock()
@@ -61,15 +60,15 @@ def describe_module(name: str, module: ModuleType) -> str:
 
 def import_root(file: Path) -> Path:
     """The folder that must be on the import path for this file's own imports to work."""
-    return next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+    return next(folder for folder in file.parents if not is_file(folder / "__init__.py"))
 
 
 def _import(name: str, folders: list[str]) -> ModuleType:
     is_path = name.endswith(".py") or "/" in name
     if is_path or name in OUR_PACKAGES:
         for folder in folders:
-            if (file := Path(folder, user_path(name if is_path else f"{name}.py"))).is_file():
-                return _import_file(real_path(file))
+            if is_file(file := real_path(Path(folder, user_path(name if is_path else f"{name}.py")))):
+                return _import_file(file)
     if is_path:
         raise FileNotFoundError("there is no such file")
     return importlib.import_module(name)
@@ -81,7 +80,8 @@ def _import_file(file: Path) -> ModuleType:
     if str(root) not in sys.path:
         sys.path.append(str(root))
     parts = file.relative_to(root).with_suffix("").parts
-    name, code = ".".join(parts).removesuffix(".__init__"), importable_part(file)
+    source = read_source(file)
+    name, code = ".".join(parts).removesuffix(".__init__"), importable_part(file, source)
     if len(parts) > 1 or (code is None and _origin(name) == file):
         return importlib.import_module(name)
     alias = f"users_{zlib.crc32(bytes(file)):08x}"
@@ -89,7 +89,7 @@ def _import_file(file: Path) -> ModuleType:
         module = sys.modules[alias] = ModuleType(alias)
         module.__file__ = str(file)
         try:
-            exec(code or compile(file.read_bytes(), file, "exec"), vars(module))
+            exec(code or compile(source, file, "exec"), vars(module))
         except BaseException:
             del sys.modules[alias]
             raise

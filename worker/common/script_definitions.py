@@ -13,9 +13,9 @@ _STARTERS = ("train", "sweep")
 _READERS = ("get", "items", "keys", "values", "copy", "index", "count", "format", "split")
 
 
-def importable_part(file: Path) -> CodeType | None:
+def importable_part(file: Path, source: bytes) -> CodeType | None:
     """Its imports, classes and registrations, and all that these use. None if the whole file is safe to import."""
-    tree = ast.parse(file.read_bytes(), file)
+    tree = ast.parse(source, file)
     body = tree.body
     if not _starts_runs(body):
         return None

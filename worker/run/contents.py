@@ -12,6 +12,7 @@ _OWN_FILES = re.compile(
     r"|checkpoints/set-aside-\d+(/((best|step-\d+)\.pt|eval\.csv))?"
     r"|(checkpoints/set-aside-\d+/)?workers-\d+(\.partial)?(/(w-\d+|learner)\.npz)?"
     r"|events|events/(train|eval)(/events\.out\.tfevents\..*)?"
+    r"|state/code(/[^/]+)?"
     r"|state|state/[\w@-]+\.(json|lock|unscored|joined|probe))" + f"({re.escape(PARTIAL_SUFFIX)})?"
 )
 REPLACED, DISCARDED = ".replaced", ".discarded-"

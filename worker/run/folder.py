@@ -11,6 +11,7 @@ from pathlib import Path
 from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.common.machine import this_machine, this_network
+from worker.common.pinned import PinnedCode
 from worker.run.contents import PROCESS_NAME, REPLACED, entries, own_and_foreign  # noqa: F401
 from worker.run.manifest import FORMAT, LOOPBACK, OVERRIDES, Manifest, check_format  # noqa: F401
 from worker.run.records import Lock, Record
@@ -65,6 +66,10 @@ class RunFolder:
         self.env_fault = Record(self.state / "env-fault.json", Fault)
         self.save_request = Record(self.state / "save-request.json", SaveRequest)
         self.keys = self.state / "keys.json"
+        self.code = PinnedCode(self.state / "code")
+        self.tensorboard_secret = self.state / "tensorboard-secret.json"
+        self.network_lock = self.state / f"network-{this_machine()}.lock"
+        """The processes of this machine that are in the run's network namespace hold it."""
         self._ending = Record(self.state / "ending.json", Ending)
 
     def log(self, session: str, name: str) -> Path:
