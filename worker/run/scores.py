@@ -23,6 +23,10 @@ class Score(NamedTuple):
     step: int
     seconds: float
 
+    @property
+    def is_trained(self) -> bool:
+        return self.step > 0
+
 
 @dataclass(frozen=True)
 class Scoreboard:
@@ -35,6 +39,12 @@ class Scoreboard:
 
     def comparable(self) -> list[Score]:
         return [*filter(None, [self.best]), *self.rows[self.outdated :]]
+
+    def best_once_trained(self, checkpoint_steps: Sequence[int]) -> Score | None:
+        """best.pt holds the untrained network until another is scored, but that is no best beside a trained one."""
+        if self.best is None or self.best.is_trained or not any(checkpoint_steps):
+            return self.best
+        return next((score for score in best_first(self.comparable()) if score.is_trained), None)
 
 
 def read_scoreboard(folder: RunFolder) -> Scoreboard:
@@ -81,9 +91,21 @@ def _read_csv(path: Path) -> list[Score]:
 
 
 def best_first(scores: Sequence[Score]) -> list[Score]:
-    """One score per checkpoint. Of equal scores, the later is the better."""
-    distinct = {score.step: score for score in scores}.values()
-    return sorted(distinct, key=lambda s: (-math.inf if math.isnan(s.reward) else s.reward, s.step), reverse=True)
+    """One score per checkpoint. The untrained network's comes last, and of equal scores the later is the better."""
+
+    def merit(score: Score) -> tuple[bool, float, int]:
+        return score.is_trained, -math.inf if math.isnan(score.reward) else score.reward, score.step
+
+    return sorted({score.step: score for score in scores}.values(), key=merit, reverse=True)
+
+
+def checkpoints_best_first(folder: RunFolder) -> list[Path]:
+    """Those with a score, then the others from the newest. Some may have been pruned."""
+    board, steps = read_scoreboard(folder), folder.checkpoint_steps()
+    scored = [score.step for score in best_first(board.comparable()) if score.is_trained]
+    files = [*map(folder.checkpoint, dict.fromkeys([*scored, *reversed(steps)]))]
+    is_passed_over = board.best != board.best_once_trained(steps)
+    return [*files, folder.best_checkpoint] if is_passed_over else [folder.best_checkpoint, *files]
 
 
 def reason_to_finish(settings: Settings, step: int, seconds: float, best: Score | None) -> str | None:
