@@ -13,7 +13,8 @@ from launch.backends.plan import ProcessSpec, plan
 from launch.backends.spawn import spawn
 from worker.common.errors import InputError
 from worker.config.settings import Settings, parse_value
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 
 class Job(Protocol):

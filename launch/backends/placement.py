@@ -9,7 +9,7 @@ from launch.backends.plan import is_server, is_worker, process_names
 from worker.common.errors import InputError
 from worker.config.host_list import HOME, Host, read_host
 from worker.config.settings import Settings
-from worker.run.folder import Manifest
+from worker.run.manifest import Manifest
 from worker.run.state import Assignment
 
 

@@ -12,7 +12,8 @@ from launch.backends.gpus import MASK, mask_for
 from worker.common.machine import cores
 from worker.config.catalogue import spec_of
 from worker.config.settings import Settings
-from worker.run.folder import OVERRIDES, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import OVERRIDES
 
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""

@@ -19,7 +19,8 @@ from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
 from worker.common.files import last_lines
 from worker.config.settings import Settings
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.run.state import BatchJob
 
 _TIME_LIMIT_SIGNAL = signal.SIGUSR1

@@ -25,7 +25,8 @@ from launch.state.status import read_status
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.machine import this_network
-from worker.run.folder import LOOPBACK, Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import LOOPBACK, Manifest
 from worker.run.state import Assignment, Ending
 
 _SECONDS_TO_REACH_THE_MONITOR = 5

@@ -8,7 +8,8 @@ from launch.runs.configure import with_available_mode
 from launch.runs.gpu_checks import check_gpus, crowding
 from launch.runs.listener import Listener
 from worker.config.settings import Settings
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 
 def ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any], listener: Listener) -> Settings:

@@ -8,7 +8,8 @@ from typing import Any
 from launch.backends.plan import PYTHON
 from worker.common.files import write_atomically
 from worker.config.settings import Settings, as_arguments
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 _LAUNCH = shlex.join([*PYTHON, "-m", "launch"])
 

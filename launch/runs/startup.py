@@ -24,7 +24,8 @@ from worker.common.files import write_atomically
 from worker.common.machine import BFLOAT16_FEATURES, processor_features
 from worker.config.settings import Settings
 from worker.nets import kernels
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.run.state import BatchJob, Home
 
 _SILENCE_OF_A_HUNG_MONITOR = 10

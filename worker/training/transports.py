@@ -10,7 +10,8 @@ from typing import Protocol
 from ps.client import Transport
 from ps.service import Service
 from worker.common.errors import InputError
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 AddressOf = Callable[[str], str | None]
 

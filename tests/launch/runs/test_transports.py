@@ -13,7 +13,8 @@ from servers import needs_rpc
 from ps.service import Service
 from worker.common.errors import InputError
 from worker.config.settings import Settings
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.training.transports import network_of
 
 WITHOUT_RPC = "import sys; sys.modules['ps.rpc'] = None"
