@@ -19,7 +19,7 @@ _MOST_NEEDED = {
     "env_id": "The task: maze, a Gymnasium id, or module:Name.",
     "alg": FLAGS["alg"].help,
     "preset": "Flag values to start from. See: launch presets",
-    "log": f"The run folder. Default: {Settings.log}.",
+    "log": "The run folder. Default: a new one under ./runs.",
     "num_workers": "Worker processes, or auto for one per core.",
     "num_ps": "Parameter servers.",
     "max_step": "Finish after this many steps.",
@@ -35,7 +35,7 @@ Row = tuple[Text, str]
 
 def explained(flag: Flag, default: Any) -> str:
     shown = ("on" if default else "off") if isinstance(default, bool) else show_value(default)
-    return flag.help if default in (None, ()) else f"{flag.help} Default: {shown}."
+    return flag.help if default in (None, (), "") else f"{flag.help} Default: {shown}."
 
 
 def print_summary(parameters: Sequence[Any], commands: Sequence[str]) -> None:

@@ -67,7 +67,9 @@ class Settings(Placement, _AlgorithmOptions):
     num_workers: int = _run(16, _worker_count, "Worker processes, or auto for one per core.", short="-w")
     num_ps: int = _run(
         4, count(0, 64), "Parameter servers. With 0, workers update shared memory instead.", short="-ps")
-    log: str = _run("/tmp/vpn", text, "The run folder.", short="-l", metavar="FOLDER")
+    log: str = _run(
+        "", text, "The run folder. By default a new one under ./runs, named for the task and algorithm.",
+        short="-l", metavar="FOLDER")
     seed: int = _run(0, count(0, 2**32 - 1), "Seed of all randomness.", affects_score=True)
     track: tuple[str, ...] = _run(
         (), _trackers, "Mirror the settings and curves to wandb or mlflow, or to none. May be repeated.",

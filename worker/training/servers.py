@@ -10,8 +10,9 @@ from ps.client import Client, Transport
 from ps.messages import Layout
 from ps.service import Service
 from ps.shared_memory import SharedShard
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.run.manifest import Manifest
 from worker.training.transports import network_of
 
 log = logging.getLogger(__name__)
