@@ -6,16 +6,17 @@ import re
 import shutil
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from launch.runs.provenance import named_modules, source_locations
+from launch.runs.provenance import named_modules, pin_versions, source_locations
 from worker.common import pinned
-from worker.common.files import atomic_file, real_path
+from worker.common.files import PARTIAL_SUFFIX, atomic_file, real_path
 from worker.common.imports import import_root
 from worker.common.pinned import OUR_PACKAGES, PinnedCode
 from worker.config.settings import Settings
+from worker.run.manifest import Manifest
 
 _INSTALLATION = Path(__file__).parents[2]
 _MOST_MODULES = 500
@@ -24,19 +25,25 @@ _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*|
 _ENTRY_POINT = re.compile(r"""["']([\w.]+):[\w.]+["']""")
 
 
-def pin_code(code: PinnedCode, variants: Iterable[Settings]) -> None:
+def pin_code(code: PinnedCode, run: Manifest) -> None:
     """A batch job keeps the code that it was submitted with, and a trial takes that of its sweep."""
-    inherited = pinned.active()
-    if inherited and inherited.folder == code.folder:
-        return
-    shutil.rmtree(code.folder, ignore_errors=True)
-    if inherited:
-        shutil.copytree(inherited.folder, code.folder, ignore=shutil.ignore_patterns("*.partial"))
-    else:
+    source = pinned.active() or pin_launch(code)
+    _pin_local_modules(source, run.settings)
+    pin_versions(source, run.code)
+    if source.folder != code.folder:
+        shutil.rmtree(code.folder, ignore_errors=True)
         code.folder.mkdir()
-        _archive_launch(code.archive)
-    for settings in variants:
-        _pin_local_modules(code, settings)
+        for file in source.folder.iterdir():
+            if file.suffix != PARTIAL_SUFFIX:
+                shutil.copy(file, code.folder)
+
+
+def pin_launch(code: PinnedCode) -> PinnedCode:
+    """This begins afresh, with none of the user's modules."""
+    shutil.rmtree(code.folder, ignore_errors=True)
+    code.folder.mkdir()
+    _archive_launch(code.archive)
+    return code
 
 
 def _archive_launch(path: Path) -> None:

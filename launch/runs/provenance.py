@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -11,8 +12,9 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from worker.common.files import real_path, user_path
-from worker.common.imports import OUR_PACKAGES
+from worker.common import pinned
+from worker.common.files import PARTIAL_SUFFIX, real_path, user_path
+from worker.common.pinned import OUR_PACKAGES, PinnedCode
 from worker.config.settings import Settings
 from worker.run.manifest import CodeVersion, Manifest
 
@@ -30,7 +32,23 @@ def code_versions(settings: Settings) -> tuple[CodeVersion, ...]:
     for path in _named_code(settings):
         folder = path if path.is_dir() else path.parent
         places.setdefault(_repository(folder) or folder, set()).update(path.rglob("*.py") if path.is_dir() else [path])
-    return tuple(_version(place, named) for place, named in places.items())
+    known = _pinned_versions(code) if (code := pinned.active()) else {}
+    return tuple(known.get(str(place)) or _version(place, named) for place, named in places.items())
+
+
+def pin_versions(code: PinnedCode, versions: Iterable[CodeVersion]) -> None:
+    """A job or a trial that starts later runs the pinned code, and so records its versions, not those of the files."""
+    known = _pinned_versions(code)
+    merged = known | {version.path: version for version in versions if version.is_used}
+    if merged != known:
+        partial = code.versions.with_name(f"{os.getpid()}{PARTIAL_SUFFIX}")  # Trials may start at the same time.
+        partial.write_text(json.dumps(list(merged.values()), default=vars))
+        partial.replace(code.versions)
+
+
+def _pinned_versions(code: PinnedCode) -> dict[str, CodeVersion]:
+    stored = json.loads(code.versions.read_bytes()) if code.versions.exists() else []
+    return {each["path"]: CodeVersion(**each) for each in stored}
 
 
 def code_warnings(run: Manifest) -> Iterator[str]:

@@ -11,6 +11,7 @@ from launch.runs import claim, configure, startup
 from launch.runs.checks import flag_warnings
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
+from launch.runs.pinning import pin_code
 from launch.runs.provenance import code_warnings
 from launch.runs.readiness import planned, ready_to_start
 from launch.state.presence import is_live
@@ -43,6 +44,8 @@ def resume(
             if is_live(folder) and not folder.is_over() and not backend.is_requeued(folder):
                 run = folder.read_run()
                 startup.make_way_for_monitor(folder, is_changed=settings != run.settings or bool(source))
+                if not folder.code.archive.exists():  # An earlier release has started the run.
+                    pin_code(folder.code, run)
                 listener.before_start(backend)
                 listener.warn("The run is still training. Bringing back its monitor.")
                 launch.monitor = startup.start_monitor(folder, run)

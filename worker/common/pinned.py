@@ -30,6 +30,7 @@ class PinnedCode:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.archive = folder / "launch.zip"
+        self.versions = folder / "versions.json"
 
     def has(self, file: str | Path) -> bool:
         return self._copy_of(file).exists()
