@@ -1,36 +1,37 @@
-"""One tmux window per process."""
+"""One tmux window per process.
+
+A window only shows its process, which is a child of whoever started it. What tmux itself starts has the environment,
+CPUs, priority, limits and cgroup of the tmux server, which may stem from another login or batch job.
+"""
 
 import itertools
+import logging
 import os
 import shlex
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from launch.backends.base import Backend, NameTaken
+from launch.backends.base import Backend
 from launch.backends.forking import Forked
 from launch.backends.plan import ProcessSpec
+from launch.backends.spawn import spawn
 from worker.common.errors import InputError
 from worker.config.settings import Settings
 
-_OWNER_OPTION = "@launch-id"
-_SET_BY_TMUX = ("TERM", "TMUX", "TMUX_PANE")
-_WINDOW_SET_UP = ('rm -- "$0"', 'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off')
+if TYPE_CHECKING:
+    from launch.backends.tmux_session import Window
 
+log = logging.getLogger(__name__)
 
-def _tmux(*command: str) -> tuple[list[str], list[str]]:
-    """The lines of its output, and of its errors."""
-    result = subprocess.run(["tmux", *command], capture_output=True, text=True, errors="replace")
-    return [] if result.returncode else result.stdout.splitlines(), result.stderr.splitlines()
-
-
-def _sessions() -> list[tuple[str, str, str]]:
-    """The id, owning launch and name of each. There are none when no server runs."""
-    lines, _ = _tmux("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}:#{{session_name}}")
-    return [(id_, owner, name) for id_, owner, name in (line.split(":", 2) for line in lines)]
+_CLOSE_ON_EXIT = 'tmux set-option -w -t "$TMUX_PANE" remain-on-exit off'
+# When the job that the tmux server lives in ends, this shell is killed within the pause, and the process goes on.
+_STAY_WITH_THE_PROCESS = """\
+trap 'sleep 0.5; [ -p /proc/$pid/fd/$lifeline ] && kill -HUP $pid' HUP
+trap 'kill -INT $pid' INT
+read _ </proc/$pid/fd/$lifeline"""
 
 
 class Tmux(Backend):
@@ -44,7 +45,9 @@ class Tmux(Backend):
         return bool(shutil.which("tmux"))
 
     def with_free_names(self, given: Mapping[str, Any]) -> Settings:
-        wanted, taken = self.settings.session, {name for _, _, name in _sessions()}
+        from launch.backends.tmux_session import session_names  # Most commands can do without libtmux.
+
+        wanted, taken = self.settings.session, session_names()
         if wanted in taken and "session" in given:
             raise InputError(f"--session: tmux already has a session named {wanted}")
         candidates = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
@@ -54,61 +57,52 @@ class Tmux(Backend):
         return f"tmux attach -t {self.settings.session}"
 
     def start(self, spec: ProcessSpec) -> int:
-        return self._open(spec.name, _window_script(spec, self.settings.directory))
+        if spec.name == "monitor":
+            return self._start_on_screen(spec)
+        started = _spawn_with_lifeline(spec)
+        try:
+            self.show_forked(spec, started)
+        except OSError as error:
+            log.warning("%s runs without a window: %s", spec.name, error)
+        return started.pid
 
     def show_forked(self, spec: ProcessSpec, forked: Forked) -> None:
-        """A window that closes with the process, and passes on its own closing and Ctrl-C."""
-        log = shlex.quote(str(spec.log))
-        traps = [f"trap 'kill -{name} {forked.pid}' {name}" for name in ("HUP", "INT")]
-        follow = [
-            f": >>{log}",
-            f"tail -n 100 -f -s 5 --pid=$$ {log} &",
-            f"read _ </proc/{forked.pid}/fd/{forked.lifeline}",
-        ]
-        self._open(spec.name, "\n".join([*_WINDOW_SET_UP, *traps, *follow, ""]))
+        """A window that follows the log, closes with the process, and passes on its own closing and Ctrl-C."""
+        path = shlex.quote(str(spec.log))
+        follow = f": >>{path}; tail -n 100 -f -s 5 --pid=$$ {path} &"
+        self._open(spec.name, follow, f"pid={forked.pid} lifeline={forked.lifeline}", _STAY_WITH_THE_PROCESS)
 
     def show_log(self, name: str, log: Path) -> int:
         """A window for a process that runs elsewhere. It closes when the caller ends."""
         path = shlex.quote(str(log))
         # Following by name reopens the file, and so gets past the size that NFS has cached.
-        follow = f"exec tail -F --max-unchanged-stats=1 --pid={os.getpid()} {path}"
-        return self._open(name, "\n".join([*_WINDOW_SET_UP, f": >>{path}", follow, ""]))
+        return self._open(name, f": >>{path}; exec tail -F --max-unchanged-stats=1 --pid={os.getpid()} {path}").pid
 
-    def _open(self, name: str, text: str) -> int:
-        # A private script carries the command and the caller's environment. As tmux arguments they
-        # would meet its length limit and its own quoting, and mix with the server's stale environment.
-        # It is kept in memory, so that a full disk does not prevent a restart.
-        with tempfile.NamedTemporaryFile(prefix="launch-", suffix=".sh", dir="/dev/shm", delete=False) as script:
-            script.write(os.fsencode(text))
-        session, window = self.settings.session, ["-P", "-F", "#{pane_pid}", "-n", name, "/bin/sh", script.name]
-        own = [id_ for id_, owner, _ in _sessions() if owner == self.launch_id]
-        if own:
-            # tmux attach lands on the current window, so a restarted monitor takes that place again.
-            in_background = [] if name == "monitor" else ["-d"]
-            command = ["new-window", *in_background, "-t", f"{own[0]}:", *window]
-        else:
-            tag = ["set-option", "-t", f"={session}:", _OWNER_OPTION, self.launch_id]
-            keep = ["set-option", "-t", f"={session}:", "destroy-unattached", "off"]
-            command = ["new-session", "-d", "-s", session, *window, ";", *tag, ";", *keep]
-        lines, errors = _tmux(*command)
-        if not lines:
-            Path(script.name).unlink(missing_ok=True)
-            message = f"tmux: {' '.join(errors)}"
-            raise NameTaken(message) if "duplicate session" in message else OSError(message)
-        return int(lines[0])
+    def _start_on_screen(self, spec: ProcessSpec) -> int:
+        """The process draws on its window's terminal. So the window comes first, and is then told whom it shows."""
+        window = self._open(spec.name, "stty -echo; read pid lifeline", _STAY_WITH_THE_PROCESS)
+        spec = replace(spec, environment=spec.environment | {"TERM": window.terminal_type})
+        try:
+            with os.fdopen(os.open(window.tty, os.O_WRONLY | os.O_NOCTTY), "wb") as screen:
+                started = _spawn_with_lifeline(spec, screen.fileno())
+        except BaseException:
+            window.pane.cmd("kill-pane")
+            raise
+        window.pane.cmd("send-keys", f"{started.pid} {started.lifeline}", "Enter")
+        return started.pid
+
+    def _open(self, name: str, *script: str) -> "Window":
+        from launch.backends.tmux_session import Session
+
+        session = Session(self.settings.session, self.launch_id)
+        # tmux attach lands on the selected window, so a restarted monitor takes that place again.
+        return session.open_window(name, "\n".join([_CLOSE_ON_EXIT, *script]), is_selected=name == "monitor")
 
 
-def _window_script(spec: ProcessSpec, directory: str) -> str:
-    """The process writes straight to its log, which the window follows. The monitor draws there itself."""
-    log = shlex.quote(str(spec.log))
-    inherited = [
-        f"{name}={value}" for name, value in (os.environ | spec.environment).items() if name not in _SET_BY_TMUX
-    ]
-    from_tmux = " ".join(f'{name}="${name}"' for name in _SET_BY_TMUX)
-    command = f"exec env -i {from_tmux} {shlex.join([*inherited, *spec.argv])}"
-    lines = [*_WINDOW_SET_UP, f"cd {shlex.quote(directory)}"]
-    if spec.name == "monitor":
-        lines += [f"{command} 2>>{log}"]
-    else:
-        lines += [f": >>{log}", f"tail -f -s 5 --pid=$$ {log} &", f"{command} </dev/null >>{log} 2>&1"]
-    return "\n".join(lines) + "\n"
+def _spawn_with_lifeline(spec: ProcessSpec, screen: int | None = None) -> Forked:
+    unused, lifeline = os.pipe()
+    try:
+        return Forked(spawn(spec, new_session=True, screen=screen, keeps=[lifeline]), lifeline)
+    finally:
+        os.close(unused)
+        os.close(lifeline)
