@@ -20,6 +20,7 @@ from worker.common.signals import ignore_requests_to_leave
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
 from worker.run.state import Ending, Fault
+from worker.training.transport_choice import rpc_namespace
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ _ROLES = {
     "tb": "launch.supervision.tensorboard",
     "track": "worker.roles.tracker",
 }
+_MAKE_CALLS = ("chief", "ps", "w", "learner", "evaluator")
 _TIDY = ("w", "test", "learner")
 """They close their environments and save their own state as they leave."""
 _LONGEST_ERROR = 4000
@@ -44,9 +46,6 @@ _LONGEST_INTERVAL = 5.0
 
 def run(name: str, folder: RunFolder) -> int:
     agent = os.environ.pop(AGENT_PID, None)
-    if agent:
-        watched = find(int(agent))
-        exit_when(lambda: not (watched and is_alive(watched)))
     folder.refresh()
     if not folder.lock(name).acquire():
         log.error("Another %s is already running.", name)
@@ -64,6 +63,10 @@ def run(name: str, folder: RunFolder) -> int:
         with contextlib.suppress(OSError):  # A resumed run's directory may be gone.
             os.chdir(settings.directory)
         role = name.partition("-")[0]
+        if role in _MAKE_CALLS:
+            rpc_namespace(folder, manifest)  # Now, before the first thread.
+        if agent:
+            _exit_with(int(agent))
         if _ROLES[role].startswith("worker."):  # What its environments start can then be found after a SIGKILL.
             os.environ[OWNER] = f"{manifest.launch_id}/{name}"
         with _leaving_tidily() if role in _TIDY else contextlib.nullcontext():
@@ -89,6 +92,11 @@ def run(name: str, folder: RunFolder) -> int:
         with contextlib.suppress(SystemExit):
             heartbeat.publish(gone=True)
     return 0
+
+
+def _exit_with(pid: int) -> None:
+    watched = find(pid)
+    exit_when(lambda: not (watched and is_alive(watched)))
 
 
 @contextlib.contextmanager

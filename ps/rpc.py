@@ -5,6 +5,7 @@ and clients dial servers by address.
 """
 
 import contextlib
+import functools
 import itertools
 import os
 import socket
@@ -19,6 +20,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import rpc
 
+from ps import network_namespace
 from ps.messages import Unavailable
 from ps.service import Service, raise_first_error
 
@@ -36,6 +38,7 @@ _KEEPALIVE = (
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
 )
 _interface = "lo"
+_namespace: int | None = None
 _peer_ids = itertools.count(1)
 _service = Service("", None)
 
@@ -45,10 +48,13 @@ class _Peer(NamedTuple):
     address: str
 
 
-def listen_on(interface: str) -> None:
-    """Takes effect before this process's first server or transport. The default is loopback."""
-    global _interface
-    _interface = interface
+def listen_on(interface: str, namespace: int | None = None) -> None:
+    """Takes effect before this process's first server or transport. The default is the host's loopback.
+
+    Whoever can reach the interface can run code in this process, so it is safe only in a network `namespace`.
+    """
+    global _interface, _namespace
+    _interface, _namespace = interface, namespace
 
 
 def _group_of_one(url: str, **_: Any) -> Iterator[tuple[dist.Store, int, int]]:
@@ -66,8 +72,12 @@ def _agent() -> Any:
         options = rpc.TensorPipeRpcBackendOptions(
             init_method="alone://", num_worker_threads=2, _transports=["uv"], _channels=["basic"]
         )
+        start = functools.partial(rpc.init_rpc, _OWN_NAME, rank=0, world_size=None, rpc_backend_options=options)
         with warnings.catch_warnings(action="ignore"):
-            rpc.init_rpc(_OWN_NAME, rank=0, world_size=None, rpc_backend_options=options)
+            if _namespace is None:
+                start()
+            else:  # The agent's own threads make every socket, also those for calls from other threads.
+                network_namespace.run_inside(_namespace, start)
     return rpc.api._get_current_rpc_agent()
 
 

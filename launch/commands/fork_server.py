@@ -13,12 +13,12 @@ import os
 import signal
 import socket
 import sys
-from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
 from launch import process
+from launch.backends.command_line import show_as
 from launch.backends.forking import LARGEST_MESSAGE
 from worker.config.catalogue import ALGORITHMS
 from worker.run.folder import RunFolder
@@ -78,7 +78,7 @@ def _become(
         os.environ.update(environment)
         for name in environment.keys() & _MALLOC_OPTIONS.keys():
             getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(_MALLOC_OPTIONS[name], int(environment[name]))
-        _show_as(argv)
+        show_as(argv)
         sys.argv = [str(process.__file__), *argv[-2:]]
         gc.enable()
         process.main()
@@ -91,14 +91,6 @@ def _redirect(path: str, flags: int, *streams: int) -> None:
     for stream in streams:
         os.dup2(file, stream)
     os.close(file)
-
-
-def _show_as(argv: list[str]) -> None:
-    """In `ps`. The kernel shows whatever lies where this program's own, longer, command line was put."""
-    start, end = map(int, Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[45:47])
-    line = b"\0".join(map(os.fsencode, argv))
-    if start and len(line) < end - start:
-        ctypes.memmove(start, line.ljust(end - start, b"\0"), end - start)
 
 
 if __name__ == "__main__":

@@ -121,8 +121,13 @@ def _interface(folder: RunFolder, joined: Manifest, typed: str | None) -> str:
                 f"the run listens only on the loopback of {home.host}. "
                 "To let other hosts join, stop it and resume it with --interface NAME."
             )
-        is_on_sockets = read_status(folder).transport == "zmq" and not joined.spans_hosts
-        if is_on_sockets and not folder.sockets(joined.launch_id).is_dir():
+        transport = None if joined.spans_hosts else read_status(folder).transport
+        if transport and joined.settings.transport != "zmq" and not folder.is_home():
+            raise InputError(
+                f"only processes beside the monitor, on {home.host}, can enter the run's private network. "
+                "To join from another container, stop the run and resume it with --transport zmq."
+            )
+        if transport == "zmq" and not folder.sockets(joined.launch_id).is_dir():
             raise InputError(f"the run's sockets are in the /dev/shm of {home.host}, so workers join only there")
         return LOOPBACK
     if typed:

@@ -9,7 +9,8 @@ from launch.runs.gpu_checks import check_gpus, crowding
 from launch.runs.listener import Listener
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
-from worker.run.manifest import Manifest
+from worker.run.manifest import LOOPBACK, Manifest
+from worker.training.transport_choice import check_transport
 
 
 def ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any], listener: Listener) -> Settings:
@@ -20,10 +21,8 @@ def ready_to_start(settings: Settings, folder: RunFolder, given: dict[str, Any],
     if settings.gpu and not settings.hosts and not backend.is_scheduler:
         for warning in crowding(settings, process_names(settings), {}, check_gpus(settings.gpu)):
             listener.warn(warning)
-    if settings.transport == "rpc":
-        from worker.training.transports import check_rpc  # Imports torch, which takes seconds.
-
-        check_rpc()
+    hosts = backend.hosts(is_dry_run=True)
+    check_transport(Manifest(settings, "", {}, hosts, settings.interface or LOOPBACK))
     return settings
 
 

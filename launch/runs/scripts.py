@@ -7,19 +7,24 @@ from typing import Any
 
 from launch.backends.plan import PYTHON
 from worker.common.files import write_atomically
+from worker.common.secret_names import holds_a_secret
 from worker.config.settings import Settings, as_arguments
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 
 _LAUNCH = shlex.join([*PYTHON, "-m", "launch"])
+_REPEAT = shlex.join([*PYTHON, "-m", "launch.commands.repeat"])
 
 
 def write_cmd_script(folder: RunFolder, settings: Settings, given: dict[str, Any]) -> None:
     """A preset is spelled out, since its file may change."""
-    flags = shlex.join(as_arguments({name: value for name, value in given.items() if name != "log"}))
+    flags = as_arguments({name: value for name, value in given.items() if name != "log"})
+    command = f"{_LAUNCH} {shlex.join(flags)}"
+    if holds_a_secret(flags):
+        command = f"LAUNCH_FLAGS={shlex.quote(shlex.join(flags))} {_REPEAT}"
     comment = "Repeats the launch. Further flags are passed on, such as -l OTHER or --overwrite."
     enter = f'cd {shlex.quote(settings.directory)} || echo "Starting in the current folder instead." >&2'
-    _write(folder.cmd_script, comment, f'{enter}\n{_LAUNCH} {flags} -l "$run" "$@"')
+    _write(folder.cmd_script, comment, f'{enter}\n{command} -l "$run" "$@"')
 
 
 def aim_cmd_script(folder: RunFolder, old_path: str) -> None:

@@ -22,11 +22,13 @@ from launch.runs.provenance import code_versions
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
 from worker.common.machine import BFLOAT16_FEATURES, processor_features
-from worker.config.settings import Settings
+from worker.common.secret_names import holds_a_secret
+from worker.config.settings import Settings, as_arguments
 from worker.nets import kernels
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.state import BatchJob, Home
+from worker.training.transport_choice import uses_insecure_rpc
 
 _SILENCE_OF_A_HUNG_MONITOR = 10
 
@@ -71,6 +73,8 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
             scripts.aim_cmd_script(folder, before.settings.log)
             replaced = (version for version in before.code if version not in run.code)
             run = replace(run, earlier_code=(*before.earlier_code, *replaced))
+        if holds_a_secret(as_arguments(typed or {})):  # run.json, cmd.sh and the checkpoints will hold it too.
+            folder.path.chmod(folder.path.stat().st_mode & ~0o077)
         folder.write_run(run)
         if typed is not None:
             scripts.write_cmd_script(folder, run.settings, typed)
@@ -102,7 +106,7 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
 
 def _make_keys(folder: RunFolder, run: Manifest) -> None:
     """New with each launch, so that a copy of the folder opens no later one."""
-    if run.spans_hosts and run.settings.transport != "rpc":
+    if run.spans_hosts and not uses_insecure_rpc(run):
         from ps.curve import Keys  # Slow to import, and most runs need none.
 
         folder.write_keys(astuple(Keys.generate()))

@@ -44,7 +44,7 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
     rows = max(1, height - _LINES_BESIDE_PROCESSES - note_lines) if height else None
     lines = [
         title.append(f"  {status.folder.path}", "dim"),
-        Text(_pace(status)),
+        Text(" · ".join(filter(None, [_pace(status), _transport(status)]))),
         Text(_scores(status.scores, status.best, status.success_rate)),
         Text(f"TensorBoard {tensorboard_address(status)}" if status.tensorboard else ""),
     ]
@@ -63,6 +63,10 @@ def summary_line(status: Status) -> str:
 def tensorboard_address(status: Status) -> str | None:
     is_here = status.folder.is_home() or not status.tensorboard
     return status.tensorboard if is_here else f"{status.tensorboard} on {status.processes[0].host}"
+
+
+def _transport(status: Status) -> str | None:
+    return status.transport and f"over {status.transport}"
 
 
 def _clock(seconds: float) -> str:

@@ -54,13 +54,13 @@ class Placement:
         metavar="NAME")
     transport: str = _where(
         "auto", choice("auto", "rpc", "zmq"),
-        "rpc (torch's) or zmq, which other users cannot reach. auto is rpc on one machine, if torch has it.",
+        "rpc (torch's) or zmq. auto is rpc on one machine, if it can be kept from other users, and otherwise zmq.",
         metavar="NAME")
     gpu: tuple[int, ...] = _where(
         (), listed(gpu_number),
         "GPUs, counted among those of CUDA_VISIBLE_DEVICES. Worker i gets the one at position i mod their number.",
         short="-gpu")
-    tensorboard: bool = _where(True, boolean, "Serve TensorBoard on loopback.")
+    tensorboard: bool = _where(True, boolean, "Serve TensorBoard on loopback, at an address with a secret.")
     tb_port: int = _where(12345, count(0, 65535), "TensorBoard's port. If it is taken, or 0, a free one is used.")
 
     hosts: tuple[str, ...] = _cluster(
@@ -77,6 +77,8 @@ class Placement:
         None, _interface_name,
         "The servers' network interface. By default the one that leads to the other hosts, or else loopback.",
         metavar="NAME")
+    insecure_rpc: bool = _cluster(
+        False, boolean, "Use torch's RPC across hosts. Anyone on their network can then run code as you.")
     host_timeout: float = _cluster(
         20.0, number(2, 3600), "A host that is silent for this long is lost.", metavar="SECONDS")
     # fmt: on

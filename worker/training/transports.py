@@ -1,7 +1,6 @@
 """The transports of a run. Only the chosen one is imported, so a torch without RPC does no harm."""
 
 import contextlib
-import importlib
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -11,7 +10,8 @@ from ps.client import Transport
 from ps.service import Service
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
-from worker.run.manifest import Manifest
+from worker.run.manifest import LOOPBACK, Manifest
+from worker.training.transport_choice import check_rpc, no_private_rpc, rpc_namespace, uses_insecure_rpc
 
 AddressOf = Callable[[str], str | None]
 
@@ -28,12 +28,12 @@ class Network(Protocol):
 class Rpc:
     name = "rpc"
 
-    def __init__(self, folder: RunFolder, run: Manifest) -> None:
+    def __init__(self, interface: str, namespace: int | None) -> None:
         check_rpc()
         from ps import rpc
 
         self._rpc = rpc
-        rpc.listen_on(run.interface)
+        rpc.listen_on(interface, namespace)
 
     def serve(self, service: Service, process: str) -> str:
         return self._rpc.Server(service).address
@@ -66,20 +66,15 @@ class Zmq:
         return self._zeromq.ZmqTransport(identities, address_of, waiting, self._keys)
 
 
-_NETWORKS: dict[str, Callable[[RunFolder, Manifest], Network]] = {kind.name: kind for kind in (Rpc, Zmq)}
-
-
 def network_of(folder: RunFolder, run: Manifest) -> Network:
-    if run.settings.transport != "auto":
-        return _NETWORKS[run.settings.transport](folder, run)
-    if not run.spans_hosts:
+    if uses_insecure_rpc(run):
+        return Rpc(run.interface, namespace=None)
+    namespace = rpc_namespace(folder, run)
+    if run.settings.transport == "rpc":
+        if namespace is None:
+            raise no_private_rpc("the run has no network namespace")
+        return Rpc(LOOPBACK, namespace)
+    if namespace is not None:
         with contextlib.suppress(InputError):
-            return Rpc(folder, run)
+            return Rpc(LOOPBACK, namespace)
     return Zmq(folder, run)
-
-
-def check_rpc() -> None:
-    try:
-        importlib.import_module("ps.rpc")
-    except ImportError as error:
-        raise InputError(f"--transport: rpc cannot be used ({error}). Use zmq or auto.") from None
