@@ -1,13 +1,12 @@
 """launch status, stop and presets."""
 
-import json
-
 from rich.table import Table
 
 from launch.cli.follow import report_ending
 from launch.runs.stop import stop as stop_run
 from launch.state.status import read_status
 from launch.views.dashboard import dashboard
+from launch.views.payload import print_json
 from launch.views.terminal import out
 from worker.config.presets import shipped_presets
 from worker.run.folder import RunFolder
@@ -16,7 +15,7 @@ from worker.run.folder import RunFolder
 def status(folder: RunFolder, as_json: bool) -> None:
     current = read_status(folder)
     if as_json:
-        print(json.dumps(current.to_json(), indent=2))
+        print_json(current.to_json())
     else:
         out.print(dashboard(current, out.width), soft_wrap=False)
 

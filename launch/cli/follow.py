@@ -16,7 +16,7 @@ from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
 from worker.common.machine import cores
-from worker.run.folder import LOOPBACK, Manifest
+from worker.run.manifest import LOOPBACK, Manifest
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -1,6 +1,5 @@
 """launch list."""
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from launch.library import Run, Sweep, list_runs
 from launch.views.dashboard import COLOURS
+from launch.views.payload import print_json
 from launch.views.terminal import err, out
 from worker.common.files import real_path
 from worker.config.settings import Settings
@@ -35,7 +35,7 @@ def run(root: str, as_json: bool) -> None:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         entries = dict(zip((each.path for each in found), pool.map(_read, found), strict=True))
     if as_json:
-        print(json.dumps([{"path": str(path)} | entry.status for path, entry in entries.items()], indent=2))
+        print_json([{"path": str(path)} | entry.status for path, entry in entries.items()])
     elif entries:
         _print_table(entries, root)
     else:

@@ -10,7 +10,8 @@ from launch.backends.plan import process_names
 from launch.state.presence import is_live
 from worker.common.errors import InputError
 from worker.common.files import last_lines
-from worker.run.folder import PROCESS_NAME, RunFolder
+from worker.run.contents import PROCESS_NAME
+from worker.run.folder import RunFolder
 
 _LINES_OF_ONE_LOG, _LINES_OF_EACH_LOG = 1000, 10
 

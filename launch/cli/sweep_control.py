@@ -1,7 +1,6 @@
 """launch status, stop and logs on a sweep."""
 
 import contextlib
-import json
 import time
 
 from launch.cli import logs as run_logs
@@ -10,6 +9,7 @@ from launch.sweeps.folder import SweepFolder, trial_name
 from launch.sweeps.leaderboard import leaderboard
 from launch.sweeps.status import Observer
 from launch.sweeps.stop import stop as stop_sweep
+from launch.views.payload import print_json
 from launch.views.terminal import out
 from worker.common.errors import InputError
 from worker.common.files import last_lines
@@ -20,7 +20,7 @@ _LINES_OF_THE_LOG = 1000
 def status(folder: SweepFolder, as_json: bool) -> None:
     current = Observer(folder).status()
     if as_json:
-        print(json.dumps(current.to_json(), indent=2))
+        print_json(current.to_json())
     else:
         out.print(leaderboard(current), soft_wrap=False)
         print_best(current)

@@ -13,8 +13,10 @@ from ps.messages import Progress, Snapshot
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
 from worker.config.settings import Settings
-from worker.run.folder import FORMAT, RunFolder, check_format
-from worker.run.scores import best_first, read_scoreboard
+from worker.run.folder import RunFolder
+from worker.run.manifest import FORMAT, check_format
+from worker.run.migrations import migrate_checkpoint
+from worker.run.scores import best_first, checkpoints_best_first, read_scoreboard
 
 Shapes = dict[str, dict[str, list[int]]]
 """For each vector, the names and shapes of the tensors in it, in order."""
@@ -32,6 +34,8 @@ class Checkpoint:
     shapes: Shapes
     snapshot: Snapshot
     state: State = field(default_factory=dict)
+    path: Path | None = field(default=None, compare=False)
+    """The file that it was loaded from."""
 
     def save(self, path: Path) -> None:
         contents = {
@@ -59,9 +63,10 @@ class Checkpoint:
             data.seek(0)
             contents = torch.load(data, weights_only=True)
             check_format(contents["format"], path)
+            contents = migrate_checkpoint(contents)
             progress = Progress(**{name: contents[name] for name in asdict(Progress())})
             settings = Settings.from_json(contents["settings"])
-            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress), contents["state"])
+            return cls(settings, contents["shapes"], Snapshot(contents["vectors"], progress), contents["state"], path)
         except InputError:
             raise
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError, EOFError):
@@ -76,10 +81,9 @@ def load_best(path: str | Path, last: bool = False) -> tuple[Checkpoint, str | N
     folder = RunFolder(path)
     if folder.path.is_file():
         return Checkpoint.load(folder.path), None
-    ranked = [] if last else [score.step for score in best_first(read_scoreboard(folder).comparable())]
-    files = [*map(folder.checkpoint, [*ranked, *reversed(folder.checkpoint_steps())])]
+    files = [*map(folder.checkpoint, reversed(folder.checkpoint_steps()))] if last else checkpoints_best_first(folder)
     damaged: list[str] = []
-    for file in dict.fromkeys(files if last else [folder.best_checkpoint, *files]):
+    for file in files:
         try:
             checkpoint = Checkpoint.load(file)
         except DamagedCheckpoint:
