@@ -13,6 +13,7 @@ from launch.sweeps import handle as sweep_handle
 from launch.sweeps.finding import folder_at, folders_under, policy_source
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.handle import Sweep
+from launch.sweeps.newest import newest_run
 from worker.common.errors import InputError
 from worker.common.errors import RunFailed as RunFailed
 from worker.config.parsers import boolean, parse_as, text
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-def train(*, preset: PathLike | None = None, overwrite: bool = False, **settings: Any) -> Run:
+def train(*, preset: PathLike | None = None, overwrite: bool = False, trust: bool = False, **settings: Any) -> Run:
     """Starts a run, and returns once it trains. Keywords are the flags, with _ for -.
 
     Raises `InputError` before anything starts, and `RunFailed` if the start fails. The run outlives this process.
@@ -35,7 +36,10 @@ def train(*, preset: PathLike | None = None, overwrite: bool = False, **settings
     from launch.runs.keywords import typed_values
 
     launch = start.train(
-        with_preset(_name(preset), typed_values(settings)), Listener(), parse_as("--overwrite", boolean, overwrite)
+        with_preset(_name(preset), typed_values(settings)),
+        Listener(),
+        parse_as("--overwrite", boolean, overwrite),
+        trust=trust,
     )
     if launch.outcome:
         run_handle.raise_if_failed(launch.outcome)
@@ -64,9 +68,9 @@ def sweep(
     return Sweep(plan.folder, listener.warnings)
 
 
-def open_run(path: PathLike) -> Run | Sweep:
-    """The run or the sweep in a folder, live or not."""
-    folder = folder_at(parse_as("path", text, path))
+def open_run(path: PathLike | None = None) -> Run | Sweep:
+    """The run or the sweep in a folder, live or not. By default the newest under ./runs."""
+    folder = folder_at(newest_run() if path is None else parse_as("path", text, path))
     if isinstance(folder, RunFolder) and not folder.run_json.exists():
         raise InputError(f"{folder.path} holds no run")
     return _handle(folder)

@@ -22,6 +22,11 @@ def seeded():
 
 
 @pytest.fixture(autouse=True)
+def private_record_of_launches(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(autouse=True)
 def private_tmux(monkeypatch):
     # Not under tmp_path: a socket's path must be short.
     directory = tempfile.mkdtemp(prefix="tmux-test-")

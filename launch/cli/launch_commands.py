@@ -11,8 +11,10 @@ from launch.cli.arguments import (
     Overwrite,
     Preset,
     RunArgument,
+    Trust,
     Wait,
     named_folder,
+    own_folder,
     typed_settings,
 )
 from launch.cli.options import DEFAULT_COMMAND, command
@@ -29,6 +31,7 @@ def train(
     dry_run: DryRun = False,
     wait: Wait = False,
     overwrite: Overwrite = False,
+    trust: Trust = False,
     version: Annotated[bool, Option("--version", help="Print the versions that a run would record.")] = False,
     **flags: Any,
 ) -> None:
@@ -50,8 +53,8 @@ def train(
     from launch.views.dry_run import print_plan
 
     if dry_run:
-        return print_plan(*start.dry_run(given, TerminalListener()))
-    raise Exit(follow(start.train(given, TerminalListener(), overwrite, waits_in_queue=wait), wait))
+        return print_plan(*start.dry_run(given, TerminalListener(), trust))
+    raise Exit(follow(start.train(given, TerminalListener(), overwrite, waits_in_queue=wait, trust=trust), wait))
 
 
 @command("check")
@@ -146,7 +149,7 @@ def stop(
     run: RunArgument = None, log: Log = None, launch_id: Annotated[str | None, Option(hidden=True)] = None
 ) -> None:
     """Save a checkpoint and end every process."""
-    if isinstance(folder := named_folder(run, log), SweepFolder):
+    if isinstance(folder := own_folder(run, log), SweepFolder):
         if launch_id:
             raise InputError(f"{folder.path} now holds a sweep, which was left alone")
         from launch.cli import sweep_control
@@ -166,6 +169,7 @@ def resume(
         str | None,
         Option("--from", metavar="CHECKPOINT", help="Go back to this file or step of the run. Later ones are kept."),
     ] = None,
+    trust: Trust = False,
     **flags: Any,
 ) -> None:
     """Continue a run or a sweep after a stop or a crash.
@@ -174,7 +178,7 @@ def resume(
     """
     from launch.cli.listener import TerminalListener
 
-    folder, typed, listener = named_folder(run, flags.pop("log")), typed_settings(**flags), TerminalListener()
+    folder, typed, listener = own_folder(run, flags.pop("log")), typed_settings(**flags), TerminalListener()
     if isinstance(folder, SweepFolder):
         if source is not None:
             raise InputError("--from is for one run, and this is a sweep")
@@ -184,8 +188,10 @@ def resume(
         raise Exit(carry_out(plan_resume(folder, typed, listener), listener, dry_run, wait))
     from launch.cli.follow import follow
     from launch.runs import resume
+    from launch.runs.trust import check_resume
     from launch.views.dry_run import print_plan
 
+    check_resume(folder, typed, trust)
     if dry_run:
         return print_plan(resume.dry_run(folder, typed, listener, source), folder)
     raise Exit(follow(resume.resume(folder, typed, listener, source, waits_in_queue=wait), wait))
@@ -193,7 +199,7 @@ def resume(
 
 @command("join")
 def join(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help=f"A run folder. Default: {Settings.log}.")] = None,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="A run folder. Default: the newest in ./runs.")] = None,
     log: Log = None,
     num_workers: Annotated[str, Option("--num-workers", "-w", metavar="N", help="Workers to add, or auto.")] = "auto",
     gpu: Annotated[str | None, Option("--gpu", "-gpu", metavar="N,N", help="This host's GPU ids for them.")] = None,
@@ -203,7 +209,7 @@ def join(
     wait: Annotated[bool, Option("--wait", help="Stay in the foreground. Ctrl-C takes these workers away.")] = False,
 ) -> None:
     """Add workers on this host to a live run."""
-    if isinstance(folder := named_folder(run, log), SweepFolder):
+    if isinstance(folder := own_folder(run, log), SweepFolder):
         raise InputError(f"{folder.path} holds a sweep, and only a run can be joined")
     from launch.cli import join
 

@@ -23,7 +23,7 @@ from launch.sweeps.finding import policy_source
 from launch.views.terminal import err
 from worker.common.errors import InputError
 from worker.common.files import output_file, real_path
-from worker.config.settings import Settings, parse_value
+from worker.config.settings import parse_value
 
 if TYPE_CHECKING:
     from worker.evaluation.agent import Agent
@@ -117,7 +117,9 @@ def compare(
 
 @command("plot")
 def plot(
-    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps.")] = None,
+    runs: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="Folders of runs or sweeps. Default: the newest in ./runs.")
+    ] = None,
     output: Annotated[
         str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: scores.png.")
     ] = "scores.png",
@@ -137,7 +139,7 @@ def plot(
     file = output_file(output, ".png", ".svg", ".pdf")
     from launch.cli import plot
 
-    plot.run([named_folder(run) for run in runs or [Settings.log]], file, x == "time", band)
+    plot.run(list(map(named_folder, runs)) if runs else [named_folder(None)], file, x == "time", band)
 
 
 @command("export")

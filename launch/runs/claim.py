@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from launch.backends.modes import live_job
 from launch.state.presence import is_live
@@ -15,6 +16,7 @@ from worker.run.folder import RunFolder
 @contextlib.contextmanager
 def exclusively(folder: RunFolder) -> Iterator[None]:
     """Keeps other launches out, until the run's own processes hold their locks."""
+    check_owner(folder.path)
     try:
         folder.state.mkdir(parents=True, exist_ok=True)
         is_ours = folder.launch_lock.acquire()
@@ -28,11 +30,28 @@ def exclusively(folder: RunFolder) -> Iterator[None]:
         folder.launch_lock.release()
 
 
+def check_owner(path: Path) -> None:
+    """Whoever owns a folder can change what is in it, and so what a restarted process runs."""
+    try:
+        is_ours = path.stat().st_uid == os.geteuid()
+    except OSError:  # It is yet to be made, or the caller's next step names the cause.
+        return
+    if not is_ours:
+        owner = f"user {path.stat().st_uid}"
+        with contextlib.suppress(KeyError):
+            owner = path.owner()
+        raise InputError(
+            f"{path} belongs to another user ({owner}), who alone can start, stop or resume a run in it. "
+            "Use a folder of your own, or a copy of this one."
+        )
+
+
 def check_usable(folder: RunFolder) -> None:
     """Changes nothing."""
     existing = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"--log: {existing} is not a folder")
+    check_owner(folder.path)
     if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
         raise InputError(f"--log: cannot write to {existing}")
     if live_job(folder) or is_live(folder):

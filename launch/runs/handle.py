@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from launch.runs.claim import settle_abandoned_overwrite
+from launch.runs.claim import check_owner, settle_abandoned_overwrite
 from launch.runs.evaluation import Evaluation
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
@@ -53,18 +53,23 @@ class Run:
 
     def stop(self) -> Status:
         """Saves a checkpoint and ends every process."""
+        check_owner(self.path)
         settle_abandoned_overwrite(self._folder)
         return stop(self._folder) or self.status()
 
-    def resume(self, *, from_checkpoint: str | int | os.PathLike[str] | None = None, **settings: Any) -> Self:
+    def resume(
+        self, *, from_checkpoint: str | int | os.PathLike[str] | None = None, trust: bool = False, **settings: Any
+    ) -> Self:
         """Returns once it trains again. Settings that are not given keep their values."""
         from launch.runs.keywords import typed_values
         from launch.runs.resume import resume
+        from launch.runs.trust import check_resume
 
         given = typed_values(settings)
         if "log" in given and RunFolder(given.pop("log")).path != self.path:
             raise InputError("--log cannot change on a resume. Move the folder, and open it there.")
         settle_abandoned_overwrite(self._folder)
+        check_resume(self._folder, given, trust)
         launch = resume(self._folder, given, Listener(), None if from_checkpoint is None else str(from_checkpoint))
         self.warnings = launch.listener.warnings
         if launch.outcome:

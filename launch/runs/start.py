@@ -1,24 +1,45 @@
 """Starting a new run."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from launch.backends.modes import backend_for
-from launch.runs import claim, startup
+from launch.runs import claim, default_folder, startup
 from launch.runs.checks import flag_warnings
 from launch.runs.env_check import checked_settings
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
 from launch.runs.readiness import planned, ready_to_start
 from launch.runs.resume import resume
+from launch.runs.trust import check_init_from, remember
 from worker.common.errors import InputError
 from worker.config.settings import Settings
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 
-def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, waits_in_queue: bool = False) -> Launch:
+def train(
+    given: dict[str, Any],
+    listener: Listener,
+    overwrite: bool = False,
+    waits_in_queue: bool = False,
+    trust: bool = False,
+) -> Launch:
     """Returns once the run trains, waits in a queue, or has ended."""
-    settings = _configured(given, listener)
-    folder = RunFolder(settings.log)
+    settings = _configured(given, listener, trust)
+    named = given.get("log") or default_folder.of_requeued_job(settings)
+    with nullcontext(named) if named else default_folder.reserved(_default_name(settings)) as path:
+        return _train_in(RunFolder(path), settings, given, listener, overwrite, waits_in_queue)
+
+
+def _train_in(
+    folder: RunFolder,
+    settings: Settings,
+    given: dict[str, Any],
+    listener: Listener,
+    overwrite: bool,
+    waits_in_queue: bool,
+) -> Launch:
     if backend_for(settings).is_requeued(folder):
         listener.warn("This job was requeued, so its run is resumed.")
         return resume(folder, {}, listener)
@@ -37,6 +58,7 @@ def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, wa
                 raise InputError(f"another launch has just used {folder.path}")
             run = startup.checked_run(folder, settings)
             listener.before_start(backend_for(settings))
+            remember(settings)
             if folder.run_json.exists():
                 launch.replacement.begin()
             with launch.stopped_on_error():
@@ -45,17 +67,20 @@ def train(given: dict[str, Any], listener: Listener, overwrite: bool = False, wa
     return launch
 
 
-def dry_run(given: dict[str, Any], listener: Listener) -> tuple[Manifest, RunFolder]:
-    settings = _configured(given, listener)
-    folder = RunFolder(settings.log)
+def dry_run(given: dict[str, Any], listener: Listener, trust: bool = False) -> tuple[Manifest, RunFolder]:
+    settings = _configured(given, listener, trust)
+    folder = RunFolder(given.get("log") or default_folder.next_free(_default_name(settings)))
     _check_network(settings.changed(init_from=None), folder, listener)  # That file may be yet to come.
     return planned(settings, given, listener), folder
 
 
-def _configured(given: dict[str, Any], listener: Listener) -> Settings:
+def _default_name(settings: Settings) -> str:
+    return default_folder.folder_name(settings.env_id, settings.alg)
+
+
+def _configured(given: dict[str, Any], listener: Listener, trust: bool) -> Settings:
+    check_init_from(given, trust)
     settings = checked_settings(given, listener)
-    if "alg" not in given and settings.alg != Settings.alg:
-        listener.warn(f"{Settings.alg} cannot handle {settings.env_id}, so this run uses {settings.alg}.")
     for warning in flag_warnings(settings, given):
         listener.warn(warning)
     return settings
