@@ -21,7 +21,7 @@ def reserving_stdout() -> Iterator[None]:
         stream = sys.stdout
         if stream is sys.__stdout__:  # A stream that a caller has put in its place has no descriptor to guard.
             stream.flush()
-            stream = stack.enter_context(open(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors))
+            stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors))
             os.dup2(2, 1)
         stack.callback(_reserved.reset, _reserved.set(stream))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))

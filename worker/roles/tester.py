@@ -5,11 +5,13 @@ import math
 import time
 from dataclasses import replace
 
+from worker.algorithms.base import Policy
 from worker.common.errors import InputError
 from worker.config.settings import FLAGS
 from worker.envs.batch import task_of
 from worker.evaluation.diagnosis import History, diagnose
 from worker.evaluation.scoring import evaluate, restore_policy
+from worker.evaluation.target import score_afresh
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint
 from worker.run.events import EventLog, read_points
@@ -35,7 +37,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     tester.check_best()
     heartbeat.publish(has_checked_best=True)
     while not folder.is_over():
-        if steps := folder.unscored_steps():
+        if not tester.is_waiting_for_the_end() and (steps := folder.unscored_steps()):
             tester.score_next(steps)
         else:
             heartbeat.rest()
@@ -62,6 +64,8 @@ class Tester:
 
     def check_best(self) -> None:
         """Scores the best checkpoint again if a resume has changed the evaluation, or if it or its score was lost."""
+        if self.board.confirmed and not self.board.confirmed.surely_reaches(self.settings.target_score):
+            self._save(replace(self.board, confirmed=None), None)
         board = self.board
         try:
             best, warning = checkpoints.load_best(self.folder.path)
@@ -72,8 +76,13 @@ class Tester:
         has_file = self.folder.best_checkpoint.exists()
         if (board.rows or has_file) and (is_outdated or not (is_known and has_file)):
             epoch = max((row.epoch for row in board.rows if row.step <= best.snapshot.progress.step), default=0)
-            self._save(replace(board, best=None, outdated=len(board.rows) if is_outdated else board.outdated), None)
+            outdated = len(board.rows) if is_outdated else board.outdated
+            self._save(replace(board, best=None, confirmed=None, outdated=outdated), None)
             self._save(replace(self.board, best=self._score(best, epoch)[0]), best)
+
+    def is_waiting_for_the_end(self) -> bool:
+        """Once the target is reached, the chief drops the later checkpoints. One that has ended first leaves them."""
+        return bool(self.board.confirmed) and not self.heartbeat.ending
 
     def score_next(self, waiting: list[int]) -> None:
         """Of the steps whose checkpoints wait, the oldest or, if catching up would take long, the newest."""
@@ -104,7 +113,8 @@ class Tester:
     def _release(self, steps: list[int]) -> None:
         for step in steps:
             self.folder.unscored_mark(step).unlink(missing_ok=True)
-        checkpoints.prune(self.folder, self.settings)
+        if not self.board.confirmed:  # The chief is about to make that checkpoint the last.
+            checkpoints.prune(self.folder, self.settings)
 
     def _score_file(self, step: int) -> None:
         try:
@@ -130,8 +140,10 @@ class Tester:
         # An epoch that was skipped, or that ended too soon for a checkpoint of its own, leaves a gap.
         epoch = rows[-1].epoch + max(1, step // frequency - rows[-1].step // frequency) if rows else 0
         score, info = self._score(checkpoint, epoch)
-        best = best_first([*filter(None, [self.board.best]), score])[0]
-        self._save(replace(self.board, rows=[*rows, score], best=best), checkpoint if best is score else None)
+        confirmed = self._confirm(checkpoint, score)
+        best = score if confirmed else best_first([*filter(None, [self.board.best]), score])[0]
+        board = replace(self.board, rows=[*rows, score], best=best, confirmed=confirmed)
+        self._save(board, checkpoint if best is score else None)
         numbers = {f"eval/info/{key}": value for key, value in info.items()}
         self.events.write({"eval/greedy_score": score.reward} | numbers, score.step)
         self.heartbeat.publish(success_rate=info.get("is_success"))
@@ -140,9 +152,7 @@ class Tester:
         """Also the means of the numbers in the episodes' last infos."""
         settings, progress = self.settings, checkpoint.snapshot.progress
         seed_globals(settings.seed)
-        policy = restore_policy(replace(checkpoint, settings=settings), self.device)
-        beat_while_computing(policy, self._beat)
-        tally = evaluate(policy, settings.eval_num, settings.seed)
+        tally = evaluate(self._policy_of(checkpoint), settings.eval_num, settings.seed)
         log.info("Step %s scores %.3f ± %.3f.", f"{progress.step:,}", tally.mean, tally.stderr)
         if tally.capped:
             log.warning(
@@ -150,6 +160,22 @@ class Tester:
             )
         mean, stderr, seconds = round(tally.mean, 6), round(tally.stderr, 6), round(progress.seconds, 2)
         return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds), tally.info
+
+    def _confirm(self, checkpoint: Checkpoint, score: Score) -> Score | None:
+        """Its score on fresh episodes, if that reaches --target-score too. The first of many to do so is lucky."""
+        target = self.settings.target_score
+        if target is None or self.heartbeat.ending or not (score.is_trained and score.reward >= target):
+            return None
+        fresh = score_afresh(self._policy_of(checkpoint), score, target)
+        is_confirmed = fresh.surely_reaches(target)
+        verdict = "reaches the target" if is_confirmed else "does not surely reach the target"
+        log.info("On %d fresh episodes: %.3f ± %.3f, which %s.", fresh.episodes, fresh.reward, fresh.stderr, verdict)
+        return fresh if is_confirmed else None
+
+    def _policy_of(self, checkpoint: Checkpoint) -> Policy:
+        policy = restore_policy(replace(checkpoint, settings=self.settings), self.device)
+        beat_while_computing(policy, self._beat)
+        return policy
 
     def _as_scored(self, checkpoint: Checkpoint) -> Checkpoint:
         """best.pt holds the flags under which it earned its score."""

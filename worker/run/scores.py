@@ -14,6 +14,10 @@ from worker.common.files import write_atomically
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 
+REACHED_TARGET = "reached --target-score"
+STANDARD_ERRORS = 2
+"""How many of them a difference between scores must exceed to count."""
+
 
 class Score(NamedTuple):
     epoch: int
@@ -27,6 +31,9 @@ class Score(NamedTuple):
     def is_trained(self) -> bool:
         return self.step > 0
 
+    def surely_reaches(self, target: float | None) -> bool:
+        return target is not None and self.reward - STANDARD_ERRORS * self.stderr >= target
+
 
 @dataclass(frozen=True)
 class Scoreboard:
@@ -36,6 +43,8 @@ class Scoreboard:
     outdated: int = 0
     """How many of the first rows were taken under other flags."""
     warning: str | None = None
+    confirmed: Score | None = None
+    """That of best.pt on fresh episodes, if it has reached --target-score there."""
 
     def comparable(self) -> list[Score]:
         return [*filter(None, [self.best]), *self.rows[self.outdated :]]
@@ -51,7 +60,8 @@ def read_scoreboard(folder: RunFolder) -> Scoreboard:
     with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
         stored = json.loads(folder.scoreboard.read_bytes())
         best = stored["best"] and Score(*stored["best"])
-        return Scoreboard([Score(*row) for row in stored["rows"]], best, stored["outdated"])
+        confirmed = Score(*stored["confirmed"]) if best and stored.get("confirmed") else None
+        return Scoreboard([Score(*row) for row in stored["rows"]], best, stored["outdated"], confirmed=confirmed)
     try:  # The first release kept only eval.csv.
         rows = _read_csv(folder.scores)
     except FileNotFoundError:
@@ -108,13 +118,13 @@ def checkpoints_best_first(folder: RunFolder) -> list[Path]:
     return [*files, folder.best_checkpoint] if is_passed_over else [folder.best_checkpoint, *files]
 
 
-def reason_to_finish(settings: Settings, step: int, seconds: float, best: Score | None) -> str | None:
+def reason_to_finish(settings: Settings, step: int, seconds: float, confirmed: Score | None) -> str | None:
+    if confirmed and confirmed.surely_reaches(settings.target_score):
+        return f"{REACHED_TARGET} {settings.target_score:g}"
     if 0 < settings.max_step <= step:
         return f"reached --max-step {settings.max_step}"
     if 0 < settings.stop_at <= step:
         return f"reached --stop-at {settings.stop_at}"
     if 0 < settings.max_time <= seconds:
         return f"reached --max-time {settings.max_time:g}"
-    if settings.target_score is not None and best and best.reward >= settings.target_score:
-        return f"reached --target-score {settings.target_score:g}"
     return None

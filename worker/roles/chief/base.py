@@ -15,6 +15,7 @@ from worker.common.seeds import derive_seed
 from worker.common.signals import StopSignal
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.make import first_remote
+from worker.evaluation.target import make_best_the_last
 from worker.rollouts import Observation
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint, State
@@ -22,7 +23,7 @@ from worker.run.curves import Curves
 from worker.run.events import EventLog
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.run.scores import Score, read_scoreboard, reason_to_finish
+from worker.run.scores import REACHED_TARGET, Score, read_scoreboard, reason_to_finish
 from worker.run.state import Ending, TrainingProgress
 from worker.training.devices import seed_globals
 from worker.training.schedules import is_at_limit
@@ -73,8 +74,8 @@ class Chief:
         self.curves.add(self.progress, metrics)
         self._publish(**{"has_trained": True} if metrics else {})
         step, frequency = self.progress.step, self.settings.eval_freq
-        best = self._best_score() if self.settings.target_score is not None else None
-        if reason := reason_to_finish(self.settings, step, self.progress.seconds, best):
+        confirmed = self._confirmed_score() if self.settings.target_score is not None else None
+        if reason := reason_to_finish(self.settings, step, self.progress.seconds, confirmed):
             self._finish(reason)
         elif step // frequency > self.epoch_step // frequency:
             self._save_or_warn(self.client.snapshot(), is_epoch=True)
@@ -85,9 +86,9 @@ class Chief:
             self.folder.save_request.write(None)
             self._save_or_warn(snapshot, is_epoch=False)
 
-    def _best_score(self) -> Score | None:
-        """After a resume, the tester may first have to score the best checkpoint again."""
-        return read_scoreboard(self.folder).best if self.folder.record("test").read().has_checked_best else None
+    def _confirmed_score(self) -> Score | None:
+        """After a resume, the tester must first drop one that no longer holds."""
+        return read_scoreboard(self.folder).confirmed if self.folder.record("test").read().has_checked_best else None
 
     def _is_unsaved(self, progress: Progress) -> bool:
         """Updates from replay, or from a pool, take no steps."""
@@ -148,8 +149,13 @@ class Chief:
         return Snapshot(self.vectors, Progress())
 
     def _finish(self, reason: str) -> None:
-        self._save_or_fail(self.client.snapshot())
-        self.curves.flush(self.progress)
+        if reason.startswith(REACHED_TARGET):
+            self.progress = make_best_the_last(self.folder)
+            self.curves.rewind(self.progress.step)
+            self._publish()
+        else:
+            self._save_or_fail(self.client.snapshot())
+            self.curves.flush(self.progress)
         self.folder.end(Ending("finished", reason))
         log.info("Finished: %s", reason)
         raise SystemExit
