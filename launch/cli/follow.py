@@ -16,7 +16,8 @@ from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
 from worker.common.machine import cores
-from worker.run.manifest import LOOPBACK, Manifest
+from worker.run.manifest import Manifest
+from worker.training.transport_choice import uses_insecure_rpc
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -66,7 +67,10 @@ def _say_how_to_watch(status: Status, wait: bool) -> None:
     hints = {
         "Watch": backend.watch_command() or f"launch logs {path} -f",
         "Status": f"launch status {path}",
-        "Curves": tensorboard_address(status),
+        # The address holds a secret, and others may be able to read a log.
+        "Curves": tensorboard_address(status)
+        if out.is_terminal
+        else status.tensorboard and "at the address in the status",
         "Stop": f"launch stop {path}",
     }
     for purpose, hint in hints.items():
@@ -77,12 +81,11 @@ def _say_how_to_watch(status: Status, wait: bool) -> None:
 
 
 def say_who_can_reach(status: Status) -> None:
-    if status.transport == "rpc" and not status.is_rolled_back:
-        interface, whom = status.folder.read_run().interface, "any user of this machine"
-        if interface != LOOPBACK:
-            address = f" ({network.interfaces().get(interface)})" if status.folder.is_home() else ""
-            whom = f"whoever can reach {interface}{address}"
-        err.print(f"torch's RPC lets {whom} run code as you. --transport zmq closes that.", style="yellow")
+    if not status.is_rolled_back and uses_insecure_rpc(run := status.folder.read_run()):
+        address = f" ({network.interfaces().get(run.interface)})" if status.folder.is_home() else ""
+        err.print(
+            f"With --insecure-rpc, whoever can reach {run.interface}{address} can run code as you.", style="yellow"
+        )
 
 
 def _notes(run: Manifest) -> Iterator[str]:

@@ -13,7 +13,7 @@ from worker.config.parsers import assigned
 from worker.config.settings import FLAGS, Settings, parse_value
 from worker.envs.families import families
 
-PLACES = ("hosts", "sbatch", "interface")
+PLACES = ("hosts", "sbatch", "interface", "insecure_rpc")
 """They choose whom a start connects to, what Slurm is told to run, and who may connect to the run."""
 
 _OWN_PREFIXES = ("", "openspiel", "ale_py", "worker.envs")
@@ -42,7 +42,7 @@ def named_places(settings: Settings) -> list[str]:
 
 
 def as_flag(name: str, value: Any) -> str:
-    return f"{long_flag(name)} {quoted(value)}"
+    return long_flag(name) if value is True else f"{long_flag(name)} {quoted(value)}"
 
 
 def quoted(value: Any) -> str:
