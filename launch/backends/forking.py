@@ -9,7 +9,7 @@ import subprocess
 import time
 from typing import Any, NamedTuple
 
-from launch.backends.plan import PYTHON, ProcessSpec, plan
+from launch.backends.plan import ProcessSpec, pinned_python, plan
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 
@@ -32,7 +32,7 @@ class ForkServer:
     def __init__(self, folder: RunFolder, settings: Settings) -> None:
         self.exits: dict[int, int] = {}
         """The status of each child that has ended, by process id. A signal's is below 0."""
-        self._command = [*PYTHON, "-m", "launch.commands.fork_server", str(folder.path)]
+        self._command = [*pinned_python(folder.code), "-m", "launch.commands.fork_server", str(folder.path)]
         self._environment = os.environ | plan(settings, folder, ["chief"])[0].environment
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket

@@ -10,6 +10,7 @@ from typing import Any
 
 from launch.backends.gpus import MASK, mask_for
 from worker.common.machine import cores
+from worker.common.pinned import PinnedCode
 from worker.config.catalogue import spec_of
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
@@ -41,6 +42,11 @@ class ProcessSpec:
         return f"{' '.join([*assignments, shlex.join(self.argv)])} >>{shlex.quote(str(self.log))} 2>&1"
 
 
+def pinned_python(code: PinnedCode) -> tuple[str, ...]:
+    """As `PYTHON`, with the code that a run started with, whatever has been edited or upgraded since."""
+    return (*PYTHON, str(code.archive))
+
+
 def process_names(settings: Settings) -> list[str]:
     servers = [f"ps-{index}" for index in range(settings.num_ps)]
     workers = [f"w-{index}" for index in range(settings.num_workers)]
@@ -69,7 +75,7 @@ def plan(
     return [
         ProcessSpec(
             name,
-            (*PYTHON, "-m", "launch.process", name, str(folder.path)),
+            (*pinned_python(folder.code), "-m", "launch.process", name, str(folder.path)),
             _environment(name, settings, overrides or {}) | memory.get(name.partition("-")[0], {}),
             folder.log(settings.session, name),
         )

@@ -15,7 +15,7 @@ from typing import Any
 
 from launch.backends.base import Backend
 from launch.backends.placement import HOME, check_spread
-from launch.backends.plan import PYTHON
+from launch.backends.plan import pinned_python
 from worker.common.errors import InputError
 from worker.common.files import last_lines
 from worker.config.settings import Settings
@@ -139,7 +139,8 @@ class Slurm(Backend):
             [f"--signal=B:{_TIME_LIMIT_SIGNAL.name.removeprefix('SIG')}@{_SECONDS_TO_SAVE}"],
             *given,
         ]
-        command = shlex.join([*PYTHON, "-m", "launch.commands.job", str(folder.path), run.launch_id])
+        python = pinned_python(folder.code)
+        command = shlex.join([*python, "-m", "launch.commands.job", str(folder.path), run.launch_id])
         directives = [f"#SBATCH {' '.join(map(_quote, option))}" for option in options]
         return "\n".join(["#!/bin/sh", *directives, f"cd {shlex.quote(settings.directory)}", f"exec {command}", ""])
 

@@ -18,6 +18,7 @@ from launch.backends.profile import versions
 from launch.backends.signalling import adopt, find, is_alive, is_frozen, send, wait_until
 from launch.runs import scripts
 from launch.runs.host_checks import check_hosts
+from launch.runs.pinning import pin_code
 from launch.runs.provenance import code_versions
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
@@ -76,6 +77,7 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
         if holds_a_secret(as_arguments(typed or {})):  # run.json, cmd.sh and the checkpoints will hold it too.
             folder.path.chmod(folder.path.stat().st_mode & ~0o077)
         folder.write_run(run)
+        pin_code(folder.code, run)
         if typed is not None:
             scripts.write_cmd_script(folder, run.settings, typed)
         folder.checkpoints.mkdir(exist_ok=True)
