@@ -115,8 +115,8 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
     ending, progress = folder.ending(), folder.progress.find()
     if ending and ending.state == "finished" and folder.is_over() and progress:
         # Under other evaluation flags, the best score has yet to be taken again.
-        best = read_scoreboard(folder).best if settings.scores_as(folder.read_run().settings) else None
-        if reason := reason_to_finish(settings, progress.step, progress.seconds, best):
+        confirmed = read_scoreboard(folder).confirmed if settings.scores_as(folder.read_run().settings) else None
+        if reason := reason_to_finish(settings, progress.step, progress.seconds, confirmed):
             raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
 
 

@@ -1,5 +1,6 @@
 """What is true of a run now, read from its folder, the kernel's locks and Slurm."""
 
+import contextlib
 import math
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,9 +10,11 @@ from launch.backends.modes import backend_for, live_job
 from launch.backends.plan import ONLOOKERS
 from launch.state import presence
 from launch.state.processes import ProcessStatus, read_processes
+from worker.common.errors import InputError
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder, is_joined
 from worker.run.scores import Score, read_scoreboard
+from worker.run.secrets import read_secret
 from worker.run.state import KILLED, Ending, TrainingProgress
 from worker.training.schedules import fraction_done
 
@@ -83,7 +86,8 @@ class Status:
         return {name: getattr(self, name) for name in _IN_JSON} | {"processes": list(map(asdict, self.processes))}
 
     def __repr__(self) -> str:
-        return f"Status({', '.join(f'{name}={getattr(self, name)!r}' for name in _IN_JSON)})"
+        names = (name for name in _IN_JSON if name != "tensorboard")  # A notebook would store its secret.
+        return f"Status({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
 def _finite(score: Score | None) -> float | None:
@@ -143,14 +147,21 @@ def read_status(folder: RunFolder) -> Status:
         success_rate=records["test"].success_rate,
         skipped_gradients=progress.skipped,
         scores=board.rows,
-        best=board.best,
+        best=board.best_once_trained(steps),
         processes=processes,
-        tensorboard=records["tb"].url if "tb" in up else None,
+        tensorboard=_tensorboard_address(folder, records["tb"].url) if "tb" in up else None,
         warnings=warnings,
         last_save_failed=bool(records["chief"].save_warning),
         transport=next(filter(None, (records[name].transport for name in _servers(settings))), None),
         job=job,
     )
+
+
+def _tensorboard_address(folder: RunFolder, url: str | None) -> str | None:
+    """None for anyone but the run's owner, who alone can read the secret."""
+    with contextlib.suppress(InputError, ValueError):
+        return url and f"{url}{read_secret(folder.tensorboard_secret)['secret']}/"
+    return None
 
 
 def _servers(settings: Settings) -> list[str]:

@@ -1,5 +1,6 @@
 """Importing what a user names as module:Name or file.py:Name."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -11,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from worker.common.directories import working_in
 from worker.common.errors import InputError
 from worker.common.files import real_path, user_path
 from worker.common.pinned import OUR_PACKAGES, is_file, read_source
@@ -23,11 +25,13 @@ _ONE_AT_A_TIME = threading.RLock()
 
 def import_module(name: str, directory: str) -> ModuleType:
     """Looks among the installed packages, then in the run's `directory`, then in the current one."""
-    folders = [directory, ""]  # The empty path is the current folder, even if that is gone.
-    sys.path += [folder for folder in folders if folder not in sys.path]
+    folders = [directory]
+    with contextlib.suppress(FileNotFoundError):  # The current folder may be gone.
+        folders.append(str(Path.cwd()))
+    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
     outer, _importing.name = module_being_imported(), name
     try:
-        with _ONE_AT_A_TIME:
+        with _ONE_AT_A_TIME, working_in(directory):
             return _import(name, folders)
     except InputError:
         raise

@@ -11,14 +11,14 @@ from worker.common.files import write_atomically
 from worker.config.host_list import HOME, read_host
 from worker.config.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 LOOPBACK = "lo"
 OVERRIDES = "LAUNCH_OVERRIDES"
 """An environment variable: JSON of the interface, GPUs and remotes that a process has in place of the run's."""
 
 
 def check_format(number: Any, source: Path) -> None:
-    if number != FORMAT:
+    if number not in range(1, FORMAT + 1):
         raise InputError(
             f"{source} has format {number}, and this version of launch reads up to format {FORMAT}. Upgrade launch."
         )

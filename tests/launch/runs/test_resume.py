@@ -59,8 +59,8 @@ def test_a_resume_restores_every_vector_whatever_the_number_of_servers(launcher)
     torch.testing.assert_close(after.vectors, before.vectors, atol=1e-4, rtol=1e-4)
 
     run = json.loads(folder.run_json.read_text())
-    folder.run_json.write_text(json.dumps(run | {"format": 2}))
-    assert "has format 2" in launcher("resume", launcher.run, expect=2)
+    folder.run_json.write_text(json.dumps(run | {"format": 99}))
+    assert "has format 99" in launcher("resume", launcher.run, expect=2)
 
 
 @pytest.fixture
@@ -93,8 +93,8 @@ def test_a_run_with_only_damaged_checkpoints_never_starts_over(folder):
 
 
 def test_a_newer_checkpoint_is_refused_and_not_taken_for_damaged(folder):
-    torch.save(torch.load(folder.checkpoint(7), weights_only=True) | {"format": 2}, folder.checkpoint(7))
-    with pytest.raises(InputError, match="has format 2"):
+    torch.save(torch.load(folder.checkpoint(7), weights_only=True) | {"format": 99}, folder.checkpoint(7))
+    with pytest.raises(InputError, match="has format 99"):
         checkpoints.load_newest(folder)
     assert folder.checkpoint(7).exists()
 
