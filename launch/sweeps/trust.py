@@ -13,6 +13,7 @@ from launch.sweeps.definition import SweepDefinition, Values
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.status import Observer
 from worker.config.settings import Settings
+from worker.run.folder import RunFolder
 
 
 def remember(sweep: SweepDefinition) -> None:
@@ -31,7 +32,7 @@ def trusted_definition(folder: SweepFolder, trust: bool) -> SweepDefinition:
     """Fit to resume. The journal and each trial's run.json may name other code than sweep.json does."""
     check_owner(folder.path)
     observer = Observer(folder)
-    sweep, runs = observer.definition, list(map(folder.run, folder.trial_numbers()))
+    sweep, runs = observer.definition, list(map(RunFolder, folder.path.glob("trial-*")))
     if any(was_written_here(folder.sweep_json, run) for run in runs):
         return sweep
     code = _named_by(sweep, [*_each_value(sweep), *(trial.values for trial in observer.study.trials())])
