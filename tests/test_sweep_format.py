@@ -38,7 +38,7 @@ def test_a_moved_sweep_reads_as_it_did(command, folder):
         "counts": {"finished": 1, "pruned": 0, "failed": 0, "stopped": 1, "running": 0, "starting": 0, "waiting": 0},
         "best_command": "launch --preset cartpole -w 1 -ps 0 -ms 600 --num-envs 1 --eval-freq 600 --eval-num 2 "
         f"--h-dim 2,2 -lr 0.00476 -n 8 -l {folder.path}-best",
-        "ranking": [{"values": SECOND, "score": 75, "trials": [1]}, {"values": FIRST, "score": 8.5, "trials": [0]}],
+        "ranking": [{"values": FIRST, "score": 8.5, "trials": [0]}, {"values": SECOND, "score": 75, "trials": [1]}],
         "trials": [
             {
                 "number": 0,
@@ -65,7 +65,9 @@ def test_a_moved_sweep_reads_as_it_did(command, folder):
         ],
     }
     write_results(Observer(folder).status())
-    assert folder.results.read_text() == (FIXTURE / "results.csv").read_text()
+    # That release ranked the second trial first, by the score of its untrained network.
+    ranked_anew = (FIXTURE / "results.csv").read_text().replace(",2,8.5,", ",1,8.5,").replace(",1,75.0,", ",2,75.0,")
+    assert folder.results.read_text() == ranked_anew
 
 
 def test_a_moved_sweep_resumes_to_its_end(launcher, folder):

@@ -5,10 +5,8 @@ import shlex
 import time
 from collections.abc import Iterator
 
-from launch.cli.follow import say_who_can_reach
 from launch.runs.handle import ROLLED_BACK
 from launch.runs.listener import Listener
-from launch.state.status import read_status
 from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
 from launch.sweeps.following import Watcher
@@ -21,11 +19,10 @@ from launch.sweeps.trial_runs import launch_for
 from launch.sweeps.trials import Trial, gist
 from launch.views.screen import Screen
 from launch.views.terminal import err, out
-from worker.common.errors import InputError, RunFailed
+from worker.common.errors import RunFailed
 from worker.config.settings import as_arguments
 
 _SECONDS_BETWEEN_LINES = 30
-_MOST_STARTING_AT_ONCE = 64
 
 
 def carry_out(plan: SweepPlan, listener: Listener, dry_run: bool, wait: bool) -> int:
@@ -36,7 +33,6 @@ def carry_out(plan: SweepPlan, listener: Listener, dry_run: bool, wait: bool) ->
         return 0
     with _display({trial.number: trial.state for trial in trials}) as show:
         launch = start(plan, listener, show)
-        _say_who_can_reach(plan)
         outcome = launch.until_ended(show) if wait else launch.outcome
     if outcome:
         return report_ending(outcome)
@@ -76,14 +72,6 @@ def print_best(status: SweepStatus) -> None:
     elif status.best:
         out.print(f"The best configuration{so_far} scores {status.best.score:.2f}. To train it:")
         out.print(f"  {status.best_command}", style="bold")
-
-
-def _say_who_can_reach(plan: SweepPlan) -> None:
-    """Of the newest trial that has got as far as making calls."""
-    for number in reversed(plan.folder.trial_numbers()[-_MOST_STARTING_AT_ONCE:]):
-        with contextlib.suppress(InputError):
-            if (status := read_status(plan.folder.run(number))).transport:
-                return say_who_can_reach(status)
 
 
 def _print_plan(plan: SweepPlan, trials: list[Trial]) -> None:

@@ -6,6 +6,7 @@ Optuna's median pruner will not do: it heeds only complete trials, at equal step
 import math
 from collections.abc import Sequence
 from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from launch.sweeps.definition import configuration_of
 from launch.sweeps.flags import Limits
 from launch.sweeps.trials import Trial, configurations
 from worker.config.settings import Settings
-from worker.run.scores import best_first
+from worker.run.scores import STANDARD_ERRORS, Score
 
-_STANDARD_ERRORS = 2
+_SCORES_JUDGED = 2
 _MOST_RIVALS = 1024
 """The newest. With all, each judgement would be dearer than the last."""
+
+
+class Measurement(NamedTuple):
+    score: float
+    stderr: float
 
 
 def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], limits: Limits) -> str | None:
@@ -31,22 +37,30 @@ def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], l
     rivals = [each for each in comparable if configuration_of(each.values) != own]
     if not (limits.prune and rivals and any(each.number == trial.number for each in comparable)):
         return None
-    point = min(getattr(trial.scores[-1], unit), max(_reach(rival, unit) for rival in rivals))
-    if point <= 0 or point < limits.grace * length:
+    reach = max(_reach(rival, unit) for rival in rivals)
+    latest = min(getattr(trial.scores[-1], unit), reach)
+    if not trial.is_trained or latest <= 0 or latest < limits.grace * length:
         return None
 
-    seeds = [each for each in comparable if configuration_of(each.values) == own and _reach(each, unit) >= point]
-    others = configurations(rival for rival in rivals if _reach(rival, unit) >= point)
-    # The trial itself may be ahead of every rival, and keeps what it has reached since.
-    score = fmean(_best_by(each, unit, math.inf if each.number == trial.number else point) for each in seeds)
-    middle = median(fmean(_best_by(each, unit, point) for each in other.trials) for other in others)
-    untrained = median(fmean(each.scores[0].reward for each in other.trials) for other in others)
-    noise = math.hypot(_noise(seeds), median(_noise(other.trials) for other in others))
-    allowance = max(limits.prune_margin * (middle - untrained), _STANDARD_ERRORS * noise)
-    if score + allowance >= middle:
-        return None
-    where = f"step {point:,}" if unit == "step" else f"{point:,.0f} s"
-    return f"scored {score:.2f} by {where}, against the others' median of {middle:.2f}"
+    def lag(standing: Score) -> str | None:
+        """The trial itself may be ahead of every rival, and then counts with what it has reached since."""
+        point = min(getattr(standing, unit), reach)
+        arrived = [each for each in comparable if _reach(each, unit) >= point]
+        seeds = [each for each in arrived if configuration_of(each.values) == own]
+        others = configurations(each for each in arrived if configuration_of(each.values) != own)
+        ours = _mean([_measured(standing) if each.number == trial.number else _at(each, unit, point) for each in seeds])
+        theirs = [_mean([_at(each, unit, point) for each in other.trials]) for other in others]
+        middle = median(each.score for each in theirs)
+        untrained = median(fmean(each.scores[0].reward for each in other.trials) for other in others)
+        noise = math.hypot(ours.stderr, median(each.stderr for each in theirs))
+        if ours.score + max(limits.prune_margin * (middle - untrained), STANDARD_ERRORS * noise) >= middle:
+            return None
+        where = f"step {point:,}" if unit == "step" else f"{point:,.0f} s"
+        return f"scored {ours.score:.2f} at {where}, against the others' median of {middle:.2f}"
+
+    # One dip of its own, or one lucky score of a rival, is no reason.
+    lags = [lag(score) for score in trial.scores[-_SCORES_JUDGED:] if score.is_trained]
+    return lags[-1] if all(lags) else None
 
 
 def _reach(trial: Trial, unit: str) -> float:
@@ -54,13 +68,17 @@ def _reach(trial: Trial, unit: str) -> float:
     return math.inf if trial.state == "finished" else getattr(trial.scores[-1], unit)
 
 
-def _best_by(trial: Trial, unit: str, point: float) -> float:
+def _measured(score: Score) -> Measurement:
+    return Measurement(score.reward, score.stderr)
+
+
+def _at(trial: Trial, unit: str, point: float) -> Measurement:
     """Interpolated, since no two runs are evaluated at quite the same step."""
-    best = np.maximum.accumulate([score.reward for score in trial.scores])
-    return float(np.interp(point, [getattr(score, unit) for score in trial.scores], best))
+    positions, columns = [getattr(score, unit) for score in trial.scores], np.transpose([*map(_measured, trial.scores)])
+    return Measurement(*(float(np.interp(point, positions, column)) for column in columns))
 
 
-def _noise(trials: Sequence[Trial]) -> float:
-    """The standard error that the evaluations' episodes leave in the mean over these trials."""
-    errors = [best_first(trial.scores)[0].stderr for trial in trials]
-    return math.hypot(*filter(math.isfinite, errors)) / len(trials)
+def _mean(seeds: Sequence[Measurement]) -> Measurement:
+    """With the standard error that the evaluations' episodes leave in it."""
+    errors = filter(math.isfinite, (each.stderr for each in seeds))
+    return Measurement(fmean(each.score for each in seeds), math.hypot(*errors) / len(seeds))

@@ -59,7 +59,7 @@ class SweepStatus:
         leader = self.best or next((each for each in self.ranking if each.scored), None)
         if leader is None:
             raise InputError(f"no trial in {self.folder.path} has a score yet")
-        return max(leader.scored, key=lambda trial: trial.score or 0.0)
+        return max(leader.scored, key=lambda trial: (trial.is_trained, trial.score or 0.0))
 
     @property
     def best(self) -> Configuration | None:

@@ -37,10 +37,15 @@ class Trial:
     def is_live(self) -> bool:
         return self.state in ("starting", "running")
 
-    @cached_property
+    @property
     def score(self) -> float | None:
-        """That of its best checkpoint. In a population it is the last, which is what the next generation gets."""
-        return max((score.reward for score in self.scores[0 if self.generation is None else -1 :]), default=None)
+        """How it stands: its latest evaluation. The highest of many would reward luck, and a policy that has fallen."""
+        return self.scores[-1].reward if self.scores else None
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether its score is that of a trained network."""
+        return bool(self.scores) and self.scores[-1].is_trained
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,14 @@ class Configuration:
         return [trial for trial in self.trials if trial.scores]
 
     @property
+    def is_trained(self) -> bool:
+        return any(trial.is_trained for trial in self.trials)
+
+    @property
     def scores(self) -> list[float]:
-        return [trial.score for trial in self.trials if trial.score is not None]
+        """A seed that has only just begun says nothing about the others."""
+        telling = [trial for trial in self.trials if trial.is_trained or trial.state == "failed" or not self.is_trained]
+        return [trial.score for trial in telling if trial.score is not None]
 
     @cached_property
     def score(self) -> float | None:
@@ -87,16 +98,17 @@ def configurations(trials: Iterable[Trial]) -> list[Configuration]:
 
 
 def ranked(trials: Iterable[Trial]) -> list[Configuration]:
-    """Best first. Those whose every trial was pruned or failed come behind, and the quicker learner wins a tie.
+    """Best first. Those whose every trial was pruned or failed come behind, and then those that are still untrained.
 
-    In a population, a later generation comes before an earlier one.
+    The quicker learner wins a tie. In a population, a later generation comes before an earlier one.
     """
 
-    def merit(configuration: Configuration) -> tuple[bool, bool, int, float, float]:
+    def merit(configuration: Configuration) -> tuple[bool, bool, bool, int, float, float]:
         if configuration.score is None:
-            return False, False, 0, 0, 0
+            return False, False, False, 0, 0, 0
         is_in_the_race = any(trial.state not in ("pruned", "failed") for trial in configuration.scored)
         along_the_way = fmean(fmean(score.reward for score in trial.scores) for trial in configuration.scored)
-        return True, is_in_the_race, configuration.trials[0].generation or 0, configuration.score, along_the_way
+        generation = configuration.trials[0].generation or 0
+        return True, configuration.is_trained, is_in_the_race, generation, configuration.score, along_the_way
 
     return sorted(configurations(trials), key=merit, reverse=True)

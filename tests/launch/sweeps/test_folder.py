@@ -51,8 +51,8 @@ def test_the_results_have_a_row_per_trial(ended):
     header, *rows = ended.results.read_text().splitlines()
     assert header == "trial,state,h-dim,seed,score,last_score,rank,configuration_score,step,seconds,reason"
     assert list(csv.reader(rows)) == [
-        ["trial-000", "finished", "4,4", "1", "9", "8", "1", "10.0", "200", "2.0", ""],
-        ["trial-001", "finished", "4,4", "2", "11", "11", "1", "10.0", "0", "0.0", ""],
+        ["trial-000", "finished", "4,4", "1", "8", "8", "1", "9.5", "200", "2.0", ""],
+        ["trial-001", "finished", "4,4", "2", "11", "11", "1", "9.5", "0", "0.0", ""],
         ["trial-002", "failed", "2", "1", "1", "1", "2", "1.0", "0", "0.0", '\'=cmd() [red] Error: "a", b'],
         ["trial-003", "waiting", "2", "2", "", "", "2", "1.0", "0", "0.0", ""],
     ]
@@ -66,7 +66,7 @@ def test_the_commands_of_a_run_work_on_a_sweep(command, ended, tmp_path):
     assert best == ["launch", "--preset", "cartpole", "-w", "1", "--h-dim", "4,4", "-l", f"{ended.path}-best"]
     status = json.loads(command("status", "-l", ended.path, "--json"))
     assert status["state"] == "stopped"
-    assert status["ranking"][0] == {"values": {"h-dim": "4,4"}, "score": 10, "trials": [0, 1]}
+    assert status["ranking"][0] == {"values": {"h-dim": "4,4"}, "score": 9.5, "trials": [0, 1]}
     assert "Nothing is running" in command("stop", ended.path)
     assert command("resume", ended.path, "-d").splitlines()[1:-1] == ["# trial-003: h-dim=2 seed=2"]
     assert "--lr cannot change" in command("resume", ended.path, "-lr", "1", expect=2)

@@ -23,7 +23,10 @@ RISING, FLAT = [0, 40, 80, 100, 100], [0, 1, 1, 2, 2]
         pytest.param(FLAT, [("lr=2", [*FLAT, 100])], {}, False, id="the rival was no better at that step"),
         pytest.param([0, 10, 30, 60], [("lr=2", RISING)], {}, False, id="slower, within the margin"),
         pytest.param([0, 10, 30, 60], [("lr=2", RISING)], {"prune_margin": 0}, True, id="no margin"),
-        pytest.param([0, 90, 0, 0], [("lr=2", RISING)], {}, False, id="a dip after a good score"),
+        pytest.param([0, 90, 0, 0], [("lr=2", RISING)], {}, True, id="fallen after a good score"),
+        pytest.param([0, 40, 90, 0], [("lr=2", RISING)], {}, False, id="one dip"),
+        pytest.param([0, 20, 20, 20], [("lr=2", [0, 20, 20, 100])], {}, False, id="a rival's one lucky score"),
+        pytest.param([0, 20, 20, 20], [("lr=2", [0, 100, 20, 20])], {}, False, id="a rival's early luck"),
         pytest.param(FLAT, [("lr=2", RISING, "running", 60)], {}, False, id="within the noise"),
         pytest.param(FLAT, [("lr=1 seed=2", RISING), ("lr=1 seed=3", RISING)], {}, False, id="only its own seeds lead"),
         pytest.param(FLAT, [("lr=1 seed=2", RISING), ("lr=2", RISING)], {}, False, id="carried by another seed"),
@@ -42,10 +45,14 @@ def test_seeds_are_ranked_together():
         trial(0, "lr=lucky seed=1", [0, 100], "finished"),
         trial(1, "lr=lucky seed=2", [0, 10], "pruned"),
         trial(2, "lr=slow seed=1", [0, 0, 60], "finished"),
-        trial(3, "lr=quick seed=1", [0, 70, 50], "finished"),
+        trial(3, "lr=quick seed=1", [0, 70, 70], "finished"),
         trial(4, "lr=quick seed=2", [0, 50, 50], "finished"),
         trial(5, "lr=crashed seed=1", [0, 500], "failed"),
         trial(6, "lr=untried seed=1", [], "waiting"),
+        trial(7, "lr=fallen seed=1", [0, 85, 37], "finished"),
+        trial(8, "lr=untrained seed=1", [900]),
+        trial(9, "lr=quick seed=3", [0]),
     ]
     standings = [(each.values["lr"], each.score) for each in ranked(trials)]
-    assert standings == [("quick", 60), ("slow", 60), ("lucky", 55), ("crashed", 500), ("untried", None)]
+    assert standings[:4] == [("quick", 60), ("slow", 60), ("lucky", 55), ("fallen", 37)]
+    assert standings[4:] == [("crashed", 500), ("untrained", 900), ("untried", None)]

@@ -16,7 +16,8 @@ def sampled(sweep, score):
     trials = []
     while len(trials) < sweep.total:
         values = next_values(sweep, trials)
-        trials.append(replace(trial(len(trials), "", [score(values)], "finished"), values=values))
+        rewards = [0, 1 - score(values), score(values)]  # The worse it ends, the luckier it was before.
+        trials.append(replace(trial(len(trials), "", rewards, "finished"), values=values))
     return [each.values for each in trials]
 
 
