@@ -4,6 +4,7 @@ from rich.progress import Progress
 
 from launch.comparison import tables
 from launch.comparison.comparing import compare
+from launch.views.payload import print_payload, reserving_stdout
 from launch.views.terminal import err
 
 _FORMS = {
@@ -16,9 +17,10 @@ _FORMS = {
 
 
 def run(paths: list[str], episodes: str | None, step: str | None, form: str | None) -> None:
-    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Scoring")
-        found = compare(paths, episodes, step, lambda done, total: progress.update(bar, completed=done, total=total))
-    print(_FORMS[form](found))
+    with reserving_stdout():
+        with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+            bar = progress.add_task("Scoring")
+            found = compare(paths, episodes, step, lambda done, of: progress.update(bar, completed=done, total=of))
+        print_payload(_FORMS[form](found))
     for warning in found.warnings:
         err.print(warning, style="yellow")

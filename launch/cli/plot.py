@@ -105,5 +105,5 @@ def banded(x: np.ndarray, scores: np.ndarray, band: str) -> tuple[np.ndarray, ..
     from launch.comparison import statistics  # SciPy takes a second.
 
     kept = np.unique(np.linspace(0, len(x) - 1, _MOST_INTERVALS).round().astype(int))
-    statistic, by_position = statistics.mean if band == "mean" else statistics.interquartile_mean, scores.T[kept]
-    return x[kept], statistic(by_position), *statistics.interval(statistic, [by_position])
+    statistic = statistics.mean if band == "mean" else statistics.interquartile_mean
+    return x[kept], *statistic(scores.T[kept])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launch.comparison.grouping import Experiment
-from launch.state.status import read_status
+from launch.state.status import Status, read_status
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.run.scores import REACHED_TARGET
 
 _TOLERANCE = 0.05
 """No two runs save at quite the same step."""
@@ -30,11 +31,13 @@ def choose(experiments: Sequence[Experiment], step: int | None) -> dict[Path, Ch
     statuses = [read_status(run) for experiment in experiments for run in experiment.runs]
     # With --keep-best, older ones are there because the tester liked them.
     kept = [status.folder.checkpoint_steps()[-status.settings.keep_last :] for status in statuses]
-    target = step or min(steps[-1] for steps in kept)
+    lengths = [steps[-1] for status, steps in zip(statuses, kept, strict=True) if not _has_reached_its_target(status)]
+    target = step or min(lengths, default=0)
     is_equal_time = not step and _share_a_time_limit([status.settings for status in statuses])
     choices = {}
     for status, steps in zip(statuses, kept, strict=True):
-        takes_last = is_equal_time or abs(steps[-1] - target) <= _TOLERANCE * target
+        takes_last = is_equal_time or (not step and _has_reached_its_target(status))
+        takes_last |= abs(steps[-1] - target) <= _TOLERANCE * target
         chosen = steps[-1] if takes_last else min(steps, key=lambda each: abs(each - target))
         choices[status.folder.path] = Choice(status.folder, status.settings, status.state, chosen)
     return choices
@@ -45,15 +48,21 @@ def doubts(task: str, choices: Sequence[Choice], step: int | None) -> Iterator[s
     if len(budgets := dict.fromkeys(map(_budget, settings))) > 1:
         yield f"{task}: the budgets differ ({'; '.join(budgets)}). Schedules follow them, also up to a common step."
     everywhere = [*steps, *filter(None, [step])]
-    if max(everywhere) > (1 + 2 * _TOLERANCE) * min(everywhere) and (step or not _share_a_time_limit(settings)):
+    has_target = any(each.target_score is not None for each in settings)
+    ends_at_any_step = has_target or _share_a_time_limit(settings)
+    if max(everywhere) > (1 + 2 * _TOLERANCE) * min(everywhere) and (step or not ends_at_any_step):
         yield (
             f"{task}: the runs have no checkpoints at {f'step {step:,}' if step else 'a common step'}, and were scored "
             f"at {min(steps):,} to {max(steps):,}. A higher --keep-last keeps more of them."
         )
     if unfinished := [choice for choice in choices if choice.state != "finished"]:
         yield f"{task}: {len(unfinished):,} of {len(choices):,} runs are unfinished, such as {unfinished[0].run.path}."
-    if any(each.target_score is not None for each in settings):
-        yield f"{task}: with --target-score, the tester decides which checkpoint is the last. That flatters it."
+    if has_target:
+        yield f"{task}: runs end when they reach --target-score, so their steps tell more than their scores."
+
+
+def _has_reached_its_target(status: Status) -> bool:
+    return status.state == "finished" and (status.reason or "").startswith(REACHED_TARGET)
 
 
 def _share_a_time_limit(settings: Sequence[Settings]) -> bool:

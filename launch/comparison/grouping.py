@@ -7,10 +7,10 @@ from typing import Any
 
 from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
 from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, PLACEMENT, Settings, show_value
+from worker.config.settings import FLAGS, KEYED, PLACEMENT, Settings, show_value
 from worker.run.folder import RunFolder
 
-_OF_THE_TASK = ("env_id", "config", "env_arg", "eval_env_arg", "max_episode_length")
+_OF_THE_TASK = ("env_id", "config", "env_arg", "wrapper", "max_episode_length", "eval_env_arg", "eval_max_steps")
 _BOOKKEEPING = {
     "seed",
     "log",
@@ -55,10 +55,11 @@ def experiments(folders: Iterable[RunFolder]) -> list[Experiment]:
 
 
 def _effective(run: RunFolder) -> Settings:
-    """The flags that its algorithm ignores are at their defaults."""
+    """The flags that its algorithm ignores are at their defaults, and the order of KEY=VALUE does not count."""
     settings = run.read_run().settings
     ignored = PARTICULAR_FLAGS - spec_of(settings.alg).flags if settings.alg in ALGORITHMS else ()
-    return settings.changed(**{name: getattr(Settings, name) for name in ignored})
+    in_order = {name: tuple(sorted(getattr(settings, name))) for name in KEYED}
+    return settings.changed(**in_order | {name: getattr(Settings, name) for name in ignored})
 
 
 def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> list[str]:
@@ -67,10 +68,13 @@ def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> l
     for settings in rivals:
         for name in names:
             values[getattr(settings, heading), name].add(show_value(getattr(settings, name)))
+    # Random actions in evaluation are nobody's default, and lower a score.
+    always = {"eps_eval"} if len({settings.eps_eval for settings in rivals}) > 1 else set()
     labels, seen = [], defaultdict[str, int](int)
     for settings in rivals:
         head = getattr(settings, heading)
-        label = " ".join([head, *(_as_typed(name, settings) for name in names if len(values[head, name]) > 1)])
+        differing = [name for name in names if len(values[head, name]) > 1 or name in always]
+        label = " ".join([head, *(_as_typed(name, settings) for name in differing)])
         seen[label] += 1
         labels.append(label + (f" #{seen[label]}" if seen[label] > 1 else ""))
     return labels

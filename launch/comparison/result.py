@@ -4,9 +4,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from launch.comparison.statistics import Estimate, estimate, interquartile_mean, mean, probability_of_improvement
+from launch.comparison.statistics import (
+    FEWEST_SEEDS_FOR_A_DIFFERENCE,
+    Estimate,
+    estimate,
+    interquartile_mean,
+    mean,
+    probability_of_improvement,
+)
 from launch.comparison.tables import as_text
 
 ALL_TASKS = "all tasks"
@@ -33,9 +41,9 @@ class Comparison:
             tasks[run["task"]][run["label"]].append(run)
         groups, pairs, shared = [], [], defaultdict[tuple[str, str], list[list[float]]](list)
         for task, of_task in tasks.items():
-            scores = {label: [run["score"] for run in own] for label, own in of_task.items()}
-            order = sorted(scores, key=lambda label: -sum(scores[label]) / len(scores[label]))
-            groups += [_group(task, label, of_task[label]) for label in order]
+            scores = {label: _by_seed(own) for label, own in of_task.items()}
+            order = sorted(scores, key=lambda label: -fmean(scores[label]))
+            groups += [_group(task, label, of_task[label], scores[label]) for label in order]
             count = None if len(order) <= MOST_GROUPS_IN_PAIRS else len(order) - 1
             for first, second in itertools.islice(itertools.combinations(order, 2), count):
                 pairs.append(_pair(task, first, second, [scores[first], scores[second]]))
@@ -48,20 +56,35 @@ class Comparison:
         return as_text(self)
 
 
-def _group(task: str, label: str, runs: list[Row]) -> Row:
-    scores = [run["score"] for run in runs]
+def _by_seed(runs: list[Row]) -> list[float]:
+    """Runs that share a seed are not independent, so together they give one score."""
+    scores = defaultdict[int, list[float]](list)
+    for position, run in enumerate(runs):
+        scores[run.get("seed", position)].append(run["score"])
+    return [fmean(own) for own in scores.values()]
+
+
+def _group(task: str, label: str, runs: list[Row], scores: list[float]) -> Row:
     row = {
         "task": task,
         "label": label,
-        "seeds": len(runs),
+        "seeds": len(scores),
         "step": round(sum(run["step"] for run in runs) / len(runs)),
     }
     return row | _columns("mean", estimate(mean, scores)) | _columns("iqm", estimate(interquartile_mean, scores))
 
 
 def _pair(task: str, label: str, other: str, samples: list[list[float]]) -> Row:
-    probability = estimate(probability_of_improvement, *samples)
-    return {"task": task, "label": label, "other": other} | _columns("probability", probability)
+    probability = probability_of_improvement(*samples)
+    row = {"task": task, "label": label, "other": other} | _columns("probability", probability)
+    return row | {"finding": _finding(probability, min(map(len, samples)))}
+
+
+def _finding(probability: Estimate, seeds: int) -> str:
+    _, low, high = probability
+    if low is not None and high is not None and not low <= 0.5 <= high:
+        return "better" if low > 0.5 else "worse"
+    return "too few seeds" if seeds < FEWEST_SEEDS_FOR_A_DIFFERENCE else "no difference shown"
 
 
 def _columns(name: str, found: Estimate) -> Row:

@@ -56,7 +56,7 @@ def as_csv(comparison: Comparison) -> str:
     pairs = {
         (pair["task"], pair["other"]): pair for pair in comparison.pairs if pair["label"] == firsts.get(pair["task"])
     }
-    names, rows = ("probability", "probability_low", "probability_high"), []
+    names, rows = ("probability", "probability_low", "probability_high", "finding"), []
     for group in comparison.groups:
         pair = pairs.get((group["task"], group["label"]), {})
         rows.append(group | {"beaten_by": pair.get("label")} | {name: pair.get(name) for name in names})
@@ -83,10 +83,12 @@ def _joined(comparison: Comparison, lines: Callable[[Table], list[str]]) -> str:
     for group in comparison.groups:
         figures = (with_interval(group, name, digits_for(largest[group["task"]])) for name in ("mean", "iqm"))
         groups.append([group["task"], group["label"], str(group["seeds"]), f"{group['step']:,}", *figures])
-    pairs = [["Task", "X", "Y", "P(X beats Y) [95% CI]"]]
-    pairs += [
-        [each["task"], each["label"], each["other"], with_interval(each, "probability", 2)] for each in comparison.pairs
-    ]
+    pairs = [["Task", "X", "Y", "P(X beats Y) [95% CI]", "Finding"]]
+    for pair in comparison.pairs:
+        # Without an interval, 1.00 would read as a certainty.
+        probability = "" if pair["probability_low"] is None else with_interval(pair, "probability", 2)
+        finding = f"X is {pair['finding']}" if pair["finding"] in ("better", "worse") else pair["finding"]
+        pairs.append([pair["task"], pair["label"], pair["other"], probability, finding])
     tables = ([[" ".join(cell.split()) for cell in row] for row in table] for table in (groups, pairs) if table[1:])
     return "\n\n".join("\n".join(lines(table)) for table in tables)
 

@@ -18,7 +18,7 @@ def reserving_stdout() -> Iterator[None]:
     The descriptor is never given back, since C's buffers, threads and exit handlers write after a command has ended.
     """
     with contextlib.ExitStack() as stack:
-        stream = sys.stdout
+        stream = _reserved.get(sys.stdout)
         if stream is sys.__stdout__:  # A stream that a caller has put in its place has no descriptor to guard.
             stream.flush()
             stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors))

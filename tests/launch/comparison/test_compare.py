@@ -1,6 +1,7 @@
 """Comparing run folders. Their checkpoints are untrained networks, each with weights of its own."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -14,7 +15,7 @@ from worker.algorithms.base import build_policy
 from worker.envs.batch import task_of
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import Manifest, RunFolder
-from worker.run.state import Ending
+from worker.run.state import Ending, ProcessFacts
 from worker.training.vectors import flatten, shapes_of
 
 
@@ -64,6 +65,27 @@ def test_unequal_runs_meet_at_a_common_step_and_every_doubt_is_named(tmp_path):
         assert doubt in " ".join(found.warnings)
     assert "no checkpoints at" not in " ".join(found.warnings)
     assert "no checkpoints at step 2,000" in " ".join(launch.compare(tmp_path, episodes=1, step=2000).warnings)
+
+
+def test_caps_and_wrappers_make_other_tasks_and_every_runs_warnings_are_repeated(tmp_path):
+    stored_run(tmp_path / "plain", alg="PPO")
+    stored_run(tmp_path / "wrapped", wrapper=("gymnasium.wrappers:ClipReward(min_reward=0,max_reward=0.5)",))
+    capped = stored_run(tmp_path / "capped", eval_max_steps=3)
+    failed = stored_run(tmp_path / "failed", ending=("failed", "broke"))
+    for path in (capped, failed):
+        RunFolder(path).record("test").write(ProcessFacts(gone=True, diagnoses=["It is not learning."]))
+    found = launch.compare(tmp_path, episodes=2)
+    assert (len({group["task"] for group in found.groups}), found.pairs) == (3, [])
+    assert re.search("was run as 3 tasks.*--eval-max-steps 3.*--wrapper gymnasium", " ".join(found.warnings))
+    assert {f"{capped}: It is not learning.", f"{failed}: It is not learning."} < set(found.warnings)
+    assert f"{capped}: 2 of 2 episodes were cut short" in " ".join(found.warnings)
+
+
+def test_a_run_that_reached_its_target_gives_that_checkpoint_and_shortens_no_other(tmp_path):
+    for seed, steps in enumerate([(100, 200), (200, 600)]):
+        stored_run(tmp_path / str(seed), steps, ("finished", "reached --target-score 5"), seed=seed, target_score=5)
+    stored_run(tmp_path / "2", (200, 1000), seed=2, target_score=5)
+    assert [run["step"] for run in launch.compare(tmp_path, episodes=1).runs] == [200, 600, 1000]
 
 
 @pytest.mark.parametrize(
