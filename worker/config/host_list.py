@@ -12,16 +12,18 @@ HOME = "localhost"
 """The machine of the monitor, the chief, the tester and TensorBoard."""
 MOST_HOSTS = 256
 _MOST_SLOTS = 1024
-# Open MPI writes "a slots=4 max_slots=8", MPICH "a:4", and a spreadsheet "a,4".
+# Open MPI writes "a slots=4 max_slots=8", MPICH "a:4", and a spreadsheet "a,4" or "a,4.0".
 _ENTRY = re.compile(
     r"(?P<name>(\w[\w.-]*@)?\w[\w.-]{0,252})"
-    r"((\s*[:,;]\s*|\s+)(slots\s*=\s*)?(?P<slots>\d{1,9}))?"
+    r"((\s*[:,;]\s*|\s+)(slots\s*=\s*)?(?P<slots>\d{1,9})(\.0+)?)?"
     r"(\s+max[_-]slots\s*=\s*\d+)?[\s,;]*",
     re.ASCII | re.IGNORECASE,
 )
+_MACHINE = "(node|machine|server|computer|worker|instance)"
+"""Alone, such a word may head a column or be a host's name."""
+_HEADING = rf"((host|name|address|ip|fqdn|ssh|{_MACHINE})[ _-]?(name|list|addr|address|id)?(e?s)?)"
 _HEADER = re.compile(
-    r"(host|node|machine)([ _-]?name)?s?[\s,;:]+(slots|workers|cores|cpus)|(host|node|machine)([ _-]?names?|s)|host",
-    re.IGNORECASE,
+    rf"{_HEADING}(\s*[,;:\t]\s*[a-z#][a-z ()_#-]*|\s+(slots|workers|cores|cpus|count)|:)?", re.IGNORECASE
 )
 _COMMENT = re.compile(r"(^|\s)#.*")
 
@@ -68,14 +70,26 @@ def _read_file(path: str) -> list[Host]:
     hosts: list[Host] = []
     for number, line in enumerate(read_user_text(user_path(path)).splitlines(), 1):
         entry = _COMMENT.sub("", line).replace('"', "").strip().rstrip(",;")
-        if entry and (hosts or not _HEADER.fullmatch(entry)):
-            try:
+        try:
+            if entry and not _is_header(entry, is_first=not hosts):
                 hosts.append(read_host(entry))
-            except InputError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
     if not hosts:
         raise InputError(f"{path} lists no host")
     return hosts[:-1] if _ends_with_a_total(hosts) else hosts
+
+
+def _is_header(entry: str, is_first: bool) -> bool:
+    """Files that were joined repeat theirs."""
+    if not re.fullmatch(_MACHINE, entry, re.IGNORECASE):
+        return bool(_HEADER.fullmatch(entry))
+    if is_first and entry.islower():
+        raise InputError(
+            f"{entry!r} could be a header or a host. Put # before a header, and write a host as USER@{entry} "
+            f"or {entry}:SLOTS."
+        )
+    return is_first
 
 
 def _ends_with_a_total(hosts: list[Host]) -> bool:

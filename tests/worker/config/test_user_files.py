@@ -1,10 +1,11 @@
-"""Presets and --env-arg values, as people write them."""
+"""Presets, --env-arg values, Collect configs and host files, as people write them."""
 
 import math
 
 import pytest
 
 from worker.common.errors import InputError
+from worker.config.host_list import host_list
 from worker.config.presets import read_preset
 from worker.config.settings import Settings
 from worker.envs.collect.config import Config, read_config
@@ -73,3 +74,43 @@ def test_a_collect_config_may_declare_xml_namespaces(tmp_path):
     root = '<config xmlns="urn:lab" xmlns:xsi="urn:schema" xsi:schemaLocation="collect.xsd">'
     (tmp_path / "maze.xml").write_text(f'{root}<maze xmlns="urn:lab" size="8" /></config>')
     assert read_config(tmp_path / "maze.xml") == Config(size=8)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<![foo[x]]>",
+        "<![ ]>",
+        "<![CDATA[<object num_goal=2/>]]>",
+        "<!object num_goal=2>",
+        "</object num_goal=2>",
+        "<?object num_goal=2?>",
+        "<!ENTITY a 'b'>",
+        "&#" + "9" * 5000,
+    ],
+    ids=lambda markup: markup[:12],
+)
+def test_markup_that_would_go_unread_in_a_collect_config_is_refused_outside_a_comment(tmp_path, markup):
+    file = tmp_path / "maze.xml"
+    file.write_text(f'<?xml version="1.0"?><!DOCTYPE config><maze size=8 />\n<!-- {markup} -->')
+    assert read_config(file) == Config(size=8)
+    file.write_text(f"<maze size=8 />\n{markup}\n")
+    with pytest.raises(InputError, match=r"maze.xml: line 2: .* is neither a tag nor a comment"):
+        read_config(file)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["name", '"Name"', "NODELIST CPUS", "Server", "IP address", "host_name;max workers", "node,slots", "hosts:"],
+)
+def test_a_host_files_header_is_no_host(tmp_path, header):
+    (tmp_path / "hosts").write_text(f"{header}\nname1,2.0\nserver\n")
+    assert host_list(tmp_path / "hosts") == ("name1:2", "server")
+
+
+def test_a_word_that_may_be_a_header_or_a_host_is_not_guessed_at(tmp_path):
+    (tmp_path / "hosts").write_text("server\nnode1\n")
+    with pytest.raises(InputError, match="line 1: 'server' could be a header or a host"):
+        host_list(tmp_path / "hosts")
+    (tmp_path / "hosts").write_text("server:2\nname slots=3\n")
+    assert host_list(tmp_path / "hosts") == ("server:2", "name:3")

@@ -1,5 +1,6 @@
 """Collect's config files: XML-like tags, with or without quotes and a root element."""
 
+import re
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
@@ -13,6 +14,7 @@ from worker.config.settings import Settings
 DEFAULT_PATH = Settings.config
 _SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))
 
+_SYNTAX = "Write a value as in <maze size=10 />, and a comment as <!-- text -->."
 _OF_XML_ITSELF = ("xmlns", "xsi:", "xml:")
 _PROBABILITY = parsers.number(0, 1)
 _REWARD = parsers.number(-1e6, 1e6)
@@ -23,6 +25,11 @@ _TAGS: dict[str, dict[str, parsers.Parser]] = {
     "random": {"p_stop": _PROBABILITY, "p_slip": _PROBABILITY, "p_goal": _PROBABILITY},
     "meta": {"remaining_time": parsers.boolean},
 }
+_COMMENT_OR_UNREAD_MARKUP = re.compile(
+    rf"<!--.*?(-->|\Z)|(?P<unread><!(?!doctype\s)|</[^<>]*=|<\?({'|'.join(_TAGS)})\s|&#\d{{9}})",
+    re.DOTALL | re.IGNORECASE,
+)
+"""The parser would pass over the settings in such markup without a word, or fail on it."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +63,19 @@ def read_config(path: str | Path) -> Config:
         raise InputError(f"{path}: {error}") from None
 
 
+def _refuse_unread_markup(text: str) -> None:
+    for match in _COMMENT_OR_UNREAD_MARKUP.finditer(text):
+        if match["unread"]:
+            line, markup = text.count("\n", 0, match.start()) + 1, text[match.start() :][:40].splitlines()[0]
+            raise InputError(f"line {line}: {markup!r} is neither a tag nor a comment. {_SYNTAX}")
+
+
 class _ConfigParser(HTMLParser):
     """HTML's grammar is the one that allows unquoted values and any letter case."""
 
     def parse(self, text: str) -> Config:
         self.values: dict[str, Any] = {}
+        _refuse_unread_markup(text)
         self.feed(text)
         if self.rawdata.strip():
             raise self.error_here(f"{self.rawdata.strip()[:40]!r} is not closed")
@@ -88,10 +103,7 @@ class _ConfigParser(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if data.strip():
-            raise self.error_here(
-                f"{data.strip()[:40]!r} stands outside any tag. "
-                "Write a value as in <maze size=10 />, and a comment as <!-- text -->."
-            )
+            raise self.error_here(f"{data.strip()[:40]!r} stands outside any tag. {_SYNTAX}")
 
     def error_here(self, message: str) -> InputError:
         return InputError(f"line {self.getpos()[0]}: {message}")
