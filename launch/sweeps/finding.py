@@ -11,7 +11,8 @@ from launch.sweeps.folder import SweepFolder
 from launch.sweeps.handle import Sweep
 from worker.common.errors import InputError
 from worker.common.files import real_path
-from worker.run.folder import REPLACED, RunFolder
+from worker.run.contents import REPLACED
+from worker.run.folder import RunFolder
 
 _MANIFESTS = {"run.json", "sweep.json"}
 _MOST_FOLDERS = 1_000_000

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from worker.common.files import PARTIAL_SUFFIX, real_path
-from worker.run.folder import RunFolder, entries
+from worker.common.pinned import PinnedCode
+from worker.run.contents import entries
+from worker.run.folder import RunFolder
 from worker.run.records import Lock, Record
 from worker.run.state import Ending, Rollback
 
@@ -53,6 +55,7 @@ class SweepFolder:
         self.scheduler_lock = Lock(self.state / "scheduler.lock")
         self.queue = Record(self.state / "queue.json", Queue)
         self.rollback = Record(self.state / "rollback.json", Rollback)
+        self.code = PinnedCode(self.state / "code")
         self._ending = Record(self.state / "ending.json", Ending)
 
     def exists(self) -> bool:
@@ -106,6 +109,8 @@ class SweepFolder:
                 in_run, others = RunFolder(path).contents()
                 own += [*in_run, path]
                 foreign += others
+            elif path == self.code.folder and path.is_dir():
+                own += [*path.iterdir(), path]
             elif not (path == self.state and path.is_dir()):
                 (own if _OWN_FILES.fullmatch(name) and path.is_file() else foreign).append(path)
         return own, foreign

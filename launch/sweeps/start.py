@@ -10,11 +10,12 @@ import psutil
 
 from launch.backends.base import Backend, NameTaken
 from launch.backends.modes import backend_for
-from launch.backends.plan import PYTHON, ProcessSpec
+from launch.backends.plan import ProcessSpec, pinned_python
 from launch.backends.signalling import adopt, is_alive, wait_until
 from launch.runs.claim import exclusively
 from launch.runs.configure import with_available_mode
 from launch.runs.listener import Listener
+from launch.runs.pinning import pin_launch
 from launch.sweeps import checks, claim
 from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.flags import PLACE, Limits, Search
@@ -118,6 +119,7 @@ def _check_resumable(folder: SweepFolder) -> None:
 def _prepare(folder: SweepFolder, sweep: SweepDefinition) -> None:
     try:
         sweep.write(folder)
+        pin_launch(folder.code)
         Study.prepare(folder)
         folder.clear_ending()
         folder.queue.write(None)
@@ -130,7 +132,8 @@ def _prepare(folder: SweepFolder, sweep: SweepDefinition) -> None:
 def _start_scheduler(folder: SweepFolder, sweep: SweepDefinition, wanted: Backend) -> Backend:
     """Where a run's monitor would go, and under that name, so that it gets a window to draw in."""
     backend = backend_for(wanted.with_free_names(sweep.place), uuid.uuid4().hex)
-    spec = ProcessSpec("monitor", (*PYTHON, "-m", "launch.sweeps.process", str(folder.path)), {}, folder.log)
+    argv = (*pinned_python(folder.code), "-m", "launch.sweeps.process", str(folder.path))
+    spec = ProcessSpec("monitor", argv, {}, folder.log)
     try:
         scheduler = adopt(backend.start(backend.adapted(spec)))
     except NameTaken:

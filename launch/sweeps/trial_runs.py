@@ -6,7 +6,7 @@ from typing import Any
 import psutil
 
 from launch.backends.modes import BACKENDS
-from launch.backends.plan import PYTHON, ProcessSpec
+from launch.backends.plan import ProcessSpec, pinned_python
 from launch.backends.signalling import find, kill_after_grace, send
 from launch.backends.spawn import spawn
 from launch.supervision.shutdown import shut_down
@@ -41,7 +41,7 @@ def start_launcher(folder: SweepFolder, number: int, request: TrialLaunch) -> ps
     folder.trial_launch(number).write(request)
     log = folder.launcher_log(number)
     log.write_bytes(b"")
-    argv = (*PYTHON, "-m", "launch.sweeps.launcher", str(folder.path), str(number))
+    argv = (*pinned_python(folder.code), "-m", "launch.sweeps.launcher", str(folder.path), str(number))
     # Otherwise CUDA numbers the GPUs by speed, unlike nvidia-smi.
     spec = ProcessSpec(trial_name(number), argv, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, log)
     return psutil.Process(spawn(spec, new_session=False))

@@ -14,7 +14,8 @@ from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
 from worker.envs.batch import task_of
 from worker.run.checkpoints import Checkpoint
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.run.state import Ending, ProcessFacts
 from worker.training.vectors import flatten, shapes_of
 

@@ -27,7 +27,7 @@ from launch.sweeps.trials import Trial
 from worker.common.errors import RunFailed
 from worker.config.settings import Settings
 from worker.envs import collect
-from worker.run.folder import Manifest
+from worker.run.manifest import Manifest
 from worker.run.state import Ending
 
 

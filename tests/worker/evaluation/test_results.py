@@ -26,7 +26,8 @@ from worker.envs.families import family_of
 from worker.evaluation import export
 from worker.evaluation.agent import as_tensors
 from worker.run.checkpoints import Checkpoint
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 from worker.run.scores import Score, read_scoreboard, write_csv
 from worker.training.vectors import flatten, shapes_of
 

@@ -15,8 +15,9 @@ from worker.evaluation import target
 from worker.evaluation.scoring import Tally
 from worker.roles import tester
 from worker.run.checkpoints import Checkpoint, load_best
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import Ending
 from worker.training.vectors import flatten, shapes_of
