@@ -16,11 +16,13 @@ _FORMS = {
 }
 
 
-def run(paths: list[str], episodes: str | None, step: str | None, form: str | None) -> None:
+def run(paths: list[str], episodes: str | None, step: str | None, form: str | None, trust: bool = False) -> None:
     with reserving_stdout():
         with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
             bar = progress.add_task("Scoring")
-            found = compare(paths, episodes, step, lambda done, of: progress.update(bar, completed=done, total=of))
+            found = compare(
+                paths, episodes, step, lambda done, total: progress.update(bar, completed=done, total=total), trust
+            )
         print_payload(_FORMS[form](found))
     for warning in found.warnings:
         err.print(warning, style="yellow")

@@ -4,6 +4,7 @@ import contextlib
 import shlex
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from launch.runs.handle import ROLLED_BACK
 from launch.runs.listener import Listener
@@ -33,6 +34,7 @@ def carry_out(plan: SweepPlan, listener: Listener, dry_run: bool, wait: bool) ->
         return 0
     with _display({trial.number: trial.state for trial in trials}) as show:
         launch = start(plan, listener, show)
+        plan = replace(plan, folder=launch.folder)
         outcome = launch.until_ended(show) if wait else launch.outcome
     if outcome:
         return report_ending(outcome)

@@ -27,6 +27,7 @@ def compare(
     episodes: Any = None,
     step: Any = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
+    trust: bool = False,
 ) -> Comparison:
     """`on_progress` is told how many of how many runs are scored."""
     episodes = EPISODES if episodes is None else parse_value("eval_num", episodes, "--episodes")
@@ -49,7 +50,7 @@ def compare(
     rows, runs_by_warning = [], defaultdict[str, list[str]](list)
     for done, (experiment, choice) in enumerate(planned):
         on_progress(done, len(planned))
-        row, own_warnings = _score(choice, episodes)
+        row, own_warnings = _score(choice, episodes, trust)
         rows.append({"task": experiment.task, "label": experiment.label} | row)
         for warning in dict.fromkeys([*read_status(choice.run).warnings, *own_warnings]):
             runs_by_warning[warning].append(row["path"])
@@ -119,12 +120,12 @@ def _about_missing_intervals(groups: list[Row]) -> Iterator[str]:
             yield f"{group['task']}: every seed of {group['label']} has the same score, which gives no interval."
 
 
-def _score(choice: Choice, episodes: int) -> tuple[Row, list[str]]:
+def _score(choice: Choice, episodes: int, trust: bool) -> tuple[Row, list[str]]:
     """Also the evaluation's warnings."""
     from launch.runs.evaluate import evaluate, open_agent  # Imports torch, which takes seconds.
 
     # A live run may have pruned it meanwhile.
     source = choice.checkpoint if choice.checkpoint.exists() else choice.run.path
-    result = evaluate(open_agent(source, last=True), episodes, baselines=False)
+    result = evaluate(open_agent(source, last=True, trust=trust), episodes, baselines=False)
     where = {"path": str(choice.run.path), "seed": choice.settings.seed, "step": result.step}
     return where | {"score": result.mean, "stderr": result.stderr, "episodes": result.episodes}, result.warnings

@@ -10,6 +10,7 @@ from typing import Any
 from launch.runs.checks import check_family_flags, check_variant, open_environment
 from launch.runs.evaluation import Baseline, Evaluation
 from launch.runs.provenance import code_warnings
+from launch.runs.trust import trusted_settings
 from worker.common.errors import EnvironmentFault, InputError, RunFailed
 from worker.common.files import real_path, write_atomically
 from worker.common.seeds import derive_seed
@@ -34,13 +35,14 @@ def open_agent(
     env_arg: Any = None,
     max_steps: Any = None,
     beam: Any = None,
+    trust: bool = False,
 ) -> Agent:
     """Of a checkpoint, or of a run's best or `last` one."""
     given = {"branch": branch, "beam": beam, "config": config}
     changes = parse_values({name: value for name, value in given.items() if value is not None})
     checkpoint, warning = load_best(path, last)
+    settings = trusted_settings(checkpoint.settings, path, trust)
     warning = " ".join(filter(None, [warning, *_about_the_code(real_path(path))])) or None
-    settings = checkpoint.settings
     check_family_flags(settings, changes)
     task = open_environment(settings)
     if config:

@@ -16,6 +16,7 @@ from launch.sweeps.axes import PRESET, SEED, read_axes
 from launch.sweeps.definition import SweepDefinition, Values, configuration_of, describe
 from launch.sweeps.flags import MANY_MACHINES, MOST_TRIALS, PLACE, Limits, Search
 from launch.sweeps.machine import free_gpu_memory
+from launch.sweeps.trust import check_new
 from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.config.flags import long_flag
@@ -31,7 +32,7 @@ _MOST_TRIED = 4
 
 
 def new_sweep(
-    preset: str | None, typed: dict[str, Any], search: Search, limits: Limits, listener: Listener
+    preset: str | None, typed: dict[str, Any], search: Search, limits: Limits, listener: Listener, trust: bool = False
 ) -> SweepDefinition:
     swept = [name for axis in read_axes(search.grid, search.range) if axis.setting == PRESET for name in axis.choices]
     if swept and preset is not None:
@@ -45,6 +46,7 @@ def new_sweep(
     for_trials = {name: value for name, value in typed.items() if name not in ("log", *PLACE)}
     sweep = SweepDefinition(search, limits, place, for_trials, preset, presets, str(Path.cwd()))
     _check_search(sweep)
+    check_new(sweep, trust)
     trials = [(_checked(sweep, values), sweep.typed_for(values)) for values in _trials_to_check(sweep)]
     for settings, own in {settings.alg: (settings, own) for settings, own in trials}.values():
         for warning in flag_warnings(settings, own):

@@ -12,6 +12,7 @@ from worker.run.folder import RunFolder
 
 def check_usable(folder: SweepFolder) -> None:
     """Changes nothing."""
+    claim.check_owner(folder.path)
     as_run = RunFolder(folder.path)
     if os.path.lexists(as_run.run_json):
         raise InputError(f"{folder.path} holds a run. Choose another folder for the sweep with -l.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from launch.runs.claim import check_owner
 from launch.runs.handle import ROLLED_BACK, Run
 from launch.runs.listener import Listener
 from launch.sweeps.claim import settle_abandoned_overwrite
@@ -51,15 +52,16 @@ class Sweep:
         """Saves and stops every trial."""
         from launch.sweeps.stop import stop
 
+        check_owner(self.path)
         return stop(self._folder) or self.status()
 
-    def resume(self, **settings: Any) -> Self:
+    def resume(self, *, trust: bool = False, **settings: Any) -> Self:
         """Only `mode`, `session` and `gpu` may change."""
         from launch.sweeps.start import plan_resume, start
 
         settle_abandoned_overwrite(self._folder)
         listener = Listener()
-        launch = start(plan_resume(self._folder, parse_values(settings), listener), listener)
+        launch = start(plan_resume(self._folder, parse_values(settings), listener, trust), listener)
         self.warnings = listener.warnings
         if launch.outcome:
             raise_if_failed(launch.outcome)

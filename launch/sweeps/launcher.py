@@ -27,7 +27,7 @@ def launch_trial(folder: SweepFolder, number: int) -> None:
         elif request.is_resume:
             resume(folder.run(number), request.given, listener)
         else:
-            train(request.given, listener)
+            train(request.given, listener, trust=True)  # The sweep's start has vetted --init-from.
     except Exception as error:
         refusal = str(error) if isinstance(error, InputError | RunFailed) else traceback.format_exc()
         record.update(refusal=refusal)

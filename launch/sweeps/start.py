@@ -12,17 +12,20 @@ from launch.backends.base import Backend, NameTaken
 from launch.backends.modes import backend_for
 from launch.backends.plan import ProcessSpec, pinned_python
 from launch.backends.signalling import adopt, is_alive, wait_until
+from launch.runs import default_folder
 from launch.runs.claim import exclusively
-from launch.runs.configure import with_available_mode
+from launch.runs.configure import new_settings, with_available_mode
 from launch.runs.listener import Listener
 from launch.runs.pinning import pin_launch
 from launch.sweeps import checks, claim
+from launch.sweeps.axes import PRESET
 from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.flags import PLACE, Limits, Search
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.following import SweepLaunch, Watcher
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
+from launch.sweeps.trust import remember, trusted_definition
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.config.flags import long_flag
@@ -39,27 +42,39 @@ class SweepPlan:
     sweep: SweepDefinition
     is_resume: bool
     overwrite: bool = False
+    default_name: str | None = None
+    """Without -l, the folder is only a forecast: another launch may take it before this one starts."""
 
 
 def plan_sweep(
-    preset: str | None, typed: dict[str, Any], search: Search, limits: Limits, listener: Listener, overwrite: bool
+    preset: str | None,
+    typed: dict[str, Any],
+    search: Search,
+    limits: Limits,
+    listener: Listener,
+    overwrite: bool,
+    trust: bool = False,
 ) -> SweepPlan:
-    sweep = checks.new_sweep(preset, typed, search, limits, listener)
-    folder = SweepFolder((sweep.presets.get(preset or "", {}) | typed).get("log", Settings.log))
+    sweep = checks.new_sweep(preset, typed, search, limits, listener, trust)
+    if not (named := (sweep.presets.get(preset or "", {}) | typed).get("log")):
+        name = _default_name(sweep)
+        return SweepPlan(SweepFolder(default_folder.next_free(name)), sweep, is_resume=False, default_name=name)
+    folder = SweepFolder(named)
     claim.settle_abandoned_overwrite(folder)
     if is_resume := not overwrite and _is_unfinished(folder, sweep):
+        trusted_definition(folder, trust)
         listener.warn(f"{folder.path} holds this very sweep, so it is resumed.")
     return SweepPlan(folder, sweep, is_resume, overwrite)
 
 
-def plan_resume(folder: SweepFolder, typed: dict[str, Any], listener: Listener) -> SweepPlan:
+def plan_resume(folder: SweepFolder, typed: dict[str, Any], listener: Listener, trust: bool = False) -> SweepPlan:
     if refused := [name for name in typed if name not in PLACE]:
         raise InputError(
             f"{long_flag(refused[0])} cannot change when a sweep is resumed. Only -m, --session and --gpu can."
         )
     checks.check_placement(typed)
-    observer = Observer(folder)
-    sweep = replace(observer.definition, place=observer.definition.place | typed)
+    observer, stored = Observer(folder), trusted_definition(folder, trust)
+    sweep = replace(stored, place=stored.place | typed)
     if _has_work_left(observer):
         sweep = checks.resumed_sweep(sweep, folder.path, observer.status().counts["waiting"] > 0, listener)
     return SweepPlan(folder, sweep, is_resume=True)
@@ -67,6 +82,9 @@ def plan_resume(folder: SweepFolder, typed: dict[str, Any], listener: Listener) 
 
 def start(plan: SweepPlan, listener: Listener, on_status: Watcher = lambda _: None) -> SweepLaunch:
     """Returns once a trial trains, or the sweep has ended."""
+    if plan.default_name:
+        with default_folder.reserved(plan.default_name) as path:
+            return start(replace(plan, folder=SweepFolder(path), default_name=None), listener, on_status)
     folder, sweep, check_folder = plan.folder, plan.sweep, _check_resumable if plan.is_resume else claim.check_usable
     check_folder(folder)
     checks.check_gpus(sweep)
@@ -84,6 +102,7 @@ def start(plan: SweepPlan, listener: Listener, on_status: Watcher = lambda _: No
         with exclusively(RunFolder(folder.path)):
             check_folder(folder)
             listener.before_start(backend)
+            remember(sweep)
             if folder.exists() and not plan.is_resume:
                 if not (replaces or plan.overwrite):
                     raise InputError(f"another sweep has just used {folder.path}")
@@ -93,6 +112,14 @@ def start(plan: SweepPlan, listener: Listener, on_status: Watcher = lambda _: No
                 launch.watch_command = _start_scheduler(folder, sweep, backend).watch_command()
         launch.until_training(on_status)
     return launch
+
+
+def _default_name(sweep: SweepDefinition) -> str:
+    """Without a task or an algorithm that the sweep varies."""
+    first = new_settings(sweep.given_for({axis.name: axis.landmarks[0] for axis in sweep.axes}))
+    swept = {axis.setting for axis in sweep.axes}
+    parts = [getattr(first, name) for name in ("env_id", "alg") if not swept & {name, PRESET}]
+    return default_folder.folder_name(*parts, "sweep")
 
 
 def _is_unfinished(folder: SweepFolder, sweep: SweepDefinition) -> bool:

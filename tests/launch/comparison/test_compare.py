@@ -9,6 +9,7 @@ import torch
 from tiny import TINY
 
 import launch
+from launch.comparison.comparing import compare
 from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
@@ -75,7 +76,7 @@ def test_caps_and_wrappers_make_other_tasks_and_every_runs_warnings_are_repeated
     failed = stored_run(tmp_path / "failed", ending=("failed", "broke"))
     for path in (capped, failed):
         RunFolder(path).record("test").write(ProcessFacts(gone=True, diagnoses=["It is not learning."]))
-    found = launch.compare(tmp_path, episodes=2)
+    found = compare([str(tmp_path)], episodes=2, trust=True)
     assert (len({group["task"] for group in found.groups}), found.pairs) == (3, [])
     assert re.search("was run as 3 tasks.*--eval-max-steps 3.*--wrapper gymnasium", " ".join(found.warnings))
     assert {f"{capped}: It is not learning.", f"{failed}: It is not learning."} < set(found.warnings)

@@ -24,6 +24,7 @@ from launch.sweeps.scheduler import Scheduler
 from launch.sweeps.status import Observer
 from launch.sweeps.study import Study
 from launch.sweeps.trials import Trial
+from launch.sweeps.trust import remember
 from worker.common.errors import RunFailed
 from worker.config.settings import Settings
 from worker.envs import collect
@@ -144,9 +145,8 @@ def test_a_resume_checks_the_trials_to_come_and_outlives_its_directory(command, 
     shutil.copy(next(Path(collect.__file__).parent.glob("config/*.xml")), old / "mine.xml")
     with contextlib.chdir(old):
         typed = {"config": "mine.xml", "mode": "nohup"}
-        folder = stored(
-            tmp_path / "sweep", checks.new_sweep(None, typed, Search(grid=("lr=1,2",)), Limits(), Listener())
-        )
+        remember(sweep := checks.new_sweep(None, typed, Search(grid=("lr=1,2",)), Limits(), Listener()))
+        folder = stored(tmp_path / "sweep", sweep)
     assert command("resume", folder.path).strip() == str(old)
 
     old.rename(new)
