@@ -1,6 +1,7 @@
 """Curves for TensorBoard."""
 
 import contextlib
+import io
 import logging
 import os
 import struct
@@ -16,13 +17,16 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 log = logging.getLogger(__name__)
 
+_MOST_UNWRITTEN_BYTES = 2**20
+"""Later points are dropped, which leaves a gap in the curves."""
+
 
 class EventLog:
-    """Writes at once and without a thread, so that a full disk costs some points and nothing more."""
+    """Writes at once and without a thread. What a full disk refuses is written when there is room again."""
 
     def __init__(self, directory: Path) -> None:
-        self._path = directory / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
-        self._append(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        self._directory = directory
+        self._begin_file()
 
     def rewind(self, step: int) -> None:
         """Have TensorBoard drop earlier points beyond `step`: that training was lost."""
@@ -33,13 +37,26 @@ class EventLog:
         values = [Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
         self._append(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
 
+    def _begin_file(self) -> None:
+        self._path = self._directory / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
+        self._size, self._unwritten = 0, io.BytesIO()
+        self._append(Event(wall_time=time.time(), file_version="brain.Event:2"))
+
     def _append(self, event: Event) -> None:
+        if self._size and not self._path.exists():
+            self._begin_file()
+        if self._unwritten.tell() < _MOST_UNWRITTEN_BYTES or event.HasField("session_log"):
+            RecordWriter(self._unwritten).write(event.SerializeToString())
         try:
-            self._path.parent.mkdir(exist_ok=True)
-            with self._path.open("ab") as file:
-                RecordWriter(file).write(event.SerializeToString())
+            self._directory.mkdir(exist_ok=True)
+            # From the end of the last whole record. Half of one would hide all that follows it from any reader.
+            with open(self._path, "wb", opener=lambda path, _: os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)) as file:
+                file.seek(self._size)
+                file.write(self._unwritten.getvalue())
         except OSError as error:
             log.warning("Cannot write to %s: %s", self._path, error.strerror)
+        else:
+            self._size, self._unwritten = self._size + self._unwritten.tell(), io.BytesIO()
 
 
 class Point(NamedTuple):
