@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import time
 from dataclasses import replace
 
 from launch.backends import network
@@ -15,6 +14,7 @@ from launch.state.presence import signs_of_life
 from launch.supervision.shutdown import is_any_saving
 from launch.supervision.supervisor import Supervisor
 from launch.supervision.watchdog import Ticker, Watchdog
+from worker.common.clock import awake_time
 from worker.common.errors import InputError, RunFailed
 from worker.common.signals import StopSignal
 from worker.run.folder import RunFolder, is_joined
@@ -56,7 +56,7 @@ class Agent:
         self._home, self._monitor = Watchdog(), Watchdog()
         self._overrides = assignment.overrides
         self._is_replaced = False
-        self._in_touch_at = time.monotonic()
+        self._in_touch_at = awake_time()
         if assignment.probe:
             if trouble := network.trouble_reaching(assignment.probe, self._run.launch_id, self._timeout):
                 raise InputError(f"{assignment.host} {trouble}")
@@ -64,11 +64,11 @@ class Agent:
             self._overrides = {"interface": interface}
             heartbeat.publish(probe=network.serve_probe(interface, self._run.launch_id))
             # The monitor moves this host's servers a little after the same time. By then they must be gone.
-            exit_when(lambda: time.monotonic() - self._in_touch_at > self._timeout)
+            exit_when(lambda: awake_time() - self._in_touch_at > self._timeout)
 
     def serve(self, stop: StopSignal) -> str:
         """Returns why it is time to leave."""
-        for elapsed in Ticker(INTERVAL, sleep=self._supervisor.pause):
+        for elapsed in Ticker(INTERVAL, sleep=self._supervisor.pause, clock=awake_time):
             assignment = self._folder.assignment(self._name).find() or self._assignment
             if assignment.attempt != self._assignment.attempt or set(self._assignment.names) - set(assignment.names):
                 self._is_replaced = True
@@ -117,7 +117,7 @@ class Agent:
         is_monitor_dead = self._monitor.update(signs[0], elapsed) > _SILENCE_OF_A_DEAD_MONITOR
         probe = self._assignment.probe
         if not probe or is_monitor_dead or not network.trouble_reaching(probe, self._run.launch_id, 1.5):
-            self._in_touch_at = time.monotonic()
+            self._in_touch_at = awake_time()
             self._heartbeat.publish(ready=True, attempt=self._assignment.attempt)
         return self._home.update(signs, elapsed) < self._timeout
 

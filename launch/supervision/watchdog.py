@@ -5,24 +5,31 @@ import time
 from collections.abc import Callable, Iterator
 
 _LONGEST_TICK = 2.0
-"""After a suspend, or a pause of the watcher itself, the time that passed counts against nobody."""
+"""While the watcher itself was held up, the time that passed counts against nobody."""
 
 
 class Ticker:
     """Yields at once and then after each pause, with the seconds that count since the last time."""
 
-    def __init__(self, pause: float, limit: float = math.inf, sleep: Callable[[float], None] = time.sleep) -> None:
+    def __init__(
+        self,
+        pause: float,
+        limit: float = math.inf,
+        sleep: Callable[[float], None] = time.sleep,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._pause = pause
         self._limit = limit
         self._sleep = sleep
+        self._clock = clock
 
     def __iter__(self) -> Iterator[float]:
         total, elapsed = 0.0, 1e-3
         while total < self._limit:
-            before = time.monotonic()
+            before = self._clock()
             yield elapsed
             self._sleep(self._pause)
-            elapsed = min(time.monotonic() - before, _LONGEST_TICK)
+            elapsed = min(self._clock() - before, _LONGEST_TICK)
             total += elapsed
 
 
