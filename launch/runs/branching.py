@@ -1,12 +1,12 @@
 """A new run that goes on from where another has ended, under other settings."""
 
-import os
 import shutil
 import uuid
 from dataclasses import replace
 from typing import Any
 
 from launch.runs.configure import resumed_settings
+from worker.common.files import link_or_copy
 from worker.run.contents import DISCARDED
 from worker.run.folder import RunFolder
 from worker.run.state import Ending
@@ -21,7 +21,7 @@ def branch(source: RunFolder, target: RunFolder, given: dict[str, Any]) -> None:
     try:
         draft.state.mkdir(parents=True)
         for part in (source.checkpoints, *source.all_worker_states()):
-            shutil.copytree(part, draft.path / part.name, copy_function=_share)
+            shutil.copytree(part, draft.path / part.name, copy_function=link_or_copy)
         shutil.copytree(source.events, draft.events)
         shutil.copy(source.scores, draft.path)
         for record in (source.scoreboard, source.progress.path, *source.state.glob("*-starts.json")):
@@ -31,11 +31,3 @@ def branch(source: RunFolder, target: RunFolder, given: dict[str, Any]) -> None:
         draft.path.rename(target.path)
     finally:
         shutil.rmtree(draft.path, ignore_errors=True)
-
-
-def _share(source: str, target: str) -> None:
-    """Checkpoints are replaced and never rewritten, so two runs can share one on a file system that has links."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)

@@ -1,6 +1,7 @@
 """Reading users' files, and writing ours so that no crash leaves half of one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,6 +65,14 @@ def last_lines(path: Path, count: int) -> str:
             return "\n".join(file.read().decode(errors="replace").splitlines()[-count:])
     except FileNotFoundError:
         return ""
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For files that are replaced and never rewritten, as checkpoints are. A link takes no room."""
+    try:
+        os.link(real_path(source), target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:

@@ -1,12 +1,13 @@
 """Taking a run that has ended back to an earlier checkpoint. Nothing is deleted."""
 
+import contextlib
 import itertools
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from worker.common.errors import InputError
-from worker.common.files import user_path
+from worker.common.files import PARTIAL_SUFFIX, link_or_copy, user_path
 from worker.config.flags import long_flag
 from worker.config.settings import FLAGS, Settings
 from worker.run.checkpoints import Checkpoint
@@ -62,21 +63,34 @@ def rewind(folder: RunFolder, source: Path) -> Path:
     step = checkpoint.snapshot.progress.step
     names = (folder.checkpoints / f"set-aside-{number}" for number in itertools.count(1))
     archive = next(path for path in names if not path.exists())
-    archive.mkdir()
-    for file in folder.checkpoints.glob("*.pt"):
-        shutil.copy2(file, archive)
+    is_best_later = board.best and board.best.step > step  # The tester then picks another.
+    rows = [row for row in board.rows if row.step <= step]
+    earlier = replace(board, rows=rows, outdated=min(board.outdated, len(rows)))
+    target = folder.checkpoint(step)
+    draft = target.with_name(target.name + PARTIAL_SUFFIX)
+    try:  # First all that takes room, so that a full disk leaves the run as it was.
+        archive.mkdir()
+        for file in folder.checkpoints.glob("*.pt"):
+            link_or_copy(file, archive / file.name)
+        write_csv(archive / folder.scores.name, board.rows)
+        draft.unlink(missing_ok=True)
+        link_or_copy(source, draft)
+        write_scoreboard(folder, replace(earlier, best=None, confirmed=None) if is_best_later else earlier)
+    except OSError as error:
+        shutil.rmtree(archive, ignore_errors=True)
+        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            write_csv(folder.scores, board.rows)
+        raise InputError(f"cannot go back to {source.name} in {folder.path}: {error.strerror}") from None
+
+    draft.replace(target)
+    draft.unlink(missing_ok=True)  # It stays if both were names of one file.
     for states in folder.all_worker_states():  # They are of later steps, and may have blown up too.
         states.rename(archive / states.name)
-    write_csv(archive / folder.scores.name, board.rows)
-
-    checkpoint.save(folder.checkpoint(step))
     for later in (each for each in folder.checkpoint_steps() if each > step):
         folder.unscored_mark(later).unlink(missing_ok=True)
         folder.checkpoint(later).unlink()
-    if board.best and board.best.step > step:  # The tester picks another.
+    if is_best_later:
         folder.best_checkpoint.unlink(missing_ok=True)
-        board = replace(board, best=None)
-    rows = [row for row in board.rows if row.step <= step]
-    write_scoreboard(folder, replace(board, rows=rows, outdated=min(board.outdated, len(rows))))
     folder.progress.write(TrainingProgress(**vars(checkpoint.snapshot.progress)))
     return archive
