@@ -3,10 +3,12 @@
 import contextlib
 import queue
 import threading
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,9 +21,11 @@ from ps.wire import LARGEST_FRAME, BadMessage, Frame, decode, encode
 
 _WAIT_SLICE_MS = 250
 _SLICES_BETWEEN_CHECKS = 8
+_SECONDS_BETWEEN_LOOKS = 1.0
 _OPTIONS = {zmq.LINGER: 0, zmq.MAXMSGSIZE: LARGEST_FRAME + 1024, zmq.SNDHWM: 8, zmq.RCVHWM: 8}
 # A peer's kernel answers these probes however long its process takes. 30 s without an answer break the connection.
-_OPTIONS |= {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 5, zmq.TCP_KEEPALIVE_INTVL: 5, zmq.TCP_MAXRT: 30_000}
+# TCP_MAXRT is not set, since it would also break one to a suspended process, whose buffer stays full.
+_OPTIONS |= {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 5, zmq.TCP_KEEPALIVE_INTVL: 5, zmq.TCP_KEEPALIVE_CNT: 5}
 _UNIX_BUFFER = 2**22
 """TCP sizes its own. The kernel may grant less."""
 _MORE = int(zmq.SNDMORE)
@@ -59,7 +63,9 @@ class Server:
         self._service = service
         self._context = context = zmq.Context()
         self._socket = _socket(context, zmq.ROUTER, endpoint)
-        self._socket.backlog = 4096
+        self._socket.backlog, self._socket.rcvtimeo = 4096, int(1000 * _SECONDS_BETWEEN_LOOKS)
+        self._make_folder: Callable[[], None] | None = None
+        self._next_look = 0.0
         self.gate = Gate(self._socket, keys) if keys else None
         self._socket.bind(endpoint)
         self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
@@ -72,15 +78,31 @@ class Server:
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
+    def outlast_deletion(self, make_folder: Callable[[], None]) -> None:
+        """Listen again whenever the socket's file is gone, as after systemd has emptied /dev/shm at a logout."""
+        self._make_folder = make_folder
+
     def _serve(self) -> None:
         torch.set_flush_denormal(True)  # Denormal optimiser state makes an update 20 times slower.
         bell = self._bell_id.encode()
         while True:
-            sender, *frames = _receive(self._socket)
+            self._rebind_if_deleted()
+            try:
+                sender, *frames = _receive(self._socket)
+            except zmq.Again:
+                continue
             if sender.bytes != bell and (not self.gate or self.gate.admits(frames[0])):
                 self._handle(sender.bytes, frames)
             while not self._late.empty():
                 self._reply(*self._late.get())
+
+    def _rebind_if_deleted(self) -> None:
+        if self._make_folder and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+            with contextlib.suppress(OSError, ValueError, zmq.ZMQError):  # It is tried again at the next look.
+                if not Path(self.address.removeprefix("ipc://")).exists():
+                    self._make_folder()
+                    self._socket.bind(self.address)  # Unbinding first would break the connections that still work.
 
     def _handle(self, sender: bytes, frames: list[zmq.Frame]) -> None:
         try:
