@@ -12,6 +12,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from launch.runs.trust import is_own
 from worker.common import pinned
 from worker.common.files import PARTIAL_SUFFIX, real_path, user_path
 from worker.common.pinned import OUR_PACKAGES, PinnedCode
@@ -53,6 +54,8 @@ def _pinned_versions(code: PinnedCode) -> dict[str, CodeVersion]:
 
 def code_warnings(run: Manifest) -> Iterator[str]:
     """About code that the run uses, and that is no longer what it was."""
+    if not is_own(run.settings):  # git would run the commands that a stranger's repository configures.
+        return
     used = [version for version in run.code if version.is_used]
     now = {version.path: version for version in code_versions(run.settings)} if used else {}
     for then in used:

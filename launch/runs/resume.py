@@ -14,6 +14,7 @@ from launch.runs.listener import Listener
 from launch.runs.pinning import pin_code
 from launch.runs.provenance import code_warnings
 from launch.runs.readiness import planned, ready_to_start
+from launch.runs.trust import remember, without_foreign_directory
 from launch.state.presence import is_live
 from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down
@@ -24,6 +25,7 @@ from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import KILLED, Ending
+from worker.run.upkeep import forget_upkeep
 
 
 def resume(
@@ -57,6 +59,7 @@ def resume(
                     _check_something_is_left(folder, settings)
                 run = startup.checked_run(folder, settings)
                 listener.before_start(backend)
+                remember(settings)
                 _go_back(folder, checkpoint, given, listener)
                 _deal_out_states(folder, settings, listener)
                 with launch.stopped_on_error():
@@ -95,7 +98,7 @@ def dry_run(folder: RunFolder, given: dict[str, Any], listener: Listener, source
 def _configured(
     folder: RunFolder, given: dict[str, Any], listener: Listener, source: str | None
 ) -> tuple[Settings, Path | None]:
-    old = folder.read_run().settings
+    old = without_foreign_directory(folder.read_run().settings, folder.path)
     settings = configure.resumed_settings(old, given)
     for warning in (*flag_warnings(settings, given), *code_warnings(folder.read_run())):
         listener.warn(warning)
@@ -137,6 +140,9 @@ def _go_back(folder: RunFolder, checkpoint: Path | None, given: dict[str, Any], 
 
 
 def _deal_out_states(folder: RunFolder, settings: Settings, listener: Listener) -> None:
+    leaving = [f"w-{index}" for index in range(settings.num_workers, folder.read_run().settings.num_workers)]
+    for warning in forget_upkeep(folder, leaving):
+        listener.warn(warning)
     if set(folder.all_worker_states()) - {folder.worker_states(settings.num_workers)}:
         from worker.run.worker_state import redistribute  # Imports NumPy.
 

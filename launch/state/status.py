@@ -16,6 +16,7 @@ from worker.run.folder import RunFolder, is_joined
 from worker.run.scores import Score, read_scoreboard
 from worker.run.secrets import read_secret
 from worker.run.state import KILLED, Ending, TrainingProgress
+from worker.run.upkeep import upkeep_warnings
 from worker.training.schedules import fraction_done
 
 _IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients"]
@@ -124,6 +125,7 @@ def read_status(folder: RunFolder) -> Status:
 
     warnings = [text for facts in records.values() for text in facts.warnings]
     warnings += filter(None, [board.warning, folder.rollback.read().reason])
+    warnings += upkeep_warnings(folder, settings.num_workers, [process.name for process in processes])
     if (fault := folder.env_fault.read().text) and fault not in (reason or ""):
         warnings.append(f"The environment's latest fault cost a restart. {fault}")
     warnings += _host_warnings(folder, processes) if is_live and not ending else []

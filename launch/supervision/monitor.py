@@ -10,6 +10,7 @@ import time
 
 from launch.backends.modes import backend_for
 from launch.backends.placement import home_overrides
+from launch.backends.signalling import descendants, kill_after_grace, kill_left_behind
 from launch.state.status import read_status
 from launch.supervision.remote_hosts import RemoteHosts
 from launch.supervision.replacement import Replacement
@@ -19,6 +20,7 @@ from launch.supervision.watchdog import Ticker, Watchdog
 from launch.supervision.windows import LogWindows
 from launch.views.dashboard import dashboard
 from launch.views.screen import Screen
+from worker.common.clock import awake_time
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
 from worker.common.signals import StopSignal
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_DRAWINGS, _SHARE_FOR_DRAWING = 2.0, 0.03
 _SHORTEST_STALL_WHILE_STARTING = 300.0
+_SECONDS_TO_NOTICE_A_DELETION = 3.0
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
@@ -38,9 +41,29 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     pulse = threading.Thread(target=_keep_pulse, args=(folder, is_done), daemon=True)
     pulse.start()
     monitor = Monitor(folder)
+    try:
+        _supervise(folder, monitor, heartbeat, stop)
+    finally:
+        if heartbeat.deletion.is_deleted():
+            monitor.abandon()
+            heartbeat.deletion.clean_up()
+    if ending := folder.ending():
+        monitor.windows.show([])
+        shut_down(folder, ending, monitor.supervisor.processes())
+        monitor.supervisor.close()
+        monitor.remote_hosts.hang_up()
+        log.info("The run has %s: %s", ending.state, ending.reason)
+        is_done.set()
+        pulse.join()
+        if Replacement(folder).settle_if_unattended():
+            os._exit(0)  # A last heartbeat would land in the run that is back.
+
+
+def _supervise(folder: RunFolder, monitor: "Monitor", heartbeat: Heartbeat, stop: StopSignal) -> None:
+    """Until the run is over."""
     screen = Screen(whole_window=True) if sys.stdout.isatty() else None
     next_drawing = 0.0
-    for elapsed in Ticker(INTERVAL, sleep=monitor.supervisor.pause):
+    for elapsed in Ticker(INTERVAL, sleep=monitor.supervisor.pause, clock=awake_time):
         heartbeat.beat()
         if stop.received_at:
             folder.end(Ending("stopped", f"the monitor received {stop.name}"))
@@ -56,23 +79,13 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
             with contextlib.suppress(OSError, InputError):  # The window may just have been closed.
                 screen.show(dashboard(read_status(folder), *screen.size))
             next_drawing = began + max(_SECONDS_BETWEEN_DRAWINGS, (time.monotonic() - began) / _SHARE_FOR_DRAWING)
-    if ending := folder.ending():
-        monitor.windows.show([])
-        shut_down(folder, ending, monitor.supervisor.processes())
-        monitor.supervisor.close()
-        monitor.remote_hosts.hang_up()
-        log.info("The run has %s: %s", ending.state, ending.reason)
-        is_done.set()
-        pulse.join()
-        if Replacement(folder).settle_if_unattended():
-            os._exit(0)  # A last heartbeat would land in the run that is back.
 
 
 def _keep_pulse(folder: RunFolder, is_done: threading.Event) -> None:
     """From a thread, since other machines must see life also through a long start or a long save."""
     for count in itertools.count():
         with contextlib.suppress(OSError):
-            folder.pulse.write(Counter(count))
+            folder.pulse.renew(Counter(count))
         if is_done.wait(INTERVAL):
             return
 
@@ -98,6 +111,16 @@ class Monitor:
         self.windows.show(self.remote_hosts.elsewhere())
         self._check_progress(elapsed)
         Replacement(self._folder).commit_if_due()
+
+    def abandon(self) -> None:
+        """The folder is gone, so nothing can be saved. A process that hangs would never notice that."""
+        processes = list(self.supervisor.processes().values())
+        helpers = [helper for process in processes for helper in descendants(process)]
+        self.windows.show([])
+        kill_after_grace([*processes, *helpers], _SECONDS_TO_NOTICE_A_DELETION)
+        kill_left_behind(self._run.launch_id)
+        self.supervisor.close()
+        self.remote_hosts.hang_up()
 
     def _check_progress(self, elapsed: float) -> None:
         settings = self._run.settings

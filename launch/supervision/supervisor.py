@@ -114,7 +114,7 @@ class Supervisor:
         if self._exits or self._ticks % turns == 0:
             processes = {each.spec.name: each.describe() for each in [self._own, *self._supervised]}
             with contextlib.suppress(OSError):
-                self._report.write(Supervision(processes, self.has_trained, agents))
+                self._report.renew(Supervision(processes, self.has_trained, agents))
         self._ticks += 1
 
     def pause(self, seconds: float) -> None:

@@ -5,16 +5,18 @@ import logging
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import torch
 
 from worker.algorithms.parts.replay import ReplayLearner
 from worker.common.signals import ignore_requests_to_leave
+from worker.config.flags import long_flag
 from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.run.upkeep import signature
 from worker.run.worker_state import DamagedState, WorkerState
 from worker.training.optimisers import LocalOptimiser
 
@@ -39,6 +41,8 @@ class StateKeeper:
         self._replay = learner if isinstance(learner, ReplayLearner) and settings.save_replay else None
         names = ["optimizer", *(self._replay.memory_depends_on if self._replay else ())]
         self._made_with = {name: getattr(settings, name) for name in names}
+        self._upkeep = folder.upkeep(name)
+        self._contents = "replay buffer" if self._replay else "optimiser statistics"
         self._interval = settings.checkpoint_interval
         self._due = time.monotonic() + self._interval
         self._is_unsaved = False
@@ -61,22 +65,35 @@ class StateKeeper:
             self._due = began + max(self._interval, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)
 
     def _restore(self) -> None:
-        if not ((self._optimiser or self._replay) and self._path.exists()):
+        if not (self._optimiser or self._replay):
             return
+        earlier, problem = self._upkeep.read(), None
         try:
-            state = WorkerState.load(self._path)
+            problem = self._take_up(WorkerState.load(self._path)) if self._path.exists() else None
         except DamagedState as error:
-            log.warning("%s, so this process starts without its replay memory and statistics.", error)
-            return
+            problem = f"started without the {self._contents}: {self._path.parent.name}/{error}."
+        if earlier.unsaved and not problem:
+            had = "with an older copy of" if self._path.exists() else "without"
+            problem = f"started {had} the {self._contents}, which could not be saved."
+        if problem:
+            log.warning("%s %s", self._path.stem, problem)
+        # Also when all is well, so that the record exists by the time that the disk is full.
+        self._note(unsaved=None, unrestored=problem, saved_as=None if problem else earlier.saved_as)
+
+    def _take_up(self, state: WorkerState) -> str | None:
+        """Returns what had to be left out, if that is the replay buffer."""
         # A setting that is newer than the file had its default.
         earlier = {name: state.made_with.get(name, getattr(Settings, name)) for name in self._made_with}
         changed = {name for name, value in self._made_with.items() if earlier[name] != value}
         if self._optimiser and state.slots and "optimizer" not in changed:
             self._optimiser.load({"updates": state.updates, "slots": list(map(torch.from_numpy, state.slots))})
             log.info("Restored the optimiser's statistics of %s updates.", f"{state.updates:,}")
-        if self._replay and state.columns and changed <= {"optimizer"}:
+        if self._replay and state.columns:
+            if outdating := changed - {"optimizer"}:
+                return f"started without the replay buffer, which was filled under another {long_flag(min(outdating))}."
             self._replay.refill(list(map(torch.from_numpy, state.columns)), state.oldest)
             log.info("Restored %s steps of replay.", f"{self._replay.stored_steps:,}")
+        return None
 
     def _save(self) -> None:
         state = WorkerState(self._made_with)
@@ -89,10 +106,16 @@ class StateKeeper:
         self._heartbeat.publish(saving=True)
         try:
             if shutil.disk_usage(self._path.parents[1]).free < 2 * state.bytes:  # Checkpoints matter more.
-                raise OSError(errno.ENOSPC, "Too little space is left")
+                raise OSError(errno.ENOSPC, "Less than twice its size is free on the disk")
             state.save(self._path)
             self._is_unsaved = False
+            self._note(unsaved=None, saved_as=signature(self._path))
         except OSError as error:
             log.warning("Cannot save %s: %s.", self._path.name, error.strerror)
+            self._note(unsaved=f"could not save the {self._contents}: {error.strerror}.")
         finally:
             self._heartbeat.publish(saving=False)
+
+    def _note(self, **changes: object) -> None:
+        with suppress(OSError):
+            self._upkeep.update(**changes)

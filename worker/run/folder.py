@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shutil
 import socket
 import uuid
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from worker.run.contents import PROCESS_NAME, REPLACED, entries, own_and_foreign
 from worker.run.manifest import FORMAT, LOOPBACK, OVERRIDES, Manifest, check_format  # noqa: F401
 from worker.run.records import Lock, Record
 from worker.run.secrets import read_secret, write_secret
+from worker.run.shared_memory import SHARED_MEMORY, remove_with_sockets, sockets_beside
 from worker.run.state import (
     Assignment,
     BatchJob,
@@ -31,6 +31,7 @@ from worker.run.state import (
     Starts,
     Supervision,
     TrainingProgress,
+    Upkeep,
 )
 
 
@@ -91,6 +92,9 @@ class RunFolder:
 
     def record(self, name: str) -> Record[ProcessFacts]:
         return Record(self.state / f"{name}.json", ProcessFacts)
+
+    def upkeep(self, name: str) -> Record[Upkeep]:
+        return Record(self.state / f"{name}-upkeep.json", Upkeep)
 
     def mirrored(self, tracker: str) -> Record[Mirrored]:
         return Record(self.state / f"{tracker}-mirrored.json", Mirrored)
@@ -153,17 +157,14 @@ class RunFolder:
 
     def shared_memory(self, launch_id: str) -> Path:
         """The inode tells a run from a copy of its folder."""
-        return Path("/dev/shm", f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}")
+        return SHARED_MEMORY / f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}"
 
     def sockets(self, launch_id: str) -> Path:
-        """Not in the run folder, since a socket's path ends at 107 bytes."""
-        return self.shared_memory(launch_id).with_suffix(".sockets")
+        return sockets_beside(self.shared_memory(launch_id))
 
     def remove_shared_memory(self) -> None:
         with contextlib.suppress(InputError, FileNotFoundError):
-            launch_id = self.read_run().launch_id
-            shutil.rmtree(self.sockets(launch_id), ignore_errors=True)
-            self.shared_memory(launch_id).unlink(missing_ok=True)
+            remove_with_sockets(self.shared_memory(self.read_run().launch_id))
 
     def write_keys(self, keys: Sequence[str]) -> None:
         write_secret(self.keys, keys)

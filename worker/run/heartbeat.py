@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from worker.common.machine import this_machine
+from worker.run.deletion import DeletionWatch
 from worker.run.folder import RunFolder
 from worker.run.state import Ending, ProcessFacts
 
@@ -23,17 +24,19 @@ class Heartbeat:
         self._lease = folder.home.read().lease
         self._looked_at_home = time.monotonic()
         self._due = 0.0
+        self.deletion = DeletionWatch(folder, name)
         self.ending: Ending | None = None
 
     def publish(self, **facts: Any) -> None:
         """Beat at once, with fields of `ProcessFacts` for other processes to read."""
-        if not self._folder.state.is_dir():
-            raise SystemExit  # The folder was deleted or moved, and nobody could stop this process.
+        if self.deletion.is_deleted():
+            self.deletion.clean_up()
+            raise SystemExit
         self._leave_if_replaced()
         self._facts = replace(self._facts, **facts, beats=self._facts.beats + 1)
         self._due = time.monotonic() + self._interval
         with contextlib.suppress(OSError):
-            self._record.write(self._facts)
+            self._record.renew(self._facts)
         self.ending = self._folder.ending()
 
     def beat(self) -> None:

@@ -1,5 +1,6 @@
 """The two kinds of small file through which a run's processes see each other."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -27,10 +28,20 @@ class Record(Generic[T]):
         """`kind` is a dataclass."""
         self.path = path
         self._kind = kind
+        self._was_renewed = False
 
     def write(self, value: T | None) -> None:
+        self._write(value, os.O_CREAT)
+
+    def renew(self, value: T) -> None:
+        """For a record that is written many times a second. Bringing it back would make `rm -r` fail on its folder."""
+        with contextlib.suppress(FileNotFoundError):
+            self._write(value, 0 if self._was_renewed else os.O_CREAT)
+            self._was_renewed = True
+
+    def _write(self, value: T | None, flags: int) -> None:
         data = json.dumps(value or {}, default=vars).encode()
-        file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
+        file = os.open(self.path, os.O_WRONLY | flags, 0o666)
         try:
             os.pwrite(file, data.ljust(max(_BLOCK, os.fstat(file).st_size)), 0)
         finally:
@@ -83,6 +94,13 @@ class Lock:
     def release(self) -> None:
         with _GUARD:
             os.close(self._held.pop(self.path))
+
+    def is_lost(self) -> bool:
+        """Whether this process holds it on a file that the path no longer leads to."""
+        try:
+            return self.path in self._held and not os.path.samestat(self.path.stat(), os.fstat(self._held[self.path]))
+        except (FileNotFoundError, NotADirectoryError):
+            return True
 
     def holder(self) -> int | None:
         """The id means nothing if the holder is on another machine."""

@@ -134,6 +134,17 @@ class Mirrored:
 
 
 @dataclass(frozen=True)
+class Upkeep:
+    """What has become of the replay buffer and the optimiser statistics that one process keeps for itself."""
+
+    unsaved: str | None = None
+    """Why its latest save failed. Like `unrestored`, this is a sentence that lacks the process's name."""
+    unrestored: str | None = None
+    saved_as: list[int] | None = None
+    """The file's size and time of change, by which a reader knows that nothing has touched it since."""
+
+
+@dataclass(frozen=True)
 class Counter:
     count: int = 0
 

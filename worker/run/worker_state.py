@@ -1,4 +1,4 @@
-"""What a worker keeps outside the servers: its replay memory, and its own optimiser's statistics.
+"""What a worker keeps outside the servers: its replay buffer, and its own optimiser's statistics.
 
 Each worker has a file of its own, beside the checkpoints. A run goes on without them, if less smoothly.
 """
@@ -6,9 +6,9 @@ Each worker has a file of its own, beside the checkpoints. A run goes on without
 import functools
 import json
 import shutil
-import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from worker.common.errors import InputError
 from worker.common.files import PARTIAL_SUFFIX, atomic_file
 from worker.run.folder import RunFolder
 from worker.run.manifest import FORMAT, check_format
+from worker.run.upkeep import ERRORS_OF_DAMAGE
 
 
 class DamagedState(InputError):
@@ -52,7 +53,7 @@ class WorkerState:
                 facts = json.loads(stored["facts"].item())
                 check_format(facts.pop("format"), path)
                 return cls(**facts | {kind: [stored[n] for n in stored if n.startswith(kind)] for kind in _KINDS})
-        except (zipfile.BadZipFile, OSError, ValueError, LookupError, TypeError, EOFError):
+        except (*ERRORS_OF_DAMAGE, LookupError, TypeError, SyntaxError, TokenError):
             raise DamagedState(f"{path.name} is damaged") from None
 
 
@@ -66,14 +67,14 @@ def redistribute(folder: RunFolder, workers: int) -> list[str]:
     if others and not target.exists():
         partial = target.with_suffix(PARTIAL_SUFFIX)
         shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
         try:
+            partial.mkdir()
             warnings = _deal(sorted(others[0].glob("w-*.npz")), partial, workers)
             for path in others[0].glob("learner.npz"):
                 shutil.copy(path, partial)
             partial.rename(target)
         except OSError as error:
-            raise InputError(f"cannot deal out the workers' memories anew, in {partial}: {error.strerror}") from None
+            raise InputError(f"cannot deal out the replay buffers anew, in {partial}: {error.strerror}") from None
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     for path in others:
@@ -93,7 +94,7 @@ def _deal(sources: list[Path], destination: Path, workers: int) -> list[str]:
         try:
             return WorkerState.load(sources[index])
         except DamagedState as error:
-            warnings.append(f"{error}, so that worker's replay memory and statistics are lost.")
+            warnings.append(f"{error}, so that worker's replay buffer and statistics are lost.")
             return None
 
     for worker in range(workers if sources else 0):

@@ -212,7 +212,7 @@ class Chief:
         return None
 
     def _publish(self, **facts: object) -> None:
-        self.folder.progress.write(TrainingProgress(**vars(self.progress)))
+        self.folder.progress.renew(TrainingProgress(**vars(self.progress)))
         self.heartbeat.publish(ready=True, steps_per_second=self.curves.steps_per_second, **facts)
 
     def _is_leaving(self) -> bool:
