@@ -1,18 +1,17 @@
 """launch eval."""
 
-import json
 from pathlib import Path
 
 from rich.progress import Progress
 
-from launch.runs.evaluate import evaluate
-from launch.runs.evaluation import Baseline
+from launch.runs.evaluate import StoredAgent, evaluate
+from launch.runs.evaluation import Baseline, Evaluation
+from launch.views.payload import print_json
 from launch.views.terminal import err, out
-from worker.evaluation.agent import Agent
 
 
 def run(
-    agent: Agent,
+    agent: StoredAgent,
     episodes: int | None,
     seed: int | None,
     baselines: bool,
@@ -28,12 +27,18 @@ def run(
             progress.update(bar, description=activity, completed=done, total=total)
 
         result = evaluate(agent, episodes, seed, baselines, show, samples, rows, gpu)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        _print_scores(agent, result)
     for warning in result.warnings:
         if warning != agent.warning:  # That was printed as it was opened.
             err.print(warning, style="yellow")
-    if as_json:
-        print(json.dumps(result.to_json(), indent=2))
-        return
+
+
+def _print_scores(agent: StoredAgent, result: Evaluation) -> None:
+    which = "The run's best checkpoint" if agent.best_of else "Checkpoint"
+    out.print(f"{which}{'' if agent.step else ', from before any training'}: {result.checkpoint}")
     out.print(f"Step {result.step:,}, over {result.episodes:,} episodes (mean ± standard error):")
     for name, score in {agent.network.settings.alg: Baseline(result.mean, result.stderr), **result.baselines}.items():
         out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from launch.runs.checks import check_family_flags, check_variant, open_environment
+from launch.runs.decline import decline_warning
 from launch.runs.evaluation import Baseline, Evaluation
 from launch.runs.provenance import code_warnings
 from launch.runs.trust import trusted_settings
@@ -22,9 +23,20 @@ from worker.envs.episodes import Episodes
 from worker.envs.families import family_of
 from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
-from worker.run.checkpoints import load_best
+from worker.run.checkpoints import Checkpoint, load_best
 from worker.run.folder import RunFolder
+from worker.run.scores import Score
 from worker.training.devices import device_for, seeded, threads_as_asked
+
+
+class StoredAgent(Agent):
+    """An agent that knows where it came from."""
+
+    def __init__(self, checkpoint: Checkpoint, warning: str | None, best_of: RunFolder | None) -> None:
+        """`best_of` is the run, if the checkpoint was taken for being its best."""
+        super().__init__(checkpoint, warning)
+        self.file = checkpoint.path
+        self.best_of = best_of
 
 
 def open_agent(
@@ -36,7 +48,7 @@ def open_agent(
     max_steps: Any = None,
     beam: Any = None,
     trust: bool = False,
-) -> Agent:
+) -> StoredAgent:
     """Of a checkpoint, or of a run's best or `last` one."""
     given = {"branch": branch, "beam": beam, "config": config}
     changes = parse_values({name: value for name, value in given.items() if value is not None})
@@ -62,12 +74,13 @@ def open_agent(
         check_variant(settings.for_evaluation(), task, "--env-arg")
     if max_steps is not None:
         settings = settings.changed(eval_max_steps=parse_value("eval_max_steps", max_steps, "--max-steps"))
+    best_of = RunFolder(path) if real_path(path).is_dir() and not last else None
     with seeded(settings.seed):  # Building the network draws numbers.
-        return Agent(replace(checkpoint, settings=settings), warning)
+        return StoredAgent(replace(checkpoint, settings=settings), warning, best_of)
 
 
 def evaluate(
-    agent: Agent,
+    agent: StoredAgent,
     episodes: Any = None,
     seed: Any = None,
     baselines: bool = True,
@@ -96,6 +109,8 @@ def evaluate(
                 samples,
                 played.append if rows else lambda _: None,
             )
+            score = Score(0, tally.mean, tally.stderr, tally.episodes, agent.step, 0)
+            decline = decline_warning(agent.best_of, agent.network, score, seed, samples) if agent.best_of else None
         except EnvironmentFault as fault:
             raise RunFailed(str(fault)) from fault
         others = {}
@@ -109,9 +124,10 @@ def evaluate(
         tally.stderr,
         tally.episodes,
         agent.step,
+        str(agent.file),
         {name: Baseline(other.mean, other.stderr) for name, other in others.items()},
         info=tally.info,
-        warnings=[*filter(None, [agent.warning]), *([capped] if tally.capped else [])],
+        warnings=[*filter(None, [agent.warning, capped if tally.capped else None, decline])],
     )
     if family_of(settings).has_opponent:
         return replace(result, won=tally.positive, drawn=count - tally.positive - tally.negative, lost=tally.negative)

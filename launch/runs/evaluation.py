@@ -18,6 +18,8 @@ class Evaluation:
     stderr: float
     episodes: int
     step: int
+    checkpoint: str
+    """The file that was scored."""
     baselines: dict[str, Baseline]
     won: int | None = None
     drawn: int | None = None
@@ -26,4 +28,4 @@ class Evaluation:
     warnings: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None and name != "warnings"}
+        return {name: value for name, value in asdict(self).items() if value is not None}
