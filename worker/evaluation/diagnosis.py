@@ -8,24 +8,33 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean, median, stdev
+from typing import NamedTuple
 
 from worker.config.catalogue import spec_of
 from worker.config.flags import long_flag
 from worker.config.settings import Settings, show_value
 from worker.envs.task import Task
 from worker.run.events import Point
-from worker.run.scores import Score, best_first
-from worker.training.schedules import fraction_done
+from worker.run.scores import STANDARD_ERRORS, Score, best_first
+from worker.training.schedules import fraction_done, is_at_limit
 
 _RECENT_POINTS = 3
-_STANDARD_ERRORS = 2
+_SHARE_OF_THE_ENDING = 0.2
 _LEAST_SHARE_OF_ENTROPY = 0.03
 _LEAST_STD = 0.02
 _ENTROPY_OF_A_UNIT_GAUSSIAN = math.log(2 * math.pi * math.e) / 2
 _LONGEST_HORIZON = 10_000
 _MARGIN_FOR_VALUES = 10
 _FEWEST_EPISODES_WITHOUT_REWARD, _MOST_STEPS_WITHOUT_REWARD = 20, 250_000
+
+
+class TrainingReturn(NamedTuple):
+    """Over a stretch of the run."""
+
+    mean: float
+    stderr: float
+    episode_length: float
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,23 @@ class History:
     """The first is that of the untrained policy."""
     curves: dict[str, dict[int, float]]
     """By name and step."""
+    is_over: bool = False
 
     @classmethod
-    def of(cls, settings: Settings, task: Task, scores: Sequence[Score], points: Iterable[Point]) -> "History":
+    def of(
+        cls, settings: Settings, task: Task, scores: Sequence[Score], points: Iterable[Point], is_over: bool = False
+    ) -> "History":
         curves = defaultdict[str, dict[int, float]](dict)
         for point in points:
             if not math.isnan(point.value):
                 curves[point.tag][point.step] = point.value
-        return cls(settings, task, [score for score in scores if math.isfinite(score.reward)], dict(curves))
+        return cls(settings, task, [score for score in scores if math.isfinite(score.reward)], dict(curves), is_over)
+
+    @property
+    def is_complete(self) -> bool:
+        """The run has a trained score, and no other will follow."""
+        latest = self.scores[-1]
+        return latest.is_trained and (self.is_over or is_at_limit(self.settings, latest.step, latest.seconds))
 
     def values(self, curve: str) -> list[float]:
         return list(self.curves.get(curve, {}).values())
@@ -54,8 +72,34 @@ class History:
 
 
 def diagnose(history: History) -> list[str]:
-    checks = (lost_entropy, exploding_value, fallen_score, no_reward, greedy_gap)
-    return [warning for check in checks if history.scores and (warning := check(history))]
+    if not history.scores:
+        return []
+    causes = list(filter(None, [lost_entropy(history), no_reward(history)]))
+    # Each of these causes already says that nothing was learned.
+    others = [None if causes else no_progress(history), exploding_value(history), fallen_score(history)]
+    return [*causes, *filter(None, [*others, greedy_gap(history)])]
+
+
+def no_progress(history: History) -> str | None:
+    """The run has ended, and its last score is not above its first beyond their noise."""
+    settings, first, last = history.settings, history.scores[0], history.scores[-1]
+    if not history.is_complete or first.is_trained or last.reward > first.reward + _noise(first, last):
+        return None
+    # An untrained policy's greedy actions may be right by luck. Its samples have then learned to play as well as that.
+    if (
+        history.values("train/entropy")
+        and (ending := _ending_of_training(history))
+        and (gain := _rise(history, ending))
+    ):
+        shortfall = max(first.reward - last.reward, abs(last.reward - ending.mean))
+        if shortfall < gain / 4:
+            return None
+    start = "that of --init-from" if settings.init_from else "the untrained network's"
+    advice = _advice(settings, max_step=10 * last.step)
+    return (
+        f"The run ended no better than it began: its score at step {last.step:,} is {_shown(last)}, and {start} was "
+        f"{_shown(first)}. Try {advice}, other settings or another algorithm."
+    )
 
 
 def lost_entropy(history: History) -> str | None:
@@ -132,17 +176,21 @@ def no_reward(history: History) -> str | None:
 
 
 def greedy_gap(history: History) -> str | None:
-    """Training has gained much, and for three scores in a row the greedy policy has shown less than half of it."""
-    settings, scores, returns = history.settings, history.scores[-_RECENT_POINTS:], _epoch_returns(history)
-    is_comparable = not (settings.eval_env_arg or settings.eval_max_steps)
-    if not is_comparable or len(history.scores) <= _RECENT_POINTS or len(returns) < _RECENT_POINTS:
+    """The last score of the run, or three in a row, lie far below what the policy earns in training."""
+    settings, training = history.settings, _ending_of_training(history)
+    count = 1 if history.is_complete else _RECENT_POINTS
+    if not training or settings.eval_env_arg or len(history.scores) <= count:
         return None
-    first, training = history.values("train/return")[0], min(returns[-_RECENT_POINTS:])
-    gain = training - first
-    # The error is that of all three together, since that of a few episodes can be huge.
-    stderr = math.hypot(*(score.stderr for score in scores)) / len(scores)
+    if 0 < settings.eval_max_steps < 2 * training.episode_length:  # The cap alone may explain it.
+        return None
+    scores = history.scores[-count:]
     rewards = [score.reward for score in scores]
-    if gain <= abs(first) / 4 or max(*rewards, fmean(rewards) + _STANDARD_ERRORS * stderr) > training - gain / 2:
+    level = training.mean if history.is_complete else min([training.mean, *_epoch_returns(history)[-count:]])
+    # Where the best policy is random, training may have had nothing to gain.
+    far = min(_rise(history, training) / 2 or math.inf, max(abs(level), abs(max(rewards))) / 3)
+    # The error is that of all the scores together, since that of a few episodes can be huge.
+    noise = math.hypot(math.hypot(*(score.stderr for score in scores)) / count, training.stderr)
+    if level - max(rewards) <= far or level - fmean(rewards) <= STANDARD_ERRORS * noise:
         return None
     advice = (
         "launch eval --sample scores it as it trains"
@@ -150,13 +198,38 @@ def greedy_gap(history: History) -> str | None:
         else "--eps-eval 0.05 adds some"
     )
     return (
-        f"The greedy score of {scores[-1].reward:,.2f} lies far below the training return of {returns[-1]:,.2f}. The "
+        f"The greedy score of {scores[-1].reward:,.2f} lies far below the training return of {training.mean:,.2f}. The "
         f"policy relies on chance, to leave loops or where it cannot tell states apart: {advice}."
     )
 
 
+def _ending_of_training(history: History) -> TrainingReturn | None:
+    """Over the last fifth of the steps up to the latest score, or from the last point if none lies there."""
+    latest, counts = history.scores[-1], history.curves.get("train/episodes", {})
+    curve = {step: value for step, value in history.curves.get("train/return", {}).items() if step <= latest.step}
+    if not curve:
+        return None
+    steps = [step for step in curve if step > (1 - _SHARE_OF_THE_ENDING) * latest.step] or [max(curve)]
+    returns, episodes = [curve[step] for step in steps], [counts.get(step, 1) for step in steps]
+    # The curve has only means, so their spread tells of the noise, or else that of the greedy episodes.
+    of_means = stdev(returns) / math.sqrt(len(returns)) if len(returns) >= _RECENT_POINTS else 0.0
+    stderr = of_means or latest.stderr * math.sqrt(latest.episodes / sum(episodes))
+    start = max((step for step in curve if step < steps[0]), default=0)
+    return TrainingReturn(fmean(returns, episodes), stderr, (steps[-1] - start) / sum(episodes))
+
+
+def _rise(history: History, training: TrainingReturn) -> float:
+    """What the training return has gained since its first point, or 0 if that is little."""
+    first = history.values("train/return")[0]
+    return training.mean - first if training.mean > first + abs(first) / 4 else 0.0
+
+
+def _shown(score: Score) -> str:
+    return f"{score.reward:,.4g} ± {score.stderr:,.2g}"
+
+
 def _noise(one: Score, other: Score) -> float:
-    return _STANDARD_ERRORS * math.hypot(one.stderr, other.stderr)
+    return STANDARD_ERRORS * math.hypot(one.stderr, other.stderr)
 
 
 def _gain(first: float, best: float) -> float:

@@ -36,12 +36,16 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     heartbeat.publish(ready=True)
     tester.check_best()
     heartbeat.publish(has_checked_best=True)
-    while not folder.is_over():
-        if not tester.is_waiting_for_the_end() and (steps := folder.unscored_steps()):
-            tester.score_next(steps)
-        else:
-            heartbeat.rest()
-        tester.diagnose_if_due()
+    try:
+        while not folder.is_over():
+            if not tester.is_waiting_for_the_end() and (steps := folder.unscored_steps()):
+                tester.score_next(steps)
+            else:
+                heartbeat.rest()
+            tester.diagnose_if_due()
+    finally:
+        if folder.is_over():  # Also after the signal that a stop sends.
+            tester.diagnose()
 
 
 class Tester:
@@ -104,7 +108,8 @@ class Tester:
     def diagnose(self) -> None:
         rows = self.board.rows
         scores = rows[:1] + rows[max(1, self.board.outdated) :]
-        diagnoses = diagnose(History.of(self.settings, self._task, scores, read_points(self.folder.train_events)))
+        points = read_points(self.folder.train_events)
+        diagnoses = diagnose(History.of(self.settings, self._task, scores, points, self.folder.is_over()))
         for text in diagnoses if len(diagnoses) > len(self._diagnoses) else ():
             log.warning(text)
         self._diagnoses = diagnoses

@@ -25,14 +25,14 @@ def gaussian_entropy(*stds):
     return [2 * math.log(std * math.sqrt(2 * math.pi * math.e)) for std in stds]
 
 
-def warnings(scores, returns=None, task=DISCRETE, stderr=0.0, entropy=(), value=(), value_loss=(), **flags):
+def warnings(scores, returns=None, task=DISCRETE, stderr=0.0, entropy=(), value=(), value_loss=(), over=False, **flags):
     """Each list has one number per epoch. Unless they are given, the training returns are the scores."""
     settings = Settings(**{"alg": "A3C", "gamma": 0.99, "lr": 1e-3, "max_step": 10 * EPOCH} | flags)
     curves = {"train/return": scores if returns is None else returns, "train/entropy": entropy, "train/value": value}
     curves |= {"loss/value": value_loss, "train/episodes": [20] * len(curves["train/return"])}
     points = [Point(tag, EPOCH * i or 5000, y, 0) for tag, curve in curves.items() for i, y in enumerate(curve)]
     rows = [Score(epoch, score, stderr, 20, EPOCH * epoch, epoch) for epoch, score in enumerate(scores)]
-    return diagnose(History.of(settings, task, rows, points))
+    return diagnose(History.of(settings, task, rows, points, over))
 
 
 SICK = {
@@ -60,6 +60,22 @@ SICK = {
         dict(scores=[0, 2, 4, 0.3, 5.7, 3], stderr=3, returns=[5, 10, 12, 14.2, 14.3, 13.8], alg="VPN"),
         r"greedy score of 3.00 lies far below the training return of 13.80.* --eps-eval 0.05",
     ),
+    "greedy far below the return of a short run whose best policy is random": (
+        dict(scores=[1, 3], returns=[10, 10], entropy=[0.7] * 2, max_step=EPOCH),
+        r"greedy score of 3.00 lies far below the training return of 10.00",
+    ),
+    "greedy far below the return, under a cap that training never meets": (
+        dict(scores=FLAT, returns=[-100] * 6, eval_max_steps=1000),
+        "lies far below",
+    ),
+    "no progress": (
+        dict(scores=FLAT, alg="VPN", max_step=5 * EPOCH),
+        r"ended no better than it began: its score at step 50,000 is -500 ± 0.*--max-step 500000",
+    ),
+    "no progress beyond the noise, in a stopped run": (dict(scores=[20, 25], stderr=5, over=True), "no better"),
+    "no progress without curves": (dict(scores=[20, 9], returns=[], alg="my:Own", over=True), "no better"),
+    "no progress but for less exploration": (dict(scores=[9, 9], returns=[2, 9], alg="Q", over=True), "no better"),
+    "no progress on a trained start": (dict(scores=[9, 9], init_from="other", over=True), "that of --init-from was 9"),
     "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --novelty-bonus 0.002 or --entropy-coef 0.05"),
     "no reward despite the bonus": (
         dict(scores=[0] * 4, novelty_bonus=0.002),
@@ -88,6 +104,11 @@ HEALTHY = {
     "greedy swings while the return rises": dict(scores=[-300, -130, -900, -800], returns=[-200, -150, -100, -60]),
     "greedy below the return for a while": dict(scores=[*FLAT[:5], -150], returns=[-500, -400, -200, -120, -110, -100]),
     "greedy below the return within the noise": dict(scores=[0, 2, 4, 3, 5, 3], stderr=6, returns=[5, 10, *[14] * 4]),
+    "ended better": dict(scores=RISING, over=True),
+    "stopped before a trained score": dict(scores=[-500], over=True),
+    "ended, and right by luck at first": dict(scores=[10, 10], returns=[5, 9.9], entropy=[1, 0.2], over=True),
+    "ended a little below the return": dict(scores=[-900, -200], returns=[-900, -170], over=True),
+    "ended below the return by a cap": dict(scores=[9, 100], returns=[9, 500], eval_max_steps=100, over=True),
     "recovered": dict(scores=[*FALLING, 450]),
     "sparse rewards early on": dict(scores=[0] * 3),
     "no episode has ended yet": dict(scores=[0] * 6, returns=[]),
