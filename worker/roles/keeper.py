@@ -56,7 +56,7 @@ class StateKeeper:
         finally:
             ignore_requests_to_leave()
             if self._is_unsaved:
-                self._save()
+                self._save(is_leaving=True)
 
     def after_update(self) -> None:
         self._is_unsaved = bool(self._optimiser or self._replay)
@@ -95,7 +95,7 @@ class StateKeeper:
             log.info("Restored %s steps of replay.", f"{self._replay.stored_steps:,}")
         return None
 
-    def _save(self) -> None:
+    def _save(self, is_leaving: bool = False) -> None:
         state = WorkerState(self._made_with)
         if self._optimiser:
             own = self._optimiser.save()
@@ -106,13 +106,14 @@ class StateKeeper:
         self._heartbeat.publish(saving=True)
         try:
             if shutil.disk_usage(self._path.parents[1]).free < 2 * state.bytes:  # Checkpoints matter more.
-                raise OSError(errno.ENOSPC, "Less than twice its size is free on the disk")
+                raise OSError(errno.ENOSPC, "No space left on the disk, where a save needs twice its size")
             state.save(self._path)
             self._is_unsaved = False
             self._note(unsaved=None, saved_as=signature(self._path))
         except OSError as error:
             log.warning("Cannot save %s: %s.", self._path.name, error.strerror)
-            self._note(unsaved=f"could not save the {self._contents}: {error.strerror}.")
+            if self._replay or is_leaving:  # Until then, statistics are not worth a warning.
+                self._note(unsaved=f"could not save the {self._contents}: {error.strerror}.")
         finally:
             self._heartbeat.publish(saving=False)
 
