@@ -67,7 +67,10 @@ class Server:
         self._make_folder: Callable[[], None] | None = None
         self._next_look = 0.0
         self.gate = Gate(self._socket, keys) if keys else None
-        self._socket.bind(endpoint)
+        try:
+            self._socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            raise OSError(error.errno, zmq.strerror(error.errno or 0), endpoint) from None
         self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
         # Only one thread may use a socket. Others leave their answers in a queue, and ring.
         self._late: queue.SimpleQueue[tuple[bytes, Any]] = queue.SimpleQueue()
