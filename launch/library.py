@@ -47,7 +47,13 @@ def train(*, preset: PathLike | None = None, overwrite: bool = False, trust: boo
 
 
 def sweep(
-    *, preset: PathLike | None = None, grid: Any = None, range: Any = None, overwrite: bool = False, **settings: Any
+    *,
+    preset: PathLike | None = None,
+    grid: Any = None,
+    range: Any = None,
+    overwrite: bool = False,
+    trust: bool = False,
+    **settings: Any,
 ) -> Sweep:
     """Starts a sweep, and returns once a trial trains. Keywords are the flags of `launch sweep`, with _ for -.
 
@@ -61,11 +67,18 @@ def sweep(
     settings |= {"grid": grid_texts(grid), "range": range_texts(range)}
     search, limits, listener = take_flags(Search, settings), take_flags(Limits, settings), Listener()
     plan = start.plan_sweep(
-        _name(preset), typed_values(settings), search, limits, listener, parse_as("--overwrite", boolean, overwrite)
+        _name(preset),
+        typed_values(settings),
+        search,
+        limits,
+        listener,
+        parse_as("--overwrite", boolean, overwrite),
+        trust,
     )
-    if outcome := start.start(plan, listener).outcome:
-        sweep_handle.raise_if_failed(outcome)
-    return Sweep(plan.folder, listener.warnings)
+    launch = start.start(plan, listener)
+    if launch.outcome:
+        sweep_handle.raise_if_failed(launch.outcome)
+    return Sweep(launch.folder, listener.warnings)
 
 
 def open_run(path: PathLike | None = None) -> Run | Sweep:
@@ -81,17 +94,19 @@ def list_runs(folder: PathLike = ".") -> list[Run | Sweep]:
     return list(map(_handle, folders_under(parse_as("folder", text, folder))))
 
 
-def compare(*runs: PathLike | Iterable[PathLike], episodes: int | None = None, step: int | None = None) -> Comparison:
+def compare(
+    *runs: PathLike | Iterable[PathLike], episodes: int | None = None, step: int | None = None, trust: bool = False
+) -> Comparison:
     """Scores runs, sweeps or folders of them over their seeds, as `launch compare` does."""
     from launch.comparison import comparing
 
     paths = [path for each in runs for path in (each if isinstance(each, list | tuple | Iterator) else [each])]
-    return comparing.compare([parse_as("runs", text, path) for path in paths], episodes, step)
+    return comparing.compare([parse_as("runs", text, path) for path in paths], episodes, step, trust=trust)
 
 
-def load_policy(path: PathLike, *, last: bool = False) -> Agent:
+def load_policy(path: PathLike, *, last: bool = False, trust: bool = False) -> Agent:
     """The greedy policy of a checkpoint file, or of the best or `last` one of a run, or of a sweep's best trial."""
-    return run_handle.load_agent(policy_source(parse_as("path", text, path)), last)
+    return run_handle.load_agent(policy_source(parse_as("path", text, path)), last, trust)
 
 
 def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:

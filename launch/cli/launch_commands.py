@@ -80,7 +80,12 @@ def check(
 
 @command("sweep", Search, Limits, Settings, hidden=MANY_MACHINES)
 def sweep(
-    preset: Preset = None, dry_run: DryRun = False, wait: Wait = False, overwrite: Overwrite = False, **flags: Any
+    preset: Preset = None,
+    dry_run: DryRun = False,
+    wait: Wait = False,
+    overwrite: Overwrite = False,
+    trust: Trust = False,
+    **flags: Any,
 ) -> None:
     """Train with many values of some flags, and rank them.
 
@@ -96,7 +101,7 @@ def sweep(
     from launch.sweeps.start import plan_sweep
 
     listener = TerminalListener()
-    plan = plan_sweep(preset, typed_settings(**flags), search, limits, listener, overwrite)
+    plan = plan_sweep(preset, typed_settings(**flags), search, limits, listener, overwrite, trust)
     raise Exit(carry_out(plan, listener, dry_run, wait))
 
 
@@ -185,7 +190,7 @@ def resume(
         from launch.cli.follow_sweep import carry_out
         from launch.sweeps.start import plan_resume
 
-        raise Exit(carry_out(plan_resume(folder, typed, listener), listener, dry_run, wait))
+        raise Exit(carry_out(plan_resume(folder, typed, listener, trust), listener, dry_run, wait))
     from launch.cli.follow import follow
     from launch.runs import resume
     from launch.runs.trust import check_resume

@@ -14,6 +14,7 @@ from launch.cli.arguments import (
     MaxSteps,
     Seed,
     Source,
+    Trust,
     named_folder,
     named_path,
     typed_settings,
@@ -46,6 +47,7 @@ def evaluate(
     max_steps: MaxSteps = None,
     csv: Annotated[str | None, Option(metavar="FILE", help="Also write a row for each episode.")] = None,
     gpu: Annotated[str | None, Option(metavar="N", help="Compute on this GPU, as suits a deep plan.")] = None,
+    trust: Trust = False,
 ) -> None:
     """Score a trained policy.
 
@@ -54,7 +56,7 @@ def evaluate(
     typed = typed_settings(seed=seed, branch=branch, beam=beam, config=config)
     count = parse_value("eval_num", episodes, "--episodes") if episodes is not None else None
     rows = None if csv is None else output_file(csv, ".csv")
-    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
+    agent = _open_agent(source, log, last, trust, typed, env_arg, max_steps)
     from launch.cli import evaluate
 
     evaluate.run(agent, count, typed.get("seed"), baselines, as_json, sample, rows, gpu)
@@ -73,6 +75,7 @@ def play(
     video: Annotated[str | None, Option(metavar="FILE", help="Write an .mp4 instead. It needs no display.")] = None,
     env_arg: EnvArg = None,
     max_steps: MaxSteps = None,
+    trust: Trust = False,
 ) -> None:
     """Watch a trained policy, in the terminal or as a GIF or a video."""
     typed = typed_settings(seed=seed, branch=branch, config=config)
@@ -83,7 +86,7 @@ def play(
     from launch.cli.recording import prepare_rendering
 
     prepare_rendering(file)
-    agent = _open_agent(source, log, last, typed, env_arg, max_steps)
+    agent = _open_agent(source, log, last, trust, typed, env_arg, max_steps)
     from launch.cli import play
 
     play.run(agent, count, typed["seed"], file)
@@ -100,6 +103,7 @@ def compare(
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
     latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Compare runs over their seeds, with confidence intervals.
 
@@ -112,7 +116,7 @@ def compare(
         raise InputError(f"--{forms[0]} and --{forms[1]} would both be printed. Choose one.")
     from launch.cli import compare
 
-    compare.run([named_path(run, None) for run in runs or []], episodes, step, next(iter(forms), None))
+    compare.run([named_path(run, None) for run in runs or []], episodes, step, next(iter(forms), None), trust)
 
 
 @command("plot")
@@ -151,10 +155,11 @@ def export(
     ] = "policy.pt2",
     branch: Branch = None,
     last: Last = False,
+    trust: Trust = False,
 ) -> None:
     """Write a policy that needs only torch, or an ONNX runtime, to run."""
     typed, file = typed_settings(branch=branch), output_file(output, ".pt2", ".onnx")
-    agent = _open_agent(source, log, last, typed)
+    agent = _open_agent(source, log, last, trust, typed)
     from launch.cli import export
 
     export.run(agent, file)
@@ -172,6 +177,7 @@ def _open_agent(
     argument: str | None,
     log: str | None,
     last: bool,
+    trust: bool,
     typed: dict[str, Any],
     env_arg: list[str] | None = None,
     max_steps: str | None = None,
@@ -181,7 +187,9 @@ def _open_agent(
         err.print(f"Using {path.name}, the best trial of the best configuration.")
     from launch.runs.evaluate import open_agent
 
-    agent = open_agent(path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps, typed.get("beam"))
+    agent = open_agent(
+        path, last, typed.get("branch"), typed.get("config"), env_arg, max_steps, typed.get("beam"), trust=trust
+    )
     if agent.warning:
         err.print(agent.warning, style="yellow")
     return agent

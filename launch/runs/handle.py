@@ -107,24 +107,25 @@ class Run:
         csv: str | os.PathLike[str] | None = None,
         beam: int | None = None,
         gpu: int | None = None,
+        trust: bool = False,
     ) -> Evaluation:
         """Scores the best checkpoint, or the `last`, as `launch eval` does."""
         from launch.runs.evaluate import evaluate, open_agent
 
         rows = None if csv is None else output_file(parse_as("csv", text, csv), ".csv")
-        agent = open_agent(self.path, last, branch, config, env_arg, max_steps, beam)
+        agent = open_agent(self.path, last, branch, config, env_arg, max_steps, beam, trust=trust)
         return evaluate(agent, episodes, seed, baselines, samples=sample, rows=rows, gpu=gpu)
 
-    def policy(self, *, last: bool = False) -> Agent:
+    def policy(self, *, last: bool = False, trust: bool = False) -> Agent:
         """As `launch.load_policy`."""
-        return load_agent(self.path, last)
+        return load_agent(self.path, last, trust)
 
-    def export(self, path: str | os.PathLike[str], *, last: bool = False) -> Path:
+    def export(self, path: str | os.PathLike[str], *, last: bool = False, trust: bool = False) -> Path:
         """Writes a .pt2 file that needs only torch, or an .onnx file."""
         from worker.evaluation.export import export
 
         file = output_file(parse_as("path", text, path), ".pt2", ".onnx")
-        export(load_agent(self.path, last), file)
+        export(load_agent(self.path, last, trust), file)
         return file
 
     def __fspath__(self) -> str:
@@ -141,10 +142,10 @@ def raise_if_failed(status: Status) -> Status:
     return status
 
 
-def load_agent(path: str | Path, last: bool) -> Agent:
+def load_agent(path: str | Path, last: bool, trust: bool) -> Agent:
     from launch.runs.evaluate import open_agent
 
-    agent = open_agent(path, last)
+    agent = open_agent(path, last, trust=trust)
     if agent.warning:
         warnings.warn(agent.warning, stacklevel=3)
     return agent
