@@ -20,7 +20,7 @@ from worker.run.scores import STANDARD_ERRORS, Score, best_first
 from worker.training.schedules import fraction_done, is_at_limit
 
 _RECENT_POINTS = 3
-_SHARE_OF_THE_ENDING = 0.2
+_SHARE_OF_THE_START, _SHARE_OF_THE_ENDING = 0.1, 0.2
 _LEAST_SHARE_OF_ENTROPY = 0.03
 _LEAST_STD = 0.02
 _ENTROPY_OF_A_UNIT_GAUSSIAN = math.log(2 * math.pi * math.e) / 2
@@ -81,24 +81,20 @@ def diagnose(history: History) -> list[str]:
 
 
 def no_progress(history: History) -> str | None:
-    """The run has ended, and its last score is not above its first beyond their noise."""
+    """The run has ended, and its last score is not above where it began, beyond their noise."""
     settings, first, last = history.settings, history.scores[0], history.scores[-1]
-    if not history.is_complete or first.is_trained or last.reward > first.reward + _noise(first, last):
+    if not history.is_complete or first.is_trained:
         return None
-    # An untrained policy's greedy actions may be right by luck. Its samples have then learned to play as well as that.
-    if (
-        history.values("train/entropy")
-        and (ending := _ending_of_training(history))
-        and (gain := _rise(history, ending))
-    ):
-        shortfall = max(first.reward - last.reward, abs(last.reward - ending.mean))
-        if shortfall < gain / 4:
-            return None
-    start = "that of --init-from" if settings.init_from else "the untrained network's"
-    advice = _advice(settings, max_step=10 * last.step)
+    if not _is_above(last, first) and not _was_right_by_luck(history):
+        start = f"{'that of --init-from' if settings.init_from else 'the untrained score'} was {_shown(first)}"
+    # An untrained policy may be far worse than chance, and merely rise to that as its normaliser settles.
+    elif (chance := _first_return(history)) and not _is_above(last, chance) and not _is_above(last, history.scores[1]):
+        start = f"its first training return was {chance.reward:,.4g}"
+    else:
+        return None
     return (
-        f"The run ended no better than it began: its score at step {last.step:,} is {_shown(last)}, and {start} was "
-        f"{_shown(first)}. Try {advice}, other settings or another algorithm."
+        f"The run ended no better than it began: its score at step {last.step:,} is {_shown(last)}, and {start}. "
+        f"Try {_advice(settings, max_step=10 * last.step)}, other settings or another algorithm."
     )
 
 
@@ -110,7 +106,7 @@ def lost_entropy(history: History) -> str | None:
     least = _LEAST_SHARE_OF_ENTROPY * sum(map(math.log, task.actions.choices))
     is_gone = entropy < least + task.actions.numbers * (_ENTROPY_OF_A_UNIT_GAUSSIAN + math.log(_LEAST_STD))
     untrained, latest = history.scores[0], history.scores[-1]
-    if not is_gone or latest.reward > untrained.reward + _noise(untrained, latest):
+    if not is_gone or _is_above(latest, untrained):
         return None
     # An untrained policy's greedy actions may be right by luck. Its samples are not, and so the return still rises.
     if (now := history.recent("train/return")) is not None:
@@ -203,6 +199,24 @@ def greedy_gap(history: History) -> str | None:
     )
 
 
+def _was_right_by_luck(history: History) -> bool:
+    """The untrained policy's greedy actions were good, and training has brought its samples up to them."""
+    first, last, ending = history.scores[0], history.scores[-1], _ending_of_training(history)
+    if not (ending and history.values("train/entropy")):
+        return False
+    return max(first.reward - last.reward, abs(last.reward - ending.mean)) < _rise(history, ending) / 4
+
+
+def _first_return(history: History) -> Score | None:
+    """Unless it came so late that it may include what was learned. Its episodes are taken to vary as the greedy do."""
+    last, curve = history.scores[-1], history.curves.get("train/return")
+    if not curve or (step := min(curve)) > _SHARE_OF_THE_START * last.step:
+        return None
+    episodes = history.curves.get("train/episodes", {}).get(step, 1)
+    stderr = last.stderr * min(1.0, math.sqrt(last.episodes / episodes))
+    return Score(0, curve[step], stderr, int(episodes), step, 0)
+
+
 def _ending_of_training(history: History) -> TrainingReturn | None:
     """Over the last fifth of the steps up to the latest score, or from the last point if none lies there."""
     latest, counts = history.scores[-1], history.curves.get("train/episodes", {})
@@ -226,6 +240,10 @@ def _rise(history: History, training: TrainingReturn) -> float:
 
 def _shown(score: Score) -> str:
     return f"{score.reward:,.4g} ± {score.stderr:,.2g}"
+
+
+def _is_above(one: Score, other: Score) -> bool:
+    return one.reward > other.reward + _noise(one, other)
 
 
 def _noise(one: Score, other: Score) -> float:
