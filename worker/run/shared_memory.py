@@ -39,7 +39,7 @@ def needing_shared_memory(need: str, alternative: str) -> Iterator[None]:
         room = ""
         with contextlib.suppress(OSError):
             usage = shutil.disk_usage(SHARED_MEMORY)
-            room = f" It has {usage.free / 1e6:,.1f} MB free, of {usage.total / 1e6:,.1f} MB."
+            room = f" It has {usage.free / 1e6:,.2f} MB free, of {usage.total / 1e6:,.2f} MB."
         raise RunFailed(
             f"{need} in {SHARED_MEMORY}: {error.strerror}.{room} "
             f"Make room there, as with Docker's --shm-size, or {alternative}."
