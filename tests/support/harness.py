@@ -23,6 +23,10 @@ SMALL = ["-a", "A3C", "-mo", "MLP", "--h-dim", "16", "-w", "1", "-ps", "1", "--e
 PATIENCE = 120
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run("unshare --map-root-user --net true", shell=True, capture_output=True).returncode != 0,
+    reason="this system forbids namespaces",
+)
 MODES = [pytest.param("tmux", marks=needs_tmux), "nohup", "child"]
 
 
@@ -47,6 +51,10 @@ def processes_naming(path):
     """Found by command line, independently of the run's own bookkeeping."""
     found = psutil.process_iter(["cmdline"])
     return [p for p in found if any(str(path) in word for word in p.info["cmdline"] or []) and p.pid != os.getpid()]
+
+
+def command_lines():
+    return " ".join(" ".join(process.info["cmdline"] or []) for process in psutil.process_iter(["cmdline"]))
 
 
 class Launcher:

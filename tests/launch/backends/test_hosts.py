@@ -7,7 +7,8 @@ import sys
 import psutil
 import pytest
 from cluster import Cluster, needs
-from harness import LAUNCH, SMALL, contents_of, needs_tmux, processes_naming, tmux, wait_for
+from harness import LAUNCH, SMALL, command_lines, contents_of, needs_tmux, processes_naming, tmux, wait_for
+from servers import needs_rpc
 
 from worker.run.folder import RunFolder
 
@@ -51,11 +52,8 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     output = login.launcher(launcher.directory)(*flags, env={"TOKEN": "it's $new;"}, both=True)
 
     assert (launcher.status()["transport"], "RPC" in output) == ("zmq", False)
-    keys, commands = (
-        RunFolder(launcher.run).read_keys(),
-        [" ".join(p.cmdline()) for p in processes_naming(launcher.run)],
-    )
-    assert not [key for key in keys if key in output + "".join(commands)]
+    keys = RunFolder(launcher.run).read_keys()
+    assert not [secret for secret in (*keys, "$new;") if secret in output + command_lines()]
     assert [host.processes() for host in (a, b, c)] == [["host-0", "ps-0"], ["host-1", "w-0"], ["host-2", "w-1"]]
     for host in cluster.hosts:
         assert {port.split(":")[0] for port in host.listening() if not port.endswith(":22")} == {host.address}
@@ -96,6 +94,20 @@ def test_three_hosts_learn_through_a_partition_and_a_dead_host_and_stop_clean(la
     wait_for(lambda: not tmux("list-sessions"))
     holders = [name for name, data in contents_of(launcher.run).items() if any(key.encode() in data for key in keys)]
     assert list(map(str, holders)) == ["state/keys.json"]
+
+
+def test_rpc_across_hosts_takes_the_flag_that_calls_it_insecure(launcher, make_cluster):
+    needs("ssh", "sshd", "ss")
+    needs_rpc()
+    cluster = make_cluster("login", "a")
+    cluster.start_ssh()
+    login, a = cluster.hosts
+    there, flags = login.launcher(launcher.directory), (*ECHO, "-m", "nohup", "--hosts", "a", "-l", launcher.run)
+    assert "accept that with --insecure-rpc" in there(*flags, "--transport", "rpc", expect=2)
+    assert "whoever can reach eth0 (10.77.0.1) can run code" in there(*flags, "--insecure-rpc", both=True)
+    assert launcher.status()["transport"] == "rpc"
+    assert RunFolder(launcher.run).record("ps-0").read().address.removeprefix("uv://") in a.listening()
+    there("stop", launcher.run)
 
 
 def test_each_unfit_host_is_named_before_anything_starts(launcher, make_cluster):

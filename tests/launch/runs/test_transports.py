@@ -8,8 +8,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from harness import Launcher, needs_namespaces
 from servers import needs_rpc
 
+from ps import network_namespace
 from ps.service import Service
 from worker.common.errors import InputError
 from worker.config.settings import Settings
@@ -17,6 +19,8 @@ from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.training.transports import network_of
 
+_FORBID = 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"'  # The limit holds only in this user namespace.
+WITHOUT_NAMESPACES = ["unshare", "--map-root-user", "sh", "-c", _FORBID, "-"]
 WITHOUT_RPC = "import sys; sys.modules['ps.rpc'] = None"
 
 
@@ -25,14 +29,13 @@ def ports(launcher):
     return [connection for pid in pids for connection in psutil.Process(pid).net_connections("inet")]
 
 
-def test_a_run_on_rpc_says_who_can_reach_it_and_a_resume_on_zmq_opens_no_port(launcher):
-    needs_rpc()
-    output = launcher.start(*launcher.paced(), "-a", "PPO", "--rollout-steps", 64, both=True)
-    assert output.count("any user of this machine run code as you. --transport zmq closes that.") == 1
-    assert (launcher.status()["transport"], bool(ports(launcher))) == ("rpc", True)
-    launcher("stop", launcher.run)
-
-    assert "RPC" not in launcher("resume", launcher.run, "--transport", "zmq", both=True)
+@needs_namespaces
+def test_where_namespaces_are_forbidden_a_run_gets_zmq_and_says_so(launcher):
+    launcher = Launcher(launcher.directory, WITHOUT_NAMESPACES)
+    assert "forbids a network namespace" in launcher.start("--transport", "rpc", expect=2)
+    launcher.start(*launcher.paced(), "-a", "PPO", "--rollout-steps", 64)
+    assert "over zmq" in launcher("status", launcher.run, env={"COLUMNS": "200"})
+    assert "RPC cannot be private here" in "".join(map(launcher.log, ("chief", "ps-0", "w-0")))
     folder = RunFolder(launcher.run)
     sockets = folder.sockets(folder.read_run().launch_id)
     assert (launcher.status()["transport"], ports(launcher)) == ("zmq", [])
@@ -63,24 +66,28 @@ def test_only_the_rpc_transport_imports_torchs_rpc():
     ] == ["rpc.py"]
 
 
+@needs_namespaces
 @pytest.mark.parametrize(
-    ("transport", "where", "expected"),
+    ("flags", "where", "expected"),
     [
-        ("auto", {}, "rpc"),
-        ("auto", {"hosts": ("localhost:4",)}, "rpc"),
-        ("auto", {"hosts": ("localhost", "b")}, "zmq"),
-        ("auto", {"interface": "eth0"}, "zmq"),
-        ("rpc", {"hosts": ("localhost", "b")}, "rpc"),
-        ("zmq", {}, "zmq"),
+        ({}, {}, "rpc"),
+        ({}, {"hosts": ("localhost:4",)}, "rpc"),
+        ({}, {"hosts": ("localhost", "b")}, "zmq"),
+        ({}, {"interface": "eth0"}, "zmq"),
+        ({"insecure_rpc": True}, {"hosts": ("localhost", "b")}, "rpc"),
+        ({"insecure_rpc": True, "transport": "zmq"}, {"hosts": ("localhost", "b")}, "zmq"),
+        ({"transport": "zmq"}, {}, "zmq"),
     ],
 )
-def test_auto_is_rpc_only_on_one_machine(tmp_path, transport, where, expected):
-    needs_rpc()
+def test_auto_is_rpc_only_on_one_machine(tmp_path, monkeypatch, flags, where, expected):
+    # Only a process with a single thread can enter the namespace, and this one's RPC must stay outside.
+    monkeypatch.setattr(network_namespace, "gain_access", lambda _: None)
+    monkeypatch.setattr(needs_rpc(), "listen_on", lambda *_: None)
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
     folder.write_keys(["key"] * 4)
     assert stat.S_IMODE(folder.keys.stat().st_mode) == 0o600
-    assert network_of(folder, Manifest(Settings(transport=transport), uuid.uuid4().hex, {}, **where)).name == expected
+    assert network_of(folder, Manifest(Settings(**flags), uuid.uuid4().hex, {}, **where)).name == expected
 
 
 def test_sockets_are_not_put_in_a_folder_that_others_can_enter(tmp_path, monkeypatch):
