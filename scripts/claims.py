@@ -10,12 +10,12 @@ import multiprocessing
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 from matplotlib.figure import Figure
 from runs import LAUNCH, Row
 
 import launch
-from launch.comparison.result import Comparison
 from launch.comparison.tables import with_interval
 from worker.common.files import write_atomically
 from worker.common.machine import cores
@@ -70,8 +70,9 @@ def score(method: str, own_depth: int, folder: Path, maze: str, depth: int, opti
 
 
 def over_seeds(rows: list[Row], **wanted: object) -> Row:
-    chosen = [row | {"task": "", "label": ""} for row in rows if wanted.items() <= row.items()]
-    return Comparison.of(chosen).groups[0]
+    """Their mean, with the lowest and the highest."""
+    scores = [row["score"] for row in rows if wanted.items() <= row.items()]
+    return {"mean": fmean(scores), "mean_low": min(scores), "mean_high": max(scores)}
 
 
 def tables(rows: list[Row], methods: list[str]) -> str:
@@ -93,9 +94,8 @@ def draw(rows: list[Row], methods: list[str], path: Path) -> None:
     for method in methods:
         groups = [over_seeds(rows, method=method, maze=USUAL, depth=depth * (method != "Q")) for depth in BRANCHES]
         axes.plot(list(BRANCHES), [group["mean"] for group in groups], "--" if method == "Q" else "o-", label=method)
-        if groups[0]["mean_low"] is not None:
-            low, high = ([group[edge] for group in groups] for edge in ("mean_low", "mean_high"))
-            axes.fill_between(list(BRANCHES), low, high, alpha=0.15, linewidth=0)
+        low, high = ([group[edge] for group in groups] for edge in ("mean_low", "mean_high"))
+        axes.fill_between(list(BRANCHES), low, high, alpha=0.15, linewidth=0)
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path)
