@@ -34,7 +34,7 @@ _SLICES_BETWEEN_CHECKS = 8
 _KEEPALIVE = (
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5),
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 30_000),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 5),  # TCP_USER_TIMEOUT would also break one to a suspended process.
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
 )
 _interface = "lo"

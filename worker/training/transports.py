@@ -1,9 +1,8 @@
 """The transports of a run. Only the chosen one is imported, so a torch without RPC does no harm."""
 
 import contextlib
-import os
-import stat
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 from ps.client import Transport
@@ -11,6 +10,7 @@ from ps.service import Service
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
 from worker.run.manifest import LOOPBACK, Manifest
+from worker.run.shared_memory import make_private_folder, needing_shared_memory
 from worker.training.transport_choice import check_rpc, no_private_rpc, rpc_namespace, uses_insecure_rpc
 
 AddressOf = Callable[[str], str | None]
@@ -50,17 +50,17 @@ class Zmq:
 
         self._zeromq = zeromq
         self._interface = run.interface
-        self._sockets = folder.sockets(run.launch_id)
+        self._sockets = partial(folder.sockets, run.launch_id)  # It raises once the run is deleted.
         self._keys = curve.Keys(*folder.read_keys()) if run.spans_hosts else None
 
     def serve(self, service: Service, process: str) -> str:
         if self._keys:
             return self._zeromq.Server(service, f"tcp://{self._interface}:*", self._keys).address
-        self._sockets.mkdir(0o700, exist_ok=True)
-        found = self._sockets.lstat()  # Its name is no secret, so another user may have been quicker.
-        if (found.st_uid, found.st_mode & ~stat.S_ISGID) != (os.geteuid(), stat.S_IFDIR | 0o700):
-            raise InputError(f"{self._sockets} is not a folder that only you can enter")
-        return self._zeromq.Server(service, f"ipc://{self._sockets / process}").address
+        with needing_shared_memory("zmq cannot make its sockets", "use --transport rpc"):
+            make_private_folder(self._sockets())
+            server = self._zeromq.Server(service, f"ipc://{self._sockets() / process}")
+        server.outlast_deletion(lambda: make_private_folder(self._sockets()))
+        return server.address
 
     def dial(self, identities: Sequence[str], address_of: AddressOf, waiting: Callable[[], None]) -> Transport:
         return self._zeromq.ZmqTransport(identities, address_of, waiting, self._keys)
