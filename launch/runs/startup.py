@@ -6,6 +6,7 @@ import shlex
 import signal
 import uuid
 from dataclasses import astuple, replace
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -54,6 +55,7 @@ def _fast_paths(settings: Settings) -> tuple[str, ...]:
 def begin(folder: RunFolder, run: Manifest, given: dict[str, Any], is_new: bool = False) -> psutil.Process | None:
     """Returns the monitor, unless a job is to start it."""
     backend, typed = backend_for(run.settings), given if is_new else None
+    close_if_secret(folder.path, given)
     if script := backend.batch_script(run, folder):
         _prepare(folder, run, typed, script)
         backend.submit(folder)
@@ -65,6 +67,12 @@ def begin(folder: RunFolder, run: Manifest, given: dict[str, Any], is_new: bool 
             return start_monitor(folder, attempt)
 
 
+def close_if_secret(folder: Path, flags: dict[str, Any]) -> None:
+    """To other users. The folder's records, scripts and checkpoints will hold the values of the `flags`."""
+    if holds_a_secret(as_arguments(flags)):
+        folder.chmod(folder.stat().st_mode & ~0o077)
+
+
 def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, batch_script: str | None) -> None:
     """`typed` is None for a resume."""
     job = backend_for(run.settings).allocation()
@@ -74,8 +82,6 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
             scripts.aim_cmd_script(folder, before.settings.log)
             replaced = (version for version in before.code if version not in run.code)
             run = replace(run, earlier_code=(*before.earlier_code, *replaced))
-        if holds_a_secret(as_arguments(typed or {})):  # run.json, cmd.sh and the checkpoints will hold it too.
-            folder.path.chmod(folder.path.stat().st_mode & ~0o077)
         folder.write_run(run)
         pin_code(folder.code, run)
         if typed is not None:
