@@ -151,7 +151,7 @@ def try_case(alg: str, transport: str, count: int, seed: int, mode: str) -> dict
     first, last, quarter = status.scores[0].reward, status.scores[-1].reward, max(1, count // 4)
     growth = statistics.median(sizes[-quarter:]) / statistics.median(sizes[quarter : 2 * quarter])
     return {
-        f"{status.state} after {len(chaos.recoveries)} faults": status.state == "finished",
+        f"{status.state} on {status.transport} after {len(chaos.recoveries)} faults": status.state == "finished",
         f"score {first:.0f} to {last:.0f}": first < learned < last,
         f"at most {chaos.worst_loss:.1f} s lost": chaos.worst_loss <= INTERVAL,
         f"training {statistics.median(kills):.1f} s after a kill, at worst {max(kills):.1f}": max(kills) < 60,
@@ -166,8 +166,9 @@ def main() -> None:
     parser.add_argument("--algorithms", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mode", default="nohup")
+    parser.add_argument("--transports", nargs="+", choices=("auto", "rpc", "zmq"), default=("auto", "zmq"))
     options = parser.parse_args()
-    cases, is_good = list(itertools.product(options.algorithms, ("rpc", "zmq"))), True
+    cases, is_good = list(itertools.product(options.algorithms, options.transports)), True
     with ThreadPoolExecutor(len(cases)) as pool:
         count = math.ceil(options.faults / len(cases))
         futures = {pool.submit(try_case, alg, via, count, options.seed, options.mode): (alg, via) for alg, via in cases}
