@@ -37,13 +37,13 @@ def given(monkeypatch, command):
 
 
 def test_the_originals_spellings_and_defaults(given):
-    line = """-w 16 -ps 4 -e maze -l /tmp/vpn -m tmux -a VPN -mo CNN -ms 15e6 --config config/collect_deterministic.xml
+    line = """-w 16 -ps 4 -e maze -l runs/a -m tmux -a VPN -mo CNN -ms 15e6 --config config/collect_deterministic.xml
         --seed 0 --eval-freq 250000 --eval-num 2000 -n 10 -g 0.98 -lr 1e-4 --decay 0.95 --dim 64 --f-num 32,32,64
         --f-size 3,3,4 --f-stride 1,1,2 --f-pad SAME --h-dim= -s 10000 -f 1 --eps-step 1e6 --eps 0.05 --eps-eval 0
         --prediction-step 3 --branch 4,4,4 --buf 1000000 -ld 1 -gpu= -r="""
     typed = given(*line.split())
     assert len(typed) == 33
-    assert new_settings(typed) == new_settings({})
+    assert new_settings(typed) == new_settings({"log": "runs/a"})
 
 
 def test_other_spellings(given):

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 import launch
 from launch.runs.configure import new_settings
 from launch.runs.evaluate import evaluate
+from launch.runs.trust import remember
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
 from worker.envs.batch import task_of
@@ -32,6 +33,7 @@ def saved(tmp_path, monkeypatch):
 
     def saved(**flags):
         settings = new_settings({"alg": "PPO", "h_dim": (8,), "lstm_dim": 4} | flags)
+        remember(settings)  # As a launch does.
         policy = build_policy(task_of(settings), settings)
         vectors = flatten(policy)
         vectors["weights"].normal_()
