@@ -17,6 +17,7 @@ from launch.runs.claim import exclusively
 from launch.runs.configure import new_settings, with_available_mode
 from launch.runs.listener import Listener
 from launch.runs.pinning import pin_launch
+from launch.runs.startup import close_if_secret
 from launch.sweeps import checks, claim
 from launch.sweeps.axes import PRESET
 from launch.sweeps.definition import SweepDefinition
@@ -145,6 +146,8 @@ def _check_resumable(folder: SweepFolder) -> None:
 
 def _prepare(folder: SweepFolder, sweep: SweepDefinition) -> None:
     try:
+        for flags in (sweep.typed, *sweep.presets.values()):
+            close_if_secret(folder.path, flags)
         sweep.write(folder)
         pin_launch(folder.code)
         Study.prepare(folder)
