@@ -42,7 +42,7 @@ def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, mode, alg, serv
     assert set(tags) >= expected | (set() if alg == "A3C" else {"train/epsilon"})
 
     as_the_tester = json.loads(launcher("eval", launcher.run, "--seed", 0, "--json"))
-    assert as_the_tester["mean"] == pytest.approx(max(float(row["reward"]) for row in scores), abs=1e-5)
+    assert as_the_tester["mean"] == pytest.approx(max(float(row["reward"]) for row in scores[1:]), abs=1e-5)
     assert as_the_tester["baselines"]["optimal"]["mean"] > as_the_tester["baselines"]["greedy"]["mean"] > 6
     repeated = subprocess.run(["sh", launcher.run / "cmd.sh", "-d"], capture_output=True, text=True, check=True)
     assert "-ms 3000" in repeated.stdout

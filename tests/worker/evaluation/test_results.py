@@ -17,6 +17,7 @@ import launch
 from launch.cli import play, plot
 from launch.runs import evaluate
 from launch.runs.configure import new_settings
+from launch.runs.trust import remember
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
 from worker.common.errors import InputError
@@ -45,6 +46,7 @@ for observation in observations:
 def saved(tmp_path):
     def saved(**flags):
         settings = new_settings(flags)
+        remember(settings)  # As a launch does.
         policy = build_policy(task_of(settings), settings)
         vectors = flatten(policy)
         vectors["weights"].normal_(std=0.3)

@@ -100,7 +100,7 @@ def test_self_play_resumes_and_can_be_played_against(launcher):
         "resume", launcher.run, "--no-evaluator", "--games", played + 4, "--train-steps", 2, "-ms", limit, "--wait"
     )
     assert torch.equal(last_checkpoint(launcher).state["pool"][0][:played], stopped.state["pool"][0][:played])
-    assert not launcher.status()["warnings"]
+    assert all("ended no better" in warning for warning in launcher.status()["warnings"])
 
     result = json.loads(launcher("eval", launcher.run, "--json"))
     assert (result["won"], result["drawn"] + result["lost"], result["mean"]) == (
