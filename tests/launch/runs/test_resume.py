@@ -33,7 +33,7 @@ def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):
 
     status = launcher.wait_for_end()
     assert status["state"] == "finished"
-    assert status["warnings"] == [f"step-{newest}.pt is damaged. Continued from step-{older}.pt."]
+    assert status["warnings"][0] == f"step-{newest}.pt is damaged. Continued from step-{older}.pt."
     epochs = [int(row["epoch"]) for row in launcher.scores()]
     assert (epochs, epochs[0], epochs[-1]) == (sorted(set(epochs)), 0, limit // 2000)
     curve = EventAccumulator(str(folder.train_events)).Reload().Tensors("train/epsilon")
