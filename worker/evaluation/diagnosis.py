@@ -4,71 +4,22 @@ A check whose curve an algorithm does not log says nothing.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean, median, stdev
-from typing import NamedTuple
+from statistics import fmean
 
 from worker.config.catalogue import spec_of
 from worker.config.flags import long_flag
 from worker.config.settings import Settings, show_value
-from worker.envs.task import Task
-from worker.run.events import Point
+from worker.evaluation.history import RECENT_POINTS, History
 from worker.run.scores import STANDARD_ERRORS, Score, best_first
-from worker.training.schedules import fraction_done, is_at_limit
+from worker.training.schedules import fraction_done
 
-_RECENT_POINTS = 3
-_SHARE_OF_THE_START, _SHARE_OF_THE_ENDING = 0.1, 0.2
 _LEAST_SHARE_OF_ENTROPY = 0.03
 _LEAST_STD = 0.02
 _ENTROPY_OF_A_UNIT_GAUSSIAN = math.log(2 * math.pi * math.e) / 2
 _LONGEST_HORIZON = 10_000
 _MARGIN_FOR_VALUES = 10
 _FEWEST_EPISODES_WITHOUT_REWARD, _MOST_STEPS_WITHOUT_REWARD = 20, 250_000
-
-
-class TrainingReturn(NamedTuple):
-    """Over a stretch of the run."""
-
-    mean: float
-    stderr: float
-    episode_length: float
-
-
-@dataclass(frozen=True)
-class History:
-    settings: Settings
-    task: Task
-    scores: Sequence[Score]
-    """The first is that of the untrained policy."""
-    curves: dict[str, dict[int, float]]
-    """By name and step."""
-    is_over: bool = False
-
-    @classmethod
-    def of(
-        cls, settings: Settings, task: Task, scores: Sequence[Score], points: Iterable[Point], is_over: bool = False
-    ) -> "History":
-        curves = defaultdict[str, dict[int, float]](dict)
-        for point in points:
-            if not math.isnan(point.value):
-                curves[point.tag][point.step] = point.value
-        return cls(settings, task, [score for score in scores if math.isfinite(score.reward)], dict(curves), is_over)
-
-    @property
-    def is_complete(self) -> bool:
-        """The run has a trained score, and no other will follow."""
-        latest = self.scores[-1]
-        return latest.is_trained and (self.is_over or is_at_limit(self.settings, latest.step, latest.seconds))
-
-    def values(self, curve: str) -> list[float]:
-        return list(self.curves.get(curve, {}).values())
-
-    def recent(self, curve: str) -> float | None:
-        """A median, so that one spike proves nothing."""
-        return median(values[-_RECENT_POINTS:]) if (values := self.values(curve)) else None
 
 
 def diagnose(history: History) -> list[str]:
@@ -88,7 +39,7 @@ def no_progress(history: History) -> str | None:
     if not _is_above(last, first) and not _was_right_by_luck(history):
         start = f"{'that of --init-from' if settings.init_from else 'the untrained score'} was {_shown(first)}"
     # An untrained policy may be far worse than chance, and merely rise to that as its normaliser settles.
-    elif (chance := _first_return(history)) and not _is_above(last, chance) and not _is_above(last, history.scores[1]):
+    elif (chance := history.first_return()) and not _is_above(last, chance) and not _is_above(last, history.scores[1]):
         start = f"its first training return was {chance.reward:,.4g}"
     else:
         return None
@@ -142,7 +93,7 @@ def fallen_score(history: History) -> str | None:
     if len(scores) < 3 or any(score.reward >= best.reward - max(loss, _noise(best, score)) for score in latest):
         return None
     # The greedy score of a policy that is still learning swings widely, while the return of its samples rises.
-    if returns := _epoch_returns(history):
+    if returns := history.epoch_returns():
         peak = max(returns)
         if returns[-1] >= peak - _gain(returns[0], peak) / 2:
             return None
@@ -173,17 +124,17 @@ def no_reward(history: History) -> str | None:
 
 def greedy_gap(history: History) -> str | None:
     """The last score of the run, or three in a row, lie far below what the policy earns in training."""
-    settings, training = history.settings, _ending_of_training(history)
-    count = 1 if history.is_complete else _RECENT_POINTS
+    settings, training = history.settings, history.ending_of_training()
+    count = 1 if history.is_complete else RECENT_POINTS
     if not training or settings.eval_env_arg or len(history.scores) <= count:
         return None
     if 0 < settings.eval_max_steps < 2 * training.episode_length:  # The cap alone may explain it.
         return None
     scores = history.scores[-count:]
     rewards = [score.reward for score in scores]
-    level = training.mean if history.is_complete else min([training.mean, *_epoch_returns(history)[-count:]])
+    level = training.mean if history.is_complete else min([training.mean, *history.epoch_returns()[-count:]])
     # Where the best policy is random, training may have had nothing to gain.
-    far = min(_rise(history, training) / 2 or math.inf, max(abs(level), abs(max(rewards))) / 3)
+    far = min(history.rise_to(training) / 2 or math.inf, max(abs(level), abs(max(rewards))) / 3)
     # The error is that of all the scores together, since that of a few episodes can be huge.
     noise = math.hypot(math.hypot(*(score.stderr for score in scores)) / count, training.stderr)
     if level - max(rewards) <= far or level - fmean(rewards) <= STANDARD_ERRORS * noise:
@@ -201,41 +152,10 @@ def greedy_gap(history: History) -> str | None:
 
 def _was_right_by_luck(history: History) -> bool:
     """The untrained policy's greedy actions were good, and training has brought its samples up to them."""
-    first, last, ending = history.scores[0], history.scores[-1], _ending_of_training(history)
+    first, last, ending = history.scores[0], history.scores[-1], history.ending_of_training()
     if not (ending and history.values("train/entropy")):
         return False
-    return max(first.reward - last.reward, abs(last.reward - ending.mean)) < _rise(history, ending) / 4
-
-
-def _first_return(history: History) -> Score | None:
-    """Unless it came so late that it may include what was learned. Its episodes are taken to vary as the greedy do."""
-    last, curve = history.scores[-1], history.curves.get("train/return")
-    if not curve or (step := min(curve)) > _SHARE_OF_THE_START * last.step:
-        return None
-    episodes = history.curves.get("train/episodes", {}).get(step, 1)
-    stderr = last.stderr * min(1.0, math.sqrt(last.episodes / episodes))
-    return Score(0, curve[step], stderr, int(episodes), step, 0)
-
-
-def _ending_of_training(history: History) -> TrainingReturn | None:
-    """Over the last fifth of the steps up to the latest score, or from the last point if none lies there."""
-    latest, counts = history.scores[-1], history.curves.get("train/episodes", {})
-    curve = {step: value for step, value in history.curves.get("train/return", {}).items() if step <= latest.step}
-    if not curve:
-        return None
-    steps = [step for step in curve if step > (1 - _SHARE_OF_THE_ENDING) * latest.step] or [max(curve)]
-    returns, episodes = [curve[step] for step in steps], [counts.get(step, 1) for step in steps]
-    # The curve has only means, so their spread tells of the noise, or else that of the greedy episodes.
-    of_means = stdev(returns) / math.sqrt(len(returns)) if len(returns) >= _RECENT_POINTS else 0.0
-    stderr = of_means or latest.stderr * math.sqrt(latest.episodes / sum(episodes))
-    start = max((step for step in curve if step < steps[0]), default=0)
-    return TrainingReturn(fmean(returns, episodes), stderr, (steps[-1] - start) / sum(episodes))
-
-
-def _rise(history: History, training: TrainingReturn) -> float:
-    """What the training return has gained since its first point, or 0 if that is little."""
-    first = history.values("train/return")[0]
-    return training.mean - first if training.mean > first + abs(first) / 4 else 0.0
+    return max(first.reward - last.reward, abs(last.reward - ending.mean)) < history.rise_to(ending) / 4
 
 
 def _shown(score: Score) -> str:
@@ -253,16 +173,6 @@ def _noise(one: Score, other: Score) -> float:
 def _gain(first: float, best: float) -> float:
     """What a fall is measured against. A run that began near its best has its size to go by."""
     return max(best - first, abs(best) / 2)
-
-
-def _epoch_returns(history: History) -> list[float]:
-    """The mean training return between each score and the next."""
-    curve = history.curves.get("train/return", {})
-    epochs = (
-        [value for step, value in curve.items() if start.step < step <= end.step]
-        for start, end in pairwise(history.scores)
-    )
-    return [fmean(values) for values in epochs if values]
 
 
 def _largest_plausible_value(history: History) -> float | None:

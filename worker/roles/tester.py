@@ -9,7 +9,8 @@ from worker.algorithms.base import Policy
 from worker.common.errors import InputError
 from worker.config.settings import FLAGS
 from worker.envs.batch import task_of
-from worker.evaluation.diagnosis import History, diagnose
+from worker.evaluation.diagnosis import diagnose
+from worker.evaluation.history import History
 from worker.evaluation.scoring import evaluate, restore_policy
 from worker.evaluation.target import score_afresh
 from worker.run import checkpoints

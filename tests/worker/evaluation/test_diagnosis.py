@@ -11,7 +11,8 @@ from harness import USER_CODE
 
 from worker.config.settings import Settings
 from worker.envs.task import Task
-from worker.evaluation.diagnosis import History, diagnose
+from worker.evaluation.diagnosis import diagnose
+from worker.evaluation.history import History
 from worker.run.events import Point
 from worker.run.scores import Score
 
