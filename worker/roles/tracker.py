@@ -1,29 +1,23 @@
 """track: mirror the settings, and the curves that the chief and the tester write. Nothing waits for it."""
 
-import contextlib
-import importlib
 import logging
 import threading
 import time
 
 from worker.common.signals import StopSignal
-from worker.config.settings import FLAGS
-from worker.run.events import Point, event_files, points_after
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.run.state import Mirrored
-from worker.trackers import TrackedRun
+from worker.trackers.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_BATCHES, _SECONDS_BEFORE_A_RETRY = 2.0, 15.0
 _SECONDS_FOR_THE_REST = 20.0
-_POINTS_PER_BATCH = 500
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    mirrors = [Mirror(folder, tracker) for tracker in folder.read_run().settings.track]
+    mirrors = [MirrorThread(folder, tracker) for tracker in folder.read_run().settings.track]
     heartbeat.publish(ready=True)
     while not (stop.received_at or folder.is_over()):
         heartbeat.rest()
@@ -40,7 +34,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     )
 
 
-class Mirror:
+class MirrorThread:
     """Of one tracker, in a thread, as its calls may hang. What it has not taken waits in the event files."""
 
     def __init__(self, folder: RunFolder, name: str) -> None:
@@ -48,9 +42,7 @@ class Mirror:
         self.trouble: str | None = None
         self.is_last_round = threading.Event()
         self._folder = folder
-        self._record = folder.mirrored(name)
-        self._mirrored = self._record.read()
-        self._tracked: TrackedRun | None = None
+        self._mirror: Mirror | None = None
         self._thread = threading.Thread(target=self._keep_up, daemon=True)
         self._thread.start()
 
@@ -73,32 +65,8 @@ class Mirror:
             self.is_last_round.wait(_SECONDS_BEFORE_A_RETRY if self.trouble else _SECONDS_BETWEEN_BATCHES)
 
     def _catch_up(self, is_last: bool) -> None:
-        tracked = self._tracked = self._tracked or self._open()
-        for path in (*event_files(self._folder.train_events), *event_files(self._folder.eval_events)):
-            batch: list[Point] = []
-            for points, end in points_after(path, self._mirrored.positions.get(path.name, 0)):
-                batch += points
-                if len(batch) >= _POINTS_PER_BATCH:
-                    self._send(tracked, batch, path.name, end)
-            if batch:
-                self._send(tracked, batch, path.name, end)
+        mirror, self._mirror = self._mirror or Mirror(self._folder, self.name), None
+        mirror.catch_up()
         if is_last:
-            tracked.close(ending.state if (ending := self._folder.ending()) else "stopped")
-
-    def _open(self) -> TrackedRun:
-        settings, kind = self._folder.read_run().settings, importlib.import_module(f"worker.trackers.{self.name}")
-        name = "/".join(self._folder.path.parts[-2:]).lstrip("/")
-        tracked = kind.Tracker(name, {flag: getattr(settings, flag) for flag in FLAGS}, self._mirrored.id)
-        self._note(Mirrored(tracked.id, self._mirrored.positions))
-        log.info("Mirroring to %s, as its run %s.", self.name, tracked.id)
-        return tracked
-
-    def _send(self, tracked: TrackedRun, batch: list[Point], file: str, end: int) -> None:
-        tracked.log(batch)
-        batch.clear()
-        self._note(Mirrored(tracked.id, self._mirrored.positions | {file: end}))
-
-    def _note(self, mirrored: Mirrored) -> None:
-        self._mirrored = mirrored
-        with contextlib.suppress(OSError):
-            self._record.write(mirrored)
+            mirror.close()
+        self._mirror = mirror

@@ -130,7 +130,12 @@ class Mirrored:
 
     id: str | None = None
     positions: dict[str, int] = field(default_factory=dict)
-    """How many bytes of each event file."""
+    """How many bytes of each event file it has for sure."""
+    rows: int = 0
+    """How many rows those are, for a tracker that counts them."""
+    unconfirmed: list[tuple[str, int]] = field(default_factory=list)
+    """The rows that it was handed since, in order, as counts by event file. A kill may have lost the last of them."""
+    spool: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlflow import MlflowClient, MlflowException
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from worker.config.settings import show_value
-from worker.run.events import Point
+from worker.run.state import Mirrored
+from worker.trackers import Row
 
 _STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 class Tracker:
-    def __init__(self, name: str, flags: dict[str, Any], run_id: str | None) -> None:
+    rows = spool = None
+
+    def __init__(self, name: str, flags: dict[str, Any], earlier: Mirrored) -> None:
         self._client = client = MlflowClient()
-        run = client.get_run(run_id) if run_id else client.create_run(self._experiment(), run_name=name)
+        found = self._find(earlier.id) if earlier.id else None
+        run = found or client.create_run(self._experiment(), run_name=name)
+        self.is_new = found is None
         self.id: str = run.info.run_id
         client.update_run(self.id, status="RUNNING")
         values, first = {key: show_value(value) for key, value in flags.items()}, run.data.params
@@ -27,12 +32,23 @@ class Tracker:
         changed = {f"resumed.{key}": value for key, value in values.items() if first.get(key, value) != value}
         client.log_batch(self.id, params=params, tags=[RunTag(*pair) for pair in changed.items()])
 
-    def log(self, points: Sequence[Point]) -> None:
+    def log(self, rows: Sequence[Row]) -> None:
+        points = (point for row in rows for point in row)
         metrics = [Metric(_key(each.tag), each.value, int(1000 * each.wall_time), each.step) for each in points]
         self._client.log_batch(self.id, metrics=metrics)
 
     def close(self, state: str) -> None:
         self._client.set_terminated(self.id, _STATUSES[state])
+
+    def _find(self, run_id: str) -> Run | None:
+        """None if this store does not have it, or only in its bin."""
+        try:
+            run = self._client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        return run if run.info.lifecycle_stage == "active" else None
 
     def _experiment(self) -> str:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "launch")
