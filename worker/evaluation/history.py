@@ -69,7 +69,7 @@ class History:
         return [fmean(values) for values in epochs if values]
 
     def first_return(self) -> Score | None:
-        """Unless it came so late that it may include what was learned. Its episodes are taken to vary as the greedy do."""
+        """Unless it came late enough to include what was learned. Its episodes are taken to vary as greedy ones do."""
         last, curve = self.scores[-1], self.curves.get("train/return")
         if not curve or (step := min(curve)) > _SHARE_OF_THE_START * last.step:
             return None
