@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -23,8 +23,8 @@ class Ledger:
             raise NotLoaded("a shard is empty or was loaded anew")
         return Stamp(self.generation, self.progress)
 
-    def record(self, push: Push, known: Progress, applied: bool) -> None:
-        now, old = time.monotonic(), self.progress
+    def record(self, push: Push, known: Progress, applied: bool, now: float) -> None:
+        old = self.progress
         new = replace(old, seconds=old.seconds + now - (self.last_push or now))
         self.last_push = now
         if not applied:
@@ -39,8 +39,11 @@ class Shard:
 
     layout: Layout
     vectors: Vectors
+    clock: Callable[[], float] = time.monotonic
+    """The training clock follows it."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
         self._ledger = Ledger()
 
     def ledger(self) -> AbstractContextManager[Ledger]:
@@ -63,7 +66,7 @@ class Shard:
                 self.layout.rules[name].apply(self.vectors[name], gradient, slots, push.lr, count)
         with self.ledger() as ledger:
             before = ledger.stamp(known).progress
-            ledger.record(push, known.progress, applied)
+            ledger.record(push, known.progress, applied, self.clock())
             for name in self._followers_due(before, ledger.progress):
                 follower = self.layout.followers[name]
                 self.vectors[name].lerp_(self.vectors[follower.source], follower.rate)

@@ -1,6 +1,5 @@
 """launch check."""
 
-import json
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from launch.runs.env_check import check_environment
+from launch.views.payload import print_json
 from launch.views.terminal import out
 from worker.config.settings import Settings
 from worker.envs.probe import Report
@@ -18,13 +18,15 @@ _MASKS = {"info": 'info["action_mask"]', "method": "action_masks()", "observatio
 def run(given: dict[str, Any], as_json: bool) -> None:
     report, _ = check_environment(given)
     if as_json:
-        return print(json.dumps(asdict(report), indent=2))
+        return print_json(asdict(report))
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in _rows(report).items():
         if value:
             table.add_row(name, Text(value))
     out.print(f"{given.get('env_id', Settings.env_id)} works.", style="green")
     out.print(table, soft_wrap=False)
+    for warning in report.warnings:
+        out.print(Text(warning, "yellow"))
 
 
 def _rows(report: Report) -> dict[str, str | None]:

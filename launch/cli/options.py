@@ -1,5 +1,6 @@
 """The bridge from the settings to typer, and the strictness that typer lacks."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -9,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from launch.cli import help
+from launch.views.payload import reserving_stdout
 from worker.common.errors import InputError, suggestion
 from worker.config.flags import Flag, long_flag
 from worker.config.settings import FLAGS, Settings, parse_value
@@ -78,7 +80,8 @@ def _app(name: str) -> typer.Typer:
 def _with_flags(command: Command) -> Function:
     def function(**values: Any) -> None:
         values.pop(_HELP_ALL.name, None)
-        command.function(**values)
+        with reserving_stdout() if values.get("as_json") else contextlib.nullcontext():
+            command.function(**values)
 
     own = [each for each in inspect.signature(command.function).parameters.values() if each.kind != each.VAR_KEYWORD]
     parameters = [*own, *_flag_parameters(command), *([_HELP_ALL] if command.flags else [])]

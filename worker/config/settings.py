@@ -82,7 +82,7 @@ class Settings(Placement, _AlgorithmOptions):
     stop_at: int = _ending(
         0, count(0), "Finish at this step, while schedules still follow --max-step. 0 does not.", metavar="STEP")
     target_score: float | None = _ending(
-        None, number(), "Finish once an evaluation reaches this score.", metavar="X")
+        None, number(), "Finish on the first checkpoint that reaches this score on fresh episodes too.", metavar="X")
 
     env_id: str = _environment(
         "maze", text, "maze (Collect), mtsp, openspiel:GAME, a Gymnasium id, or your own as module:Name.",

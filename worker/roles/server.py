@@ -4,6 +4,7 @@ import contextlib
 import time
 
 from ps.shard import Shard
+from worker.common.clock import awake_time
 from worker.common.signals import StopSignal
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
@@ -15,7 +16,7 @@ _SHORTEST_LINGER, _LONGEST_LINGER = 2.0, 8.0
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     stop = StopSignal()
-    service = serve(folder, name, heartbeat, Shard())
+    service = serve(folder, name, heartbeat, Shard(awake_time))
     heartbeat.publish(ready=True)
 
     def rest() -> None:

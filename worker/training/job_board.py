@@ -1,7 +1,6 @@
 """The chief's list of jobs, from which workers take one at a time."""
 
 import queue
-import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ps.messages import Metrics, Unavailable, merge_metrics
 from ps.wire import sendable
+from worker.common.clock import awake_time
 
 _FIRST_PATIENCE, _LEAST_PATIENCE = 60.0, 2.0
 _PATIENCE_IN_JOB_LENGTHS = 3
@@ -66,7 +66,7 @@ class JobBoard:
         """
         self._batch, self._results = uuid.uuid4().hex, queue.SimpleQueue()
         self._open, self._unassigned = dict(enumerate(jobs)), deque(() if workers else range(len(jobs)))
-        self._reserved = {name: Lease(Ticket(self._batch, i), time.monotonic()) for i, name in enumerate(workers)}
+        self._reserved = {name: Lease(Ticket(self._batch, i), awake_time()) for i, name in enumerate(workers)}
         self._leases.clear()
         self._hand_out()
         return self._results
@@ -106,7 +106,7 @@ class JobBoard:
             return
         for worker, (ticket, since, is_overdue) in self._leases.items():
             job = self._open.get(ticket.position)
-            if job is not None and not is_overdue and time.monotonic() - since > self._patience(job):
+            if job is not None and not is_overdue and awake_time() - since > self._patience(job):
                 self._leases[worker] = Lease(ticket, since, is_overdue=True)
                 self._unassigned.append(ticket.position)
         self._hand_out()
@@ -117,7 +117,7 @@ class JobBoard:
             job = self._open[ticket.position]
             is_new = worker in self._starting or type(job) not in self._longest
             patience = _FIRST_PATIENCE if is_new else _PATIENCES_BEFORE_GIVING_UP * self._patience(job)
-            if time.monotonic() - since > patience:
+            if awake_time() - since > patience:
                 del self._open[ticket.position], self._reserved[worker]
                 self._present.discard(worker)
                 if self._leases.pop(worker, None):
@@ -125,7 +125,7 @@ class JobBoard:
                 self._results.put((ticket.position, None))
 
     def _note_length(self, kind: type, since: float) -> None:
-        self._longest[kind] = max(self._longest.get(kind, 0.0), time.monotonic() - since)
+        self._longest[kind] = max(self._longest.get(kind, 0.0), awake_time() - since)
 
     def _patience(self, job: Any) -> float:
         longest = self._longest.get(type(job))
@@ -141,5 +141,5 @@ class JobBoard:
 
     def _lend(self, worker: str, position: int) -> None:
         ticket = Ticket(self._batch, position)
-        self._leases[worker] = Lease(ticket, time.monotonic())
+        self._leases[worker] = Lease(ticket, awake_time())
         self._idle.pop(worker).set_result((ticket, self._open[position]))

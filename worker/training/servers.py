@@ -9,10 +9,11 @@ import torch
 from ps.client import Client, Transport
 from ps.messages import Layout
 from ps.service import Service
-from ps.shared_memory import SharedShard
+from ps.shared_memory import SharedShard, file_size
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.run.manifest import Manifest
+from worker.run.shared_memory import needing_shared_memory
 from worker.training.transports import network_of
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def dial(folder: RunFolder, run: Manifest, names: Sequence[str], waiting: Callab
 def connect(folder: RunFolder, run: Manifest, layout: Layout, waiting: Callable[[], None]) -> Client:
     torch.set_flush_denormal(True)  # As on the servers, where such numbers make an update 20 times slower.
     if run.settings.num_ps == 0:
-        return Client(SharedShard(folder.shared_memory(run.launch_id), layout), layout)
+        with needing_shared_memory(f"-ps 0 needs {file_size(layout) / 1e6:,.2f} MB", "use -ps 1"):
+            return Client(SharedShard(folder.shared_memory(run.launch_id), layout), layout)
     names = [f"ps-{index}" for index in range(layout.shards(run.settings.num_ps))]
     return Client(dial(folder, run, names, waiting), layout)
