@@ -1,10 +1,12 @@
 """The C kernels against torch in double precision, with each width of vectors that this processor has."""
 
 import copy
+import ctypes
 import itertools
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -217,3 +219,13 @@ def test_processes_that_start_together_compile_once(tmp_path, monkeypatch):
     processes = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert (tmp_path / "calls").read_text() == "\n"
+
+
+@pytest.mark.parametrize(("script", "is_used"), [('cc -ffast-math "$@"', True), ('cc "$@" -ffast-math', False)])
+def test_kernels_that_a_compiler_gets_wrong_are_not_used(script, is_used, tmp_path):
+    """Compiled and linked apart, since loading what -ffast-math has linked would change this process's arithmetic."""
+    header = Path(kernels.__file__).with_name("simd.h")
+    flags = " ".join(flag for flag in kernels._FLAGS if flag != "-shared")
+    compile_ = script.replace('"$@"', flags) + f" -c -x c {header} -o simd.o && cc -shared simd.o -o simd.so"
+    subprocess.run(compile_, shell=True, check=True, cwd=tmp_path)
+    assert kernels._is_exact(ctypes.CDLL(str(tmp_path / "simd.so"))) == is_used

@@ -45,6 +45,9 @@ INLINE Floats activated(int64_t activation, Floats x) {
     }
 }
 
+/* Applies an activation to one vector in place, so that the library can be checked when it loads. */
+__attribute__((weak)) void activate(int64_t activation, Floats *x) { *x = activated(activation, *x); }
+
 /* In terms of the activation's output. */
 INLINE Floats slope(int64_t activation, Floats y) {
     switch (activation) {
