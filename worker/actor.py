@@ -51,17 +51,20 @@ class Actor:
     def rollout_by(self, length: int, act: Callable[[], np.ndarray]) -> Rollout:
         """`act` gives the actions for the environments' current observation."""
         first_memory = self._memory
-        observations, actions, steps = [self.envs.observation], [], []
+        # Filled in place, since large observations must not lie in memory twice.
+        images, vectors = (np.empty((length + 1, *part.shape), part.dtype) for part in self.envs.observation)
+        images[0], vectors[0] = self.envs.observation
+        actions, steps = [], []
         with self._stopwatch.timing("acting"), converting_weights_once():
-            for _ in range(length):
+            for time in range(1, length + 1):
                 self._beat()
                 actions.append(act())
                 with self._stopwatch.timing("environment"):
                     steps.append(self.envs.step(actions[-1]))
                 self.scores += self.envs.scores[self.envs.ended & steps[-1].valid].tolist()
-                observations.append(self.envs.observation)
-            columns = (*zip(*observations, strict=True), actions, *zip(*steps, strict=True))
-            rollout = Rollout(first_memory, *(torch.from_numpy(np.stack(c)).to(self.device) for c in columns))
+                images[time], vectors[time] = self.envs.observation
+            columns = (images, vectors, *map(np.stack, (actions, *zip(*steps, strict=True))))
+            rollout = Rollout(first_memory, *(torch.from_numpy(column).to(self.device) for column in columns))
         if self.envs.settings.normalize:
             self.seen.append(rollout.observations[1:].map(lambda part: part.flatten(0, 1)))
         return rollout

@@ -7,11 +7,11 @@ from launch.backends.modes import BACKENDS, backend_for
 from launch.runs.checks import check_family_flags, check_settings, open_environment
 from launch.runs.listener import Listener
 from worker.common.errors import InputError
-from worker.config.catalogue import ALGORITHMS, DEFAULT_ALGORITHMS, spec_of
+from worker.config.catalogue import ALGORITHMS, spec_of
 from worker.config.flags import long_flag
 from worker.config.settings import FLAGS, Settings, layered, parse_values, show_value
 from worker.config.user_options import build_options, spelled_out
-from worker.envs.families import able_algorithms, family_of
+from worker.envs.families import family_of
 from worker.envs.task import Task
 
 _NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
@@ -27,7 +27,7 @@ def new_settings(given: dict[str, Any], task: Task | None = None) -> Settings:
     settings = family_of(settings).recorded()
     task = task or open_environment(settings)
     if "alg" not in given:
-        settings = settings.changed(alg=_default_algorithm(settings, task))
+        settings = settings.changed(alg=family_of(settings).default_algorithm)
     task = task.seen_by(spec_of(settings.alg))
     defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given) | _inherited_network(settings)
     settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
@@ -55,11 +55,6 @@ def with_available_mode(settings: Settings, given: dict[str, Any], listener: Lis
         raise InputError(f"--mode: {settings.mode} is not installed. Install it, or use -m {backend.fallback}.")
     listener.warn(f"{settings.mode} is not installed, so this run uses {backend.fallback}.")
     return settings.changed(mode=backend.fallback)
-
-
-def _default_algorithm(settings: Settings, task: Task) -> str:
-    able = able_algorithms(family_of(settings), task)
-    return next((name for name in DEFAULT_ALGORITHMS if name in able), settings.alg)
 
 
 def _inherited_network(settings: Settings) -> dict[str, Any]:

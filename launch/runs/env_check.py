@@ -19,35 +19,32 @@ from worker.common.errors import InputError
 from worker.common.files import last_lines
 from worker.config.settings import Settings, parse_values
 from worker.envs.families import family_of
-from worker.envs.probe import Report, probe
+from worker.envs.probe import BRIEF, THOROUGH, Effort, Report, probe
 from worker.envs.task import Task
 
-_STEPS_OF_AN_ENDLESS_EVALUATION = 1000
 
-
-def check_environment(given: dict[str, Any], is_thorough: bool = True) -> tuple[Report, Task]:
+def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -> tuple[Report, Task]:
     settings = _settings(given)
     if family_of(settings).runs_users_code:
-        return _in_own_process(settings, "action_mask" not in given, is_thorough)
-    return probe(settings, "action_mask" not in given, is_thorough)
+        return _in_own_process(settings, "action_mask" not in given, effort)
+    return probe(settings, "action_mask" not in given, effort)
 
 
 def checked_settings(given: dict[str, Any], listener: Listener) -> Settings:
-    """`new_settings`, with those that follow from how the environment behaves."""
+    """`new_settings`, after a look at the environment. How it behaves in the check changes none of them."""
     settings = _settings(given)
-    if not (settings.check_env and (family_of(settings).is_checked or settings.wrapper)):
+    if not (family_of(settings).is_checked or settings.wrapper):
         return new_settings(given)
-    report, task = check_environment(given, is_thorough=False)
-    found: dict[str, Any] = {"action_mask": report.action_mask}
-    if report.episode_length:
-        found |= family_of(settings).defaults_for_length(report.episode_length)
-    if report.seems_endless and "eval_max_steps" not in given:
-        found["eval_max_steps"] = _STEPS_OF_AN_ENDLESS_EVALUATION
+    report, task = check_environment(given, BRIEF if settings.check_env else None)
+    settings = new_settings({"action_mask": report.action_mask} | given, task)
+    for warning in report.warnings:
+        listener.warn(warning)
+    if report.seems_endless and "eval_max_steps" not in given and settings.eval_max_steps:
         listener.warn(
-            f"No episode of {settings.env_id} ended in {report.steps:,} random steps, so evaluation plays "
-            f"{_STEPS_OF_AN_ENDLESS_EVALUATION:,} of each. --eval-max-steps changes that."
+            f"No episode of {settings.env_id} ended in {report.steps:,} random steps. Evaluation plays at most "
+            f"{settings.eval_max_steps:,} of each, and --eval-max-steps changes that."
         )
-    return new_settings(found | given, task)
+    return settings
 
 
 def _settings(given: dict[str, Any]) -> Settings:
@@ -56,10 +53,10 @@ def _settings(given: dict[str, Any]) -> Settings:
     return family_of(settings).recorded()
 
 
-def _in_own_process(settings: Settings, finds_mask: bool, is_thorough: bool) -> tuple[Report, Task]:
+def _in_own_process(settings: Settings, finds_mask: bool, effort: Effort | None) -> tuple[Report, Task]:
     with tempfile.TemporaryDirectory(prefix="launch-check-") as directory:
         exchange, log = Path(directory, "exchange"), Path(directory, "log")
-        exchange.write_bytes(pickle.dumps((settings, finds_mask, is_thorough)))
+        exchange.write_bytes(pickle.dumps((settings, finds_mask, effort)))
         outcome = _run([*PYTHON, "-m", "launch.commands.probe", str(exchange)], log, settings.stall_timeout)
         if outcome:
             raise InputError(f"{settings.env_id} {outcome} as it was tried out:\n{last_lines(log, 20)}".strip())

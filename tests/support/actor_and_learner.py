@@ -8,6 +8,7 @@ from worker.actor import Actor
 from worker.algorithms.base import algorithm_class, build_policy
 from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch
+from worker.rollouts import Observation
 from worker.training.descent import Descent, flat_gradient
 from worker.training.vectors import flatten
 
@@ -19,6 +20,9 @@ class ActorAndLearner:
         settings = new_settings({"num_workers": 1, "shared": False} | flags)
         envs = EnvBatch(settings, settings.num_envs, 0)
         self.policy = build_policy(envs.task, settings).to(device)
+        if settings.normalize:
+            self.policy.encoder.absorb(Observation.from_arrays(envs.observation, device)[:1])
+        self.steps = 0
         self.vectors = flatten(self.policy)
         self.learner = algorithm_class(settings)(self.policy)
         self.actor = Actor(envs, self.policy.encoder, device, Stopwatch("test"), lambda: None)
@@ -26,8 +30,10 @@ class ActorAndLearner:
 
     def descend(self, update):
         update.loss.backward()
-        push = self._descent.push(flat_gradient(self.policy), {}, update.steps, {}, Progress())
-        self.vectors["weights"] += push.gradients["weights"]
+        push = self._descent.push(flat_gradient(self.policy), {}, update.steps, {}, Progress(self.steps))
+        self.steps += update.steps
+        if push.gradients:
+            self.vectors["weights"] += push.gradients["weights"]
 
     def train(self, updates):
         for _ in range(updates):

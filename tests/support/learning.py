@@ -1,13 +1,14 @@
 """Training any algorithm briefly in the test's own process."""
 
 from actor_and_learner import ActorAndLearner
-from parts import OneProcess, make_learner
+from parts import CPU, OneProcess, make_learner
 
 from ps.messages import Progress
 from worker.evaluation.scoring import evaluate
+from worker.rollouts import Observation
 from worker.training.descent import Descent, flat_gradient
 from worker.training.devices import seed_globals
-from worker.training.vectors import flatten
+from worker.training.vectors import flatten, share_buffers
 
 SMALL = {"h_dim": (16,), "dim": 16, "lr": 0.01, "lr_schedule": "constant", "num_envs": 16, "shared": False}
 _VALUES, _REPLAY = {"t_max": 6, "eps": 0.5, "eps_step": 0}, {"learning_starts": 100, "tau": 0.1}
@@ -30,30 +31,48 @@ RECIPES = {
 
 def trained_policy(alg, share=1.0, **flags):
     """The untrained score, and the policy after that `share` of the usual updates."""
-    seed_globals(0)
     own, updates = RECIPES[alg]
-    flags = SMALL | own | flags | {"alg": alg}
-    if alg == "IMPALA":
-        both = ActorAndLearner(**flags)
-        policy, train = both.policy, both.train
-    elif alg in ("PPO", "NES", "CMAES", "REINFORCE"):
-        pool = OneProcess(**flags)
-        policy, train = pool.chief.policy, pool.play
-    else:
-        learner = make_learner(**flags)
-        policy, train = learner.policy, lambda count: _descend(learner, count)
+    policy, train, _ = trainer(**SMALL | own | flags | {"alg": alg})
     untrained = evaluate(policy, 100, 0).mean
     train(round(share * updates))
     return untrained, policy
 
 
-def _descend(learner, updates):
-    vectors, target = flatten(learner.policy), flatten(learner.target)
-    descent, step = Descent(learner.settings, learner.policy, vectors), 0
-    for _ in range(updates):
-        update = learner.update(Progress(step))
-        update.loss.backward()
-        step += update.steps
-        vectors["weights"] += descent.push(flat_gradient(learner.policy), {}, 0, {}, Progress()).gradients["weights"]
-        for name, vector in vectors.items():
-            target[name].lerp_(vector, 0.1)
+def trainer(**flags):
+    """A policy, a function that makes so many updates of it, and one that gives the steps so far."""
+    seed_globals(flags.get("seed", 0))
+    if flags["alg"] == "IMPALA":
+        both = ActorAndLearner(**flags)
+        return both.policy, both.train, lambda: both.steps
+    if flags["alg"] in ("PPO", "NES", "CMAES", "REINFORCE"):
+        pool = OneProcess(**flags)
+        return pool.chief.policy, pool.play, lambda: pool.steps
+    worker = OneWorker(make_learner(**flags | {"shared": False}))
+    return worker.learner.policy, worker.train, lambda: worker.steps
+
+
+class OneWorker:
+    """An asynchronous worker and its servers."""
+
+    def __init__(self, learner):
+        self.learner, self.steps = learner, 0
+        if learner.settings.normalize:
+            learner.policy.encoder.absorb(Observation.from_arrays(learner.actor.envs.observation, CPU)[:1])
+        self.rule = learner.target_rule(learner.settings)
+        self.vectors, self.target = flatten(learner.policy), flatten(learner.target)
+        share_buffers(learner.policy, learner.target.requires_grad_(False))
+        learner.target = learner.target if self.rule else learner.policy
+        self.descent = Descent(learner.settings, learner.policy, self.vectors)
+
+    def train(self, updates):
+        learner = self.learner
+        for _ in range(updates):
+            update = learner.update(progress := Progress(self.steps))
+            update.loss.backward()
+            self.steps += update.steps
+            while learner.actor.seen:
+                learner.policy.encoder.absorb(learner.actor.seen.pop())
+            if changes := self.descent.push(flat_gradient(learner.policy), {}, 0, {}, progress).gradients:
+                self.vectors["weights"] += changes["weights"]
+            if self.rule:
+                self.target["weights"].lerp_(self.vectors["weights"], 0.1 if self.rule.period else self.rule.rate)

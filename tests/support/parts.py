@@ -156,7 +156,7 @@ class OneProcess(WorkerPool):
 
     def descend(self, gradient, changes, steps, metrics):
         self.gradient = gradient.clone()
-        self._apply(self.descent.push(gradient, changes, steps, metrics, Progress()))
+        self._apply(self.descent.push(gradient, changes, steps, metrics, self.progress))
 
     def add(self, changes, steps, metrics):
         self._apply(self.descent.addition(changes, steps, metrics))

@@ -18,7 +18,7 @@ from worker.config.settings import Settings
 from worker.config.user_options import build_options
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
-from worker.nets.normaliser import RewardNormaliser
+from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation, Rollout
 
 
@@ -31,7 +31,11 @@ class Policy(nn.Module, ABC):
         self.task = task
         self.settings = settings
         self.encoder = Encoder(task, settings, body)
-        self.reward_normaliser = RewardNormaliser(settings.gamma) if settings.normalize_rewards else None
+        self.reward_normaliser = RewardNormaliser(self.horizon_of_rewards()) if settings.normalize_rewards else None
+
+    def horizon_of_rewards(self) -> float:
+        """The discount of the returns whose spread becomes the rewards' unit."""
+        return self.settings.gamma
 
     @abstractmethod
     def greedy(self, states: Tensor) -> Tensor:
@@ -55,10 +59,14 @@ class Policy(nn.Module, ABC):
     def absorb_rewards(self, rollout: Rollout) -> None:
         """Pass every rollout of one actor, in order."""
         if self.reward_normaliser:
-            self.reward_normaliser.add(self.reward_normaliser.follow(rollout))
+            self.reward_normaliser.add(self.reward_normaliser.follow(rollout), 1 / self.settings.num_workers)
 
     def with_scaled_rewards(self, rollout: Rollout) -> Rollout:
         return rollout._replace(rewards=self.reward_normaliser(rollout.rewards)) if self.reward_normaliser else rollout
+
+    def replayed_rewards(self, rewards: Tensor) -> Tensor:
+        normaliser = self.reward_normaliser
+        return normaliser(normaliser.with_glitches_tamed(rewards)) if normaliser else rewards
 
     def infer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """For an algorithm that searches: the network's work on a batch, which an evaluator may do instead."""

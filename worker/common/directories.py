@@ -3,6 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def is_working_in(directory: str) -> bool:
+    try:
+        return Path(directory).samefile(".")
+    except OSError:
+        return False
 
 
 @contextmanager

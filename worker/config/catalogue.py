@@ -20,8 +20,6 @@ _DECLARATIONS = (
 ALGORITHMS: dict[str, AlgorithmSpec] = {
     path.partition(":")[2]: pkgutil.resolve_name(f"worker.algorithms.{path}") for path in _DECLARATIONS
 }
-DEFAULT_ALGORITHMS = ("VPN", "PPO")
-"""Without --alg, a task gets the first of these that can handle it."""
 ALL_OPTIONS = tuple(dict.fromkeys(options for spec in ALGORITHMS.values() for options in spec.options))
 PARTICULAR_FLAGS = set[str]().union(*(spec.flags for spec in ALGORITHMS.values()))
 

@@ -14,6 +14,7 @@ from worker.common.errors import InputError
 
 MOST_FLAT_CHOICES = 1024
 _MOST_OUTPUTS = 1_000_000
+_NO_LIMIT_EITHER_WAY, _NO_LIMIT = 1e9, 1e18
 
 
 class ActionLayout:
@@ -32,18 +33,18 @@ class ActionLayout:
         """The options of each of the space's own choices."""
         self.first_options = np.cumsum(self.sizes, dtype=int) - np.array(self.sizes, int)
         boxes = [leaf for leaf in leaves if isinstance(leaf, spaces.Box)]
-        self.bounded = np.concatenate(
-            [np.zeros(0, bool), *((box.bounded_below & box.bounded_above).ravel() for box in boxes)]
-        )
-        """For each number, whether it has both bounds."""
+        self._low = np.concatenate([np.zeros(0), *(box.low.ravel() for box in boxes)])
+        self._high = np.concatenate([np.zeros(0), *(box.high.ravel() for box in boxes)])
+        self.bounded = np.concatenate([np.zeros(0, bool), *(_has_limits(box).ravel() for box in boxes)])
+        """For each number, whether it has two bounds that are real limits."""
+        self.nearest_to_zero = np.where(self.bounded, 0, np.clip(0, self._low, self._high))
+        """Where a policy's numbers start. One that started outside its one bound would never see an action matter."""
         self.numbers = len(self.bounded)
         is_small = not self.numbers and math.prod(self.sizes) <= MOST_FLAT_CHOICES
         self.flattened = flattens and is_small and len(self.sizes) > 1
         self.choices = (math.prod(self.sizes),) if self.flattened else self.sizes
         """The options of each choice that the network makes."""
         self.is_single_choice = len(self.choices) == 1 and not self.numbers
-        self._low = np.concatenate([np.zeros(0), *(box.low.ravel() for box in boxes)])
-        self._high = np.concatenate([np.zeros(0), *(box.high.ravel() for box in boxes)])
         low, high = np.where(self.bounded, self._low, -1), np.where(self.bounded, self._high, 1)
         self._centres, self._half_ranges = (high + low) / 2, (high - low) / 2
 
@@ -128,6 +129,15 @@ def _leaves(space: gym.Space) -> Iterator[gym.Space]:
             f"no algorithm handles actions of the kind {type(space).__name__}, only Discrete, MultiDiscrete, "
             "MultiBinary, Box, and Tuples and Dicts of them"
         )
+
+
+def _has_limits(box: spaces.Box) -> np.ndarray:
+    """People write "no limit" as an infinity, as a type's largest number, or as some huge number on both sides."""
+    low, high = box.low.astype(float), box.high.astype(float)
+    largest = float(np.finfo(np.float16).max) if box.dtype == np.float16 else np.iinfo(np.int32).max
+    is_placeholder = np.isclose(high, largest, rtol=1e-7)
+    is_huge = (np.maximum(-low, high) >= _NO_LIMIT) | (np.minimum(-low, high) >= _NO_LIMIT_EITHER_WAY)
+    return box.bounded_below & box.bounded_above & ~is_placeholder & ~is_huge
 
 
 def _sizes(leaf: gym.Space) -> list[int]:

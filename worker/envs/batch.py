@@ -1,17 +1,19 @@
 """A batch of environments, in the terms that algorithms learn from."""
 
 import logging
-from contextlib import closing
+from contextlib import closing, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector.utils import iterate
 
-from worker.common.errors import EnvironmentFault, RunFailed
+from worker.common.directories import is_working_in, working_in
+from worker.common.errors import BrokenEnvironment, EnvironmentFault, RunFailed
 from worker.config.settings import Settings
-from worker.envs.conforming import first_not_finite, info_numbers
+from worker.envs.conforming import conformer, first_not_finite, has_choices, info_numbers
 from worker.envs.families import family_of
-from worker.envs.guard import ABSENT, FINAL, OVER, place
+from worker.envs.guard import ABSENT, FINAL, HAS_OPTIONS, OVER, place
 from worker.envs.make import first_remote
 from worker.envs.novelty import FirstVisits
 from worker.envs.observer import MASK, Observer
@@ -45,7 +47,9 @@ class EnvBatch:
     ) -> None:
         """If it `evaluates`, `count` is the number of episodes to play, and the family picks the batch's size."""
         self.family = family = family_of(settings)
-        self.envs = (family.make_evaluation_vector if evaluates else family.make_vector)(count, remote)
+        self._at_home = nullcontext if is_working_in(settings.directory) else partial(working_in, settings.directory)
+        with self._at_home():
+            self.envs = (family.make_evaluation_vector if evaluates else family.make_vector)(count, remote)
         self.settings = settings
         self.count = self.envs.num_envs
         self._metrics: dict[str, tuple[float, float]] = {}
@@ -54,9 +58,12 @@ class EnvBatch:
         self._first_visits = FirstVisits(self.count) if settings.novelty_bonus and not evaluates else None
         _open.append(self)
         try:
-            spaces = self.envs.single_observation_space, self.envs.single_action_space
-            self._observer = Observer(*spaces, np, settings, family.agents(self.envs))
-            self.task = self._observer.task
+            self.observer = family.observer(self.envs)
+            self._has_options = self.envs.metadata.get(HAS_OPTIONS, False)
+            is_unguarded = self._is_checked and not family.guards_each(self.envs)
+            space = self.envs.observation_space
+            self._conform = conformer(space) if is_unguarded and has_choices(space) else None
+            self.task = self.observer.task
             self.reset(seed)
         except BaseException:
             self.close()
@@ -65,7 +72,8 @@ class EnvBatch:
     def reset(self, seed: int, period: int = 0) -> None:
         """With a `period`, environments that far apart start alike where they can."""
         seeds = self.family.periodic_seeds(self.envs, seed, period) if period else seed
-        observation, info = self.envs.reset(seed=seeds)
+        with self._at_home():
+            observation, info = self.envs.reset(seed=seeds)
         self.lengths = np.zeros(self.count, int)
         self.rewards = np.zeros(self.count)
         """The last step's, raw."""
@@ -85,15 +93,17 @@ class EnvBatch:
             raise RunFailed(
                 "The policy's actions are not finite, since its weights have blown up. Lower --lr and resume."
             )
-        observation, score, terminated, truncated, info = self.envs.step(self.task.actions.decode(actions))
+        with self._at_home():
+            observation, score, terminated, truncated, info = self.envs.step(self.task.actions.decode(actions))
         valid, self.ended = ~self.ended, terminated | truncated
         self.over = info.get(OVER, self.ended)
         self.lengths = (self.lengths + 1) * valid
         self._observe(observation, info)
-        reward = _reported(info, "discounted_reward", score)
+        of_options = info if self._has_options else {}
+        reward = _reported(of_options, "discounted_reward", score)
         reward = np.sign(reward) if self.family.clips_rewards else reward
         reward = self.settings.reward_scale * (reward + self._bonus(~valid))
-        duration = _reported(info, "duration", np.ones(self.count))
+        duration = _reported(of_options, "duration", np.ones(self.count))
         step = Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
         if self._is_checked and not np.isfinite(score + step.reward + step.duration).all():
             self._refuse_numbers(
@@ -112,11 +122,19 @@ class EnvBatch:
     def close(self) -> None:
         if self in _open:
             _open.remove(self)
-            self.envs.close()
+            with self._at_home():
+                self.envs.close()
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
+        self.raw_observation = observation
+        """As the environments gave it. Their next step may overwrite it."""
+        if self._conform:
+            try:
+                self._conform(observation)
+            except BrokenEnvironment as error:
+                raise BrokenEnvironment(f"{self.settings.env_id} {error}") from None
         masks = info.get(MASK, np.ones((self.count, sum(self.task.actions.sizes)))) if self.task.is_masked else None
-        image, vector = self.observation = self._observer(observation, self.count, masks)
+        image, vector = self.observation = self.observer(observation, self.count, masks)
         if self._is_checked and not (
             np.isfinite(vector).all() and (image.dtype == np.uint8 or np.isfinite(image).all())
         ):
@@ -160,8 +178,8 @@ def close_all() -> None:
 
 def observer_of(settings: Settings, xp: Any = np) -> Observer:
     family = family_of(settings.changed(env_processes=False))
-    with closing(family.make_vector(1, first_remote(settings))) as envs:
-        return Observer(envs.single_observation_space, envs.single_action_space, xp, settings, family.agents(envs))
+    with working_in(settings.directory), closing(family.make_vector(1, first_remote(settings))) as envs:
+        return family.observer(envs, xp)
 
 
 def task_of(settings: Settings) -> Task:

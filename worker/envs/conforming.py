@@ -27,8 +27,10 @@ def conformer(space: gym.Space, name: str = "observation") -> Conform:
         return _for_dict({key: conformer(part, f"{name}[{key!r}]") for key, part in space.items()}, name)
     if isinstance(space, spaces.Tuple):
         return _for_tuple([conformer(part, f"{name}[{index}]") for index, part in enumerate(space)], name)
-    if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+    if isinstance(space, spaces.Box):
         return _for_array(space, name)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return _for_choices(space, name)
     return lambda value: value
 
 
@@ -106,6 +108,31 @@ def _for_array(space: Any, name: str) -> Conform:
         return converted.reshape(shape)
 
     return conform
+
+
+def _for_choices(space: Any, name: str) -> Conform:
+    """No one-hot code stands for a value outside the space, so it would look like all others that are."""
+    as_array, first = _for_array(space, name), getattr(space, "start", 0)
+    sizes = (
+        2 if isinstance(space, spaces.MultiBinary) else space.n if isinstance(space, spaces.Discrete) else space.nvec
+    )
+    last = first + (sizes - 1)
+
+    def conform(value: Any) -> Any:
+        array = as_array(value)
+        if (outside := (array < first) | (array > last)).any():
+            raise BrokenEnvironment(
+                f"returned {array[outside][0]} in {name}, which is outside its space {space}. Make them agree."
+            )
+        return array
+
+    return conform
+
+
+def has_choices(space: gym.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(has_choices, space.values() if isinstance(space, spaces.Dict) else space))
+    return not isinstance(space, spaces.Box)
 
 
 def _for_dict(parts: dict[str, Conform], name: str) -> Conform:

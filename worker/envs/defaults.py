@@ -27,6 +27,8 @@ def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> di
         "gamma": 0.99,
         "lr": 2.5e-4 if task.has_large_image else 1e-3,
         "model": "CNN" if task.has_image else "MLP",
+        "normalize": True,
+        "normalize_by_plane": task.has_image and "normalize" not in given,
     }
     for options in ALL_OPTIONS:  # A user's algorithm may read any of them.
         defaults |= options.suited_defaults(task, length)
@@ -39,11 +41,6 @@ def suited_defaults(settings: Settings, task: Task, given: dict[str, Any]) -> di
     for name, companion in spec.companions.items():
         if name in given:
             defaults.pop(companion, None)
-    return _with_matching_rate(defaults, given)
-
-
-def _with_matching_rate(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Default rates are Adam's, and so is one that a user gives without naming an optimiser."""
-    if defaults.get("optimizer") != "muon" or given.get("optimizer", "muon") != "muon":
-        return defaults
-    return defaults | ({"optimizer": "adam"} if "lr" in given else {"lr": _MUON_RATE_OVER_ADAMS * defaults["lr"]})
+    if (defaults | given).get("optimizer") == "muon" == defaults.get("optimizer"):
+        defaults["lr"] *= _MUON_RATE_OVER_ADAMS
+    return defaults

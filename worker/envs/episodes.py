@@ -53,7 +53,7 @@ def play_episodes(
                 capped |= acted & step.truncated & ~step.terminated
             over = playing & envs.over
             if is_greedy and length == _STEPS_BEFORE_WATCHING and not most_steps:
-                detectors = {row: each for row in range(envs.count) if (each := envs.family.loop_detector())}
+                detectors = {row: each for row in range(envs.count) if (each := envs.family.loop_detector(envs.task))}
             for row, detector in detectors.items():
                 if playing[row] and not over[row]:
                     image, vector = (part[row] for part in envs.observation)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
@@ -15,9 +16,11 @@ from worker.config.flags import long_flag
 from worker.config.settings import Settings
 from worker.envs import make
 from worker.envs.defaults import suited_defaults
-from worker.envs.observer import MASK, has_mask_entry
+from worker.envs.observer import MASK, Observer, has_mask_entry
 from worker.envs.stuck import ExactLoop, LoopDetector
 from worker.envs.task import Task
+
+_LONGEST_EVALUATION_WITHOUT_A_LIMIT = 10_000
 
 
 class Moment(NamedTuple):
@@ -37,6 +40,8 @@ class Family:
     """The values of --model that fit only this family."""
     refused: ClassVar[tuple[str, ...]] = ()
     """General flags that it cannot honour."""
+    default_algorithm: ClassVar[str] = "PPO"
+    """The one most likely to learn its tasks."""
     evaluation_batch: ClassVar[int] = 10
     clips_rewards: ClassVar[bool] = False
     truncation_is_a_cap: ClassVar[bool] = False
@@ -65,8 +70,9 @@ class Family:
         is_foreign = self.is_checked and not str(self.spec().entry_point).startswith("gymnasium.envs.")
         return is_foreign or bool(self.settings.wrapper)
 
-    def has_time_limit(self) -> bool:
-        return bool(self.settings.max_episode_length or self.spec().max_episode_steps)
+    def time_limit(self, envs: VectorEnv) -> int:
+        """The most steps of an episode, or 0 if no limit is declared."""
+        return self.settings.max_episode_length or self.spec().max_episode_steps or 0
 
     def find_action_mask(self) -> str:
         """A value of --action-mask."""
@@ -83,11 +89,19 @@ class Family:
         return self.settings
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        return suited_defaults(self.settings, task, given)
+        """Only what the environment declares may count, and not how it behaved in some trial."""
+        defaults = suited_defaults(self.settings, task, given)
+        if not self.is_checked:
+            return defaults
+        return defaults | ({} if task.time_limit else {"eval_max_steps": _LONGEST_EVALUATION_WITHOUT_A_LIMIT})
 
-    def defaults_for_length(self, episode_length: float) -> dict[str, Any]:
-        """Those that follow from how long a random policy's episodes were in the check."""
-        return {}
+    def observer(self, envs: VectorEnv, xp: ModuleType = np) -> Observer:
+        spaces = envs.single_observation_space, envs.single_action_space
+        return Observer(*spaces, xp, self.settings, self.agents(envs), self.time_limit(envs))
+
+    def guards_each(self, envs: VectorEnv) -> bool:
+        """Whether each environment's own results are checked, which a native vector form does not allow."""
+        return isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
 
     def actions(self, task: Task) -> Actions:
         if task.actions.choices:
@@ -125,9 +139,9 @@ class Family:
             observation, env.get_wrapper_attr("action_masks")() if is_asked else info.get(MASK)
         )
 
-    def loop_detector(self) -> LoopDetector | None:
+    def loop_detector(self, task: Task) -> LoopDetector | None:
         """For one greedy episode. A time limit makes one needless, and its full length is part of the score."""
-        return None if self.has_time_limit() else ExactLoop()
+        return None if task.time_limit else ExactLoop()
 
     def make_single(self, **extra: Any) -> gym.Env:
         arguments = self._all_arguments(make.first_remote(self.settings)) | extra

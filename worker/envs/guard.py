@@ -17,6 +17,8 @@ FINAL = "final_numbers"
 """The key in info, at an episode's end, of the pairs of a name and a number that its own info held."""
 ABSENT, OVER = "agent_is_absent", "episode_is_over"
 """Keys in the info of a batch with several agents to an environment: who does not play, and whose episode has ended."""
+HAS_OPTIONS = "has_options"
+"""The key in metadata by which an environment declares that its info holds each action's duration."""
 NEW_API = (
     "In Gymnasium, reset(self, *, seed=None, options=None) returns (observation, info), "
     "and step(self, action) returns (observation, reward, terminated, truncated, info)."
@@ -76,6 +78,7 @@ class Guard(gym.Wrapper):
         self._env_id, self._mask_source, self._instance = settings.env_id, settings.action_mask, instance
         self._conform = conformer(env.observation_space)
         self._layout = ActionLayout(env.action_space)
+        self._option_keys = ("duration", "discounted_reward") if env.metadata.get(HAS_OPTIONS) else ()
         self._steps = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -100,7 +103,7 @@ class Guard(gym.Wrapper):
             if not isinstance(info := {} if info is None else info, Mapping):
                 raise BrokenEnvironment(f"returned {shown(info)} as info. Return a dict.")
             kept = self._masked(observation, info, terminated or truncated)
-            for key in ("duration", "discounted_reward"):
+            for key in self._option_keys:
                 if key in info:
                     kept[key] = one_number(info[key], f"info[{key!r}]")
             if terminated or truncated:

@@ -2,6 +2,9 @@
 
 import copy
 import inspect
+import multiprocessing
+import os
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -9,16 +12,19 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from worker.common.errors import InputError, suggestion
 from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
+from worker.common.seeds import derive_seed, seed_python_and_numpy
 from worker.config import parsers
 from worker.config.settings import Settings
 from worker.envs.extras import require_engine
 from worker.envs.guard import NEW_API, Guard
 from worker.envs.indices import own_index
+from worker.run.shared_memory import needing_shared_memory
 
 
 def first_remote(settings: Settings) -> str | None:
@@ -72,9 +78,20 @@ def make_vector(
         env = make_single(spec, copy.deepcopy(arguments), settings)
         return wrapped(env, wrap, partial(Guard, settings=settings, instance=instance))
 
+    def make_in_own_process(instance: int, seed: int, parent: int) -> gym.Env:
+        """A fork inherits the global generators, so all instances would draw the same numbers from them."""
+        if os.getpid() != parent:  # Gymnasium also makes one here, to learn its spaces.
+            seed_python_and_numpy(derive_seed(seed, instance))
+            if torch := sys.modules.get("torch"):
+                torch.default_generator.manual_seed(derive_seed(seed, instance, "torch"))
+        return make(instance)
+
     if settings.env_processes:
         # A fresh interpreter would run the caller's script again, and a daemon may have no children of its own.
-        makers = [partial(make, instance) for instance in range(count)]
+        seed = np.random.randint(2**30)
+        makers = [partial(make_in_own_process, instance, seed, os.getpid()) for instance in range(count)]
+        with needing_shared_memory("--env-processes cannot make its locks", "leave the flag out"):
+            multiprocessing.get_context("fork").Lock()  # Within Gymnasium, this error would look like the task's.
         return _InProcesses(makers, shared_memory=False, copy=False, context="fork", daemon=False)
     with ExitStack() as cleanup:
         singles = [cleanup.enter_context(make(instance)) for instance in range(count)]

@@ -35,6 +35,7 @@ class Observer:
         xp: ModuleType = np,
         settings: Settings | None = None,
         agents: int = 1,
+        time_limit: int = 0,
     ) -> None:
         """The `settings` say whether there is an action mask, and whether the algorithm makes only one choice."""
         self.observation_space = observation_space
@@ -65,6 +66,7 @@ class Observer:
             action_space=action_space,
             is_masked=self.mask_source != "none",
             agents=agents,
+            time_limit=time_limit,
             is_tabular=isinstance(observation_space, spaces.Discrete),
         )
         if settings:

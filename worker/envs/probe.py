@@ -2,20 +2,24 @@
 
 import time
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from worker.common.errors import EnvironmentFault, InputError
+from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch, observer_of
 from worker.envs.families import able_algorithms, family_of
 from worker.envs.make import first_remote
+from worker.envs.observer import Observer
+from worker.envs.precision import boxes_of, lost_precision
 from worker.envs.task import Task
 
 _FEWEST_STEPS_OF_AN_ENDLESS_EPISODE = 1000
 _STEPS_TO_COMPARE = 50
+_MOST_SAMPLES, _MOST_SAMPLED_BYTES = 100, 50_000_000
 
 
 class Effort(NamedTuple):
@@ -46,14 +50,16 @@ class Report:
     episode_length: float | None = None
     seems_endless: bool = False
     seed_repeats: bool | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
-def probe(settings: Settings, finds_mask: bool, is_thorough: bool) -> tuple[Report, Task]:
-    """Raises `InputError` with what is wrong."""
+def probe(settings: Settings, finds_mask: bool, effort: Effort | None) -> tuple[Report, Task]:
+    """Raises `InputError` with what is wrong. Without an `effort`, it learns only what the settings depend on."""
     settings = settings.changed(alg="PPO", env_processes=False)  # It takes every action space as it is.
     try:
-        settings = settings.changed(action_mask=_action_mask(settings)) if finds_mask else settings
-        return _report(settings, is_thorough)
+        if finds_mask:
+            settings = settings.changed(action_mask=_action_mask(settings, will_play=effort is not None))
+        return _report(settings, effort)
     except InputError:
         raise
     except EnvironmentFault as fault:
@@ -64,54 +70,63 @@ def probe(settings: Settings, finds_mask: bool, is_thorough: bool) -> tuple[Repo
         ) from error
 
 
-def _action_mask(settings: Settings) -> str:
+def _action_mask(settings: Settings, will_play: bool) -> str:
     has_options = observer_of(settings).task.actions.choices
     try:
         return family_of(settings).find_action_mask() if has_options else "none"
-    except Exception:  # Playing comes next, and explains it.
-        return "none"
+    except Exception as error:
+        if will_play:  # That explains it better.
+            return "none"
+        raise InputError(
+            f"{settings.env_id} raised {type(error).__name__}: {error}, as it was reset to find its action mask. "
+            "If it cannot run here, give --action-mask: none, info, method or observation."
+        ) from error
 
 
-def _report(settings: Settings, is_thorough: bool) -> tuple[Report, Task]:
+def _report(settings: Settings, effort: Effort | None) -> tuple[Report, Task]:
     family = family_of(settings)
-    with closing(EnvBatch(settings, 1, settings.seed, first_remote(settings))) as envs:
-        task, spaces = envs.task, (envs.envs.single_observation_space, envs.envs.single_action_space)
-        report = Report(
-            str(spaces[0]), str(spaces[1]), settings.action_mask, task.agents, able_algorithms(family, task)
-        )
-        if not family.takes_any_action:
-            return report, task
-        report, terminates = _played(envs, report, THOROUGH if is_thorough else BRIEF)
-        task = replace(task, terminates=terminates)
+
+    def described(observer: Observer) -> Report:
+        task = observer.task
+        spaces = str(observer.observation_space), str(task.action_space)
+        return Report(*spaces, settings.action_mask, task.agents, able_algorithms(family, task))
+
+    if not (effort and family.takes_any_action):
+        observer = observer_of(settings)
+        return described(observer), observer.task
+    with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "check"), first_remote(settings))) as envs:
+        report = _played(envs, described(envs.observer), effort)
         is_long = not report.episodes and report.steps >= _FEWEST_STEPS_OF_AN_ENDLESS_EPISODE
-        report = replace(report, seems_endless=is_long and not family.has_time_limit())
-        return replace(report, seed_repeats=_trace(envs) == _trace(envs) if is_thorough else None), task
+        report = replace(report, seems_endless=is_long and not envs.task.time_limit)
+        return replace(report, seed_repeats=_trace(envs) == _trace(envs) if effort == THOROUGH else None), envs.task
 
 
-def _played(envs: EnvBatch, report: Report, effort: Effort) -> tuple[Report, bool]:
-    """Also whether an episode terminated."""
-    rng, began = np.random.default_rng(envs.settings.seed), time.monotonic()
+def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
+    rng, began = np.random.default_rng(derive_seed(envs.settings.seed, "random policy")), time.monotonic()
     steps, episodes, ended_steps, scores = 0, 0, 0, list[float]()
-    terminates = False
+    samples: list[dict[str, np.ndarray]] = []
+    most_samples = min(_MOST_SAMPLES, max(2, _MOST_SAMPLED_BYTES // (2 * envs.count * envs.task.observation_bytes)))
     while episodes < effort.episodes and steps < (effort.steps if episodes else effort.most_steps):
-        step = envs.step(_random_actions(envs, rng))
-        valid, terminates = step.valid, terminates or bool(step.terminated.any())
+        valid = envs.step(_random_actions(envs, rng)).valid
         steps += bool(valid.any())
         scores += envs.scores[envs.ended & valid].tolist()
+        if len(samples) < most_samples:
+            samples.append(dict(boxes_of(envs.observer.observation_space, envs.raw_observation)))
         if envs.over.all():
             episodes, ended_steps = episodes + 1, steps
         if time.monotonic() - began > effort.seconds:
             break
-    report = replace(report, steps=steps, episodes=episodes, steps_per_second=steps / (time.monotonic() - began))
+    rate, warnings = steps / (time.monotonic() - began), list(lost_precision(samples))
+    report = replace(report, steps=steps, episodes=episodes, steps_per_second=rate, warnings=warnings)
     if not episodes:
-        return report, terminates
-    return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes), terminates
+        return report
+    return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes)
 
 
 def _trace(envs: EnvBatch) -> list[bytes]:
     """What follows from one seed and the same actions."""
     envs.reset(envs.settings.seed)
-    rng, seen = np.random.default_rng(0), list(envs.observation)
+    rng, seen = np.random.default_rng(derive_seed(envs.settings.seed, "random policy")), list(envs.observation)
     for _ in range(_STEPS_TO_COMPARE):
         seen += [envs.step(_random_actions(envs, rng)).reward, *envs.observation]
     return [array.tobytes() for array in seen]

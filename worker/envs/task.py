@@ -29,8 +29,8 @@ class Task:
     is_masked: bool = False
     agents: int = 1
     """How many share each environment, and the one policy."""
-    terminates: bool = field(default=False, compare=False)
-    """Whether the check saw a random policy's episode end before its time limit. Only defaults depend on it."""
+    time_limit: int = field(default=0, compare=False)
+    """The most steps of an episode, or 0 if the environment declares no limit."""
     is_tabular: bool = field(default=False, compare=False)
     """Whether an observation is just the index of a state. Only defaults depend on it."""
 

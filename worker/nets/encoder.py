@@ -18,7 +18,8 @@ from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape, convolutions
 from worker.nets.kernels import pixels
 from worker.nets.layers import ACTIVATIONS, dense_stack, features, he, initialised
-from worker.nets.normaliser import Normaliser, PlaneNormaliser
+from worker.nets.modes import ModeSwitch
+from worker.nets.normaliser import Normaliser
 from worker.nets.precision import low_precision, training_precision
 from worker.nets.tape import Tape
 from worker.rollouts import Observation, Rollout
@@ -82,8 +83,8 @@ def _body(task: Task, settings: Settings) -> nn.Module:
 def _normalisers(task: Task, settings: Settings) -> list[Normaliser]:
     if not settings.normalize:
         return []
-    of_images = PlaneNormaliser if settings.normalize_by_plane and task.has_image else Normaliser
-    return [of_images(task.image_shape), Normaliser((task.vector_size,))]
+    shape = (task.image_shape[0], 1, 1) if settings.normalize_by_plane and task.has_image else task.image_shape
+    return [Normaliser(shape, is_bounded=task.image_bytes == 1), Normaliser((task.vector_size,))]
 
 
 class Encoder(nn.Module):
@@ -101,6 +102,7 @@ class Encoder(nn.Module):
             task = replace(task, image_shape=centred_shape(task.image_shape[1]))
         self.normalisers = nn.ModuleList(_normalisers(task, settings))
         self.body = _body(task, settings) if body is None else body
+        self._mode = ModeSwitch(self.body)
         self._has_kernel = settings.kernels and type(self.body) is CNN and not settings.centred
         with torch.no_grad():
             self.shape = tuple(self.body(torch.zeros(2, *task.image_shape), torch.zeros(2, task.vector_size)).shape[1:])
@@ -120,8 +122,8 @@ class Encoder(nn.Module):
         return torch.zeros(count, 2 * self.shape[0] if self.is_recurrent else 0, device=device)
 
     def forward(self, observation: Observation, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """One step: the states [N, …] and the next memory."""
-        return self._remember(self.perceive(observation), memory)
+        """One step of acting: the states [N, …] and the next memory."""
+        return self._remember(self.perceive(observation, is_learning=False), memory)
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The states of the observations that `wanted` [T + 1, N] marks, and the next rollout's memory."""
@@ -156,8 +158,11 @@ class Encoder(nn.Module):
         finally:
             self.body.tape = None
 
-    def perceive(self, observation: Observation) -> Tensor:
-        """The body's output, which without an LSTM is the state."""
+    def perceive(self, observation: Observation, is_learning: bool | None = None) -> Tensor:
+        """The body's output, which without an LSTM is the state. By default it is learning if a gradient can follow."""
+        if is_learning is None:
+            is_learning = torch.is_grad_enabled() and any(weight.requires_grad for weight in self.body.parameters())
+        self._mode.set(is_learning and self.training and len(observation) > 1)  # One row has no batch statistics.
         is_low = self._bfloat16 and self.training
         precision = training_precision(is_low, observation.image.device)
         if self._has_kernel and pixels.can_take(observation.image):
@@ -204,7 +209,7 @@ class Encoder(nn.Module):
         """For another process to `add_sums`."""
         if not self.normalisers:
             return []
-        rows = max(16, _NUMBERS_IN_THE_CACHE // max(1, math.prod(observation.image.shape[1:])))
+        rows = max(16, _NUMBERS_IN_THE_CACHE // (math.prod(observation.image.shape[1:]) + self._vector_size))
         parts = (self._inputs(observation[first : first + rows]) for first in range(0, max(1, len(observation)), rows))
         normalisers = cast(list[Normaliser], self.normalisers)
         sums = [normaliser.sums(part) for normaliser, part in zip(normalisers, next(parts), strict=True)]

@@ -1,4 +1,4 @@
-"""Running statistics that all workers share: of observations, and of returns."""
+"""Standardising observations by running statistics that all workers share."""
 
 from collections.abc import Callable
 
@@ -6,58 +6,36 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worker.rollouts import Rollout
-
 LIMIT = 10.0
+"""In standard deviations."""
+_FARTHEST_COUNTED = 100.0
+"""A sample counts as at most this many standard deviations away, so that one glitch cannot flatten all others."""
+_LARGEST_FACTOR = 1e37
 
 
-class Moments(nn.Module):
+class Normaliser(nn.Module):
     """Keeps plain sums, so that workers' contributions add up in any order.
 
-    The sums are of distances from `origin`, some typical sample, which spares float32's digits.
-    They start as if from one sample of variance 1.
+    They are sums of distances from `origin`, some typical sample, and are float64, which holds the square of any
+    float32. Nothing is added to the variance, since any constant would suit only some units.
     """
 
     origin: Tensor
     count: Tensor
     total: Tensor
     squares: Tensor
-    unrecorded: Tensor
-    """What this process has added that is still too little to change a float32 sum."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], is_bounded: bool = False) -> None:
+        """Where `shape` is 1, a sample's numbers share their statistics. If it `is_bounded`, float32 can sum them."""
         super().__init__()
-        self.register_buffer("origin", torch.zeros(shape))
-        self.register_buffer("count", torch.ones(()))
-        self.register_buffer("total", torch.zeros(shape))
-        self.register_buffer("squares", torch.ones(shape))
-        self.register_buffer("unrecorded", torch.zeros(1 + 2 * self.total.numel(), dtype=torch.float64), False)
+        self._is_bounded = is_bounded
+        for name, own in {"origin": shape, "count": (), "total": shape, "squares": shape}.items():
+            self.register_buffer(name, torch.zeros(own, dtype=torch.float64))
 
-    def mean_and_variance(self) -> tuple[Tensor, Tensor]:
-        offset = self.total / self.count
-        return self.origin + offset, (self.squares / self.count - offset**2).clamp(min=1e-8)
-
-    def sums(self, batch: Tensor) -> Tensor:
-        """A batch's count, total and squares, as one vector for `add`."""
-        distances = batch - self.origin
-        sums = self.count.new_tensor(len(batch)), distances.sum(0), distances.square_().sum(0)
-        return torch.cat([part.flatten() for part in sums]).double()
-
-    def add(self, sums: Tensor) -> None:
-        """Each sum moves by whole units of its last place, which a server adds without rounding. The rest waits."""
-        recorded = self.count, self.total, self.squares
-        exact = torch.cat([part.flatten() for part in recorded]) + self.unrecorded + sums.to(self.unrecorded)
-        rounded = exact.float()
-        # The servers refuse sums that are not finite, so those must leave no trace here.
-        self.unrecorded.copy_((exact - rounded).nan_to_num(0, 0, 0))
-        for part, piece in zip(recorded, rounded.split([part.numel() for part in recorded]), strict=True):
-            part.copy_(piece.view_as(part))
-
-
-class Normaliser(Moments):
     def mean_and_inverse_std(self) -> tuple[Tensor, Tensor]:
-        mean, variance = self.mean_and_variance()
-        return mean, variance.rsqrt()
+        """In float32. Before the first sample they are 0 and 1."""
+        mean, variance = self._mean_and_variance()
+        return mean.float(), variance.rsqrt().clamp(max=_LARGEST_FACTOR).float().where(self.count > 0, 1.0)
 
     def forward(self, batch: Tensor) -> Tensor:
         if not self.origin.numel():  # Most tasks lack either the image or the vector.
@@ -71,38 +49,32 @@ class Normaliser(Moments):
 
     def absorb(self, batch: Tensor) -> None:
         """The first batch sets the origin, so one process must absorb it before the sums are shared."""
-        if self.count == 1:
-            self.origin.copy_(batch.mean(0))
+        if self.count == 0:
+            self.origin.copy_(self._summed(batch.double()) / len(batch))
         self.add(self.sums(batch))
 
+    def sums(self, batch: Tensor) -> Tensor:
+        """A batch's count, total and squares, as one vector for `add`."""
+        if self._is_bounded or not batch.numel():
+            distances = batch - self.origin.float()
+        else:
+            mean, variance = self._mean_and_variance()
+            reach = (_FARTHEST_COUNTED * variance.sqrt()).where(variance > 0, torch.inf)
+            distances = batch.double().clamp(mean - reach, mean + reach).sub_(self.origin)
+        sums = self.count.new_tensor(len(batch)), self._summed(distances), self._summed(distances.square_())
+        return torch.cat([part.flatten().double() for part in sums])
 
-class PlaneNormaliser(Normaliser):
-    """For images. An object looks the same wherever it is, as convolutions assume, and a rare one still stands out."""
+    def add(self, sums: Tensor) -> None:
+        parts = self.count, self.total, self.squares
+        for part, piece in zip(parts, sums.split([part.numel() for part in parts]), strict=True):
+            part += piece.to(part).view_as(part)
 
-    def mean_and_variance(self) -> tuple[Tensor, Tensor]:
-        means, variances = super().mean_and_variance()
-        mean = means.mean((1, 2), keepdim=True)
-        variance = (variances + (means - mean).square()).mean((1, 2), keepdim=True)
-        # pixels.c reads a number for every pixel.
-        return mean.expand_as(means).contiguous(), variance.expand_as(means).contiguous()
+    def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
+        count = self.count.clamp(min=1)
+        offset = self.total / count
+        return self.origin + offset, (self.squares / count - offset * offset).clamp(min=0)
 
-
-class RewardNormaliser(Moments):
-    """Divides rewards by the standard deviation of the discounted return, so that values are near 1 in any task."""
-
-    def __init__(self, gamma: float) -> None:
-        super().__init__(())
-        self._gamma = gamma
-        self._so_far = np.zeros(())
-
-    def forward(self, rewards: Tensor) -> Tensor:
-        return (rewards * self.mean_and_variance()[1].rsqrt()).clamp(-LIMIT, LIMIT)
-
-    def follow(self, rollout: Rollout) -> Tensor:
-        """The sums of each episode's discounted return so far. Pass every rollout of one actor, in order."""
-        rewards, valid = rollout.rewards.cpu().numpy(), rollout.valid.cpu().numpy()
-        discounts = self._gamma ** rollout.durations.cpu().numpy()
-        returns = np.empty_like(rewards)
-        for t in range(len(rewards)):
-            returns[t] = self._so_far = np.where(valid[t], discounts[t] * self._so_far + rewards[t], 0)
-        return self.sums(torch.from_numpy(returns[valid]).to(self.origin.device))
+    def _summed(self, batch: Tensor) -> Tensor:
+        """Over the samples, each of which gives the mean of the numbers that share their statistics."""
+        total = batch.sum(0)
+        return total.sum_to_size(self.origin.shape) * (self.origin.numel() / max(1, total.numel()))

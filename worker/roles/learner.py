@@ -20,7 +20,7 @@ from worker.training.devices import beat_while_computing, own_device, seed_globa
 from worker.training.rollout_queue import Delivery, RolloutQueue
 from worker.training.schedules import is_at_limit
 from worker.training.servers import connect, serve
-from worker.training.vectors import STATISTICS, flatten
+from worker.training.vectors import changes_since, copy_of_buffers, flatten
 
 log = logging.getLogger(__name__)
 
@@ -88,9 +88,9 @@ class CentralLearner:
             raise SystemExit
 
     def _push_for(self, batch: list[Delivery], progress: Progress) -> Push:
-        before = self._vectors[STATISTICS].clone() if STATISTICS in self._vectors else None
+        before = copy_of_buffers(self._vectors)
         update = self._algorithm.learn([delivery.experience for delivery in batch])
-        changes = {} if before is None else {STATISTICS: self._vectors[STATISTICS] - before}
+        changes = changes_since(before, self._vectors)
         metrics = self._metrics(batch, progress) | {name: (value, 1) for name, value in update.scalars().items()}
         if update.loss is None:
             return Push(changes, steps=update.steps, metrics=metrics)

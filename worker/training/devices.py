@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from worker.common.errors import InputError
+from worker.common.seeds import derive_seed, seed_python_and_numpy
 from worker.config.settings import Settings
 
 CPU = torch.device("cpu")
@@ -45,9 +46,8 @@ def usable_gpu(number: int = 0) -> torch.device:
 
 def seed_globals(seed: int) -> None:
     """Users' environments and encoders may draw from any of these."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
+    seed_python_and_numpy(seed)
+    torch.manual_seed(derive_seed(seed, "torch"))
 
 
 @contextmanager
@@ -55,11 +55,10 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """`seed_globals` for a while, in a process that is not ours."""
     generators = [torch.default_generator, *([] if device == CPU else [torch.cuda.default_generators[device.index]])]
     python, numpy, states = random.getstate(), np.random.get_state(), {each: each.get_state() for each in generators}
-    random.seed(seed)
-    np.random.seed(seed)
+    seed_python_and_numpy(seed)
     try:
         for generator in states:
-            generator.manual_seed(seed)
+            generator.manual_seed(derive_seed(seed, "torch"))
         yield
     finally:
         random.setstate(python)

@@ -1,6 +1,7 @@
 """A policy's tensors as the flat vectors that the servers hold."""
 
 import itertools
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import torch
@@ -12,14 +13,18 @@ from worker.run.checkpoints import Checkpoint, Shapes
 
 WEIGHTS = "weights"
 STATISTICS = "statistics"
-"""Buffers, such as running means. Workers change them and send the difference."""
+"""The float64 buffers: the normalisers' sums. Workers change them and send the difference."""
+BUFFERS = "buffers"
+"""The other buffers, such as BatchNorm's running means, which are shared in the same way."""
 TARGET = "target"
 
 
 def tensors_of(module: nn.Module) -> dict[str, dict[str, Tensor]]:
     saved = module.state_dict().keys()
     buffers = {name: b for name, b in module.named_buffers() if name in saved and b.is_floating_point()}
-    groups: dict[str, dict[str, Tensor]] = {WEIGHTS: dict(module.named_parameters()), STATISTICS: buffers}
+    groups: dict[str, dict[str, Tensor]] = {WEIGHTS: dict(module.named_parameters()), STATISTICS: {}, BUFFERS: {}}
+    for name, buffer in buffers.items():
+        groups[STATISTICS if buffer.dtype == torch.float64 else BUFFERS][name] = buffer
     return {name: tensors for name, tensors in groups.items() if tensors}
 
 
@@ -65,6 +70,18 @@ def load_weights(module: nn.Module, checkpoint: Checkpoint) -> None:
         pieces = checkpoint.snapshot.vectors[name].split([tensor.numel() for tensor in group.values()])
         for tensor, piece in zip(group.values(), pieces, strict=True):
             tensor.data.copy_(piece.view(tensor.shape))
+
+
+def copy_of_buffers(vectors: Vectors, names: Iterable[str] = (STATISTICS, BUFFERS)) -> Vectors:
+    return {name: vectors[name].clone() for name in names if name in vectors}
+
+
+def changes_since(before: Vectors, vectors: Vectors) -> Vectors:
+    return {name: vectors[name] - earlier for name, earlier in before.items()}
+
+
+def mean_of(parts: Sequence[Vectors]) -> Vectors:
+    return {name: torch.stack([part[name] for part in parts]).mean(0) for name in parts[0]}
 
 
 def share_buffers(source: nn.Module, copy: nn.Module) -> None:

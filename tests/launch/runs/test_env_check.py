@@ -49,9 +49,11 @@ def test_a_masked_task_trains_and_shows_the_users_numbers(launcher):
 
 def test_a_task_that_never_ends_gets_a_curve_and_a_short_evaluation(launcher):
     flags = "-e cues:Cue --env-arg length=0 --eval-env-arg pay=2 -ms 3000 -lr 0.01 -g 0 --eval-num 1 --eval-freq 1e4"
-    assert "evaluation plays 1,000 of each" in " ".join(launcher.start(*flags.split(), "--wait", both=True).split())
+    assert "Evaluation plays at most 10,000 of each" in " ".join(
+        launcher.start(*flags.split(), "--wait", both=True).split()
+    )
     run = launch.open_run(launcher.run)
-    assert run.scores()[-1]["reward"] > 1000
+    assert run.scores()[-1]["reward"] > 10_000
     assert 0.25 < run.curves("train/reward_per_step")[-1]["value"] <= 1
 
 

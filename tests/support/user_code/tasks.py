@@ -18,6 +18,7 @@ class Counter(gym.Env):
     action_space = spaces.Discrete(2, start=5)
 
     def __init__(self, duration=None):
+        self.metadata = {"render_modes": [], "has_options": True}
         self.info = {"duration": duration} if duration else {}
 
     def reset(self, *, seed=None, options=None):

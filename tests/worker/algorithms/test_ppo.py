@@ -10,7 +10,7 @@ from parts import PLAIN, Function, OneProcess, rollout_of
 from launch.runs.configure import new_settings
 from worker.algorithms.ppo import sharing
 from worker.algorithms.ppo.dense import DenseExperience
-from worker.algorithms.ppo.experience import Estimate, Experience, Segments
+from worker.algorithms.ppo.experience import Experience, Segments, Standardiser
 from worker.algorithms.ppo.learner import Gather, Learn
 from worker.algorithms.ppo.sharing import Differentiate, is_worth_sharing
 from worker.common.errors import InputError
@@ -49,7 +49,7 @@ def test_the_loss_by_hand():
     assert estimate.explained_variance == pytest.approx(1 - advantages.var() / returns.var())
 
     logits.data = torch.tensor([0.25, 0.75]).log()
-    gradient = experience.gradient(np.arange(3), Estimate(1, 0, 1, 0, 0))
+    gradient = experience.gradient(np.arange(3), Standardiser(0, 1))
     # The ratios are 0.5, 1.5 and 1.5. Only the second would gain by being far from 1, so only it is cut off.
     expected = [
         -(0.5 * advantages[0] + 1.2 * advantages[1] + 1.5 * advantages[2]),
@@ -67,13 +67,15 @@ def test_the_loss_by_hand():
 @pytest.mark.parametrize("env_id", ["Acrobot-v1", "Pendulum-v1"])
 def test_the_gradient_by_hand_is_autograds(env_id, activation):
     policy, segments = gathered(env_id=env_id, activation=activation, entropy_coef=0.1, clip_range=0.1, initial_std=2)
+    policy.encoder.absorb(segments.rollout.observations.map(lambda part: part.flatten(0, 1)))
     both = Experience(policy, segments), DenseExperience(policy, segments)
     for experience in both:
         experience.estimate()
     for weight in policy.parameters():
         weight.data += 0.15 * torch.randn_like(weight)
     overall, _ = (experience.estimate() for experience in both)
-    plain, fast = (experience.gradient(np.arange(1, 40, 2), overall) for experience in both)
+    standardise = Standardiser(overall.mean, overall.variance**0.5)
+    plain, fast = (experience.gradient(np.arange(1, 40, 2), standardise) for experience in both)
     assert 0 < plain.totals[-1] < plain.steps == fast.steps, "some ratios, and not all, must be clipped"
     torch.testing.assert_close(fast.vector, plain.vector, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(fast.totals, plain.totals, atol=1e-4, rtol=1e-4)
@@ -84,7 +86,9 @@ def test_an_lstms_segments_start_from_the_memory_that_they_were_played_with():
     policy.actor.weight.data *= 300
     experience = Experience(policy, segments)
     overall = experience.estimate()
-    gradient = experience.gradient(np.arange(experience.rows)[::-1].copy(), overall)
+    gradient = experience.gradient(
+        np.arange(experience.rows)[::-1].copy(), Standardiser(overall.mean, overall.variance**0.5)
+    )
     assert gradient.steps == segments.rollout.valid.sum() > experience.rows
     assert gradient.totals[1] == pytest.approx(overall.advantage_squares, rel=1e-4)
     assert gradient.totals[3] == pytest.approx(0, abs=1e-5)

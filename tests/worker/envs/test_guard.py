@@ -13,7 +13,7 @@ from worker.common.errors import InputError, RunFailed
 from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.indices import own_index
-from worker.envs.probe import probe
+from worker.envs.probe import BRIEF, THOROUGH, probe
 
 
 @pytest.fixture(autouse=True)
@@ -21,8 +21,8 @@ def in_the_users_folder(monkeypatch):
     monkeypatch.chdir(USER_CODE)
 
 
-def tried(env_id, *arguments, is_thorough=False, **flags):
-    return probe(Settings(env_id=env_id, env_arg=arguments, **flags), True, is_thorough)[0]
+def tried(env_id, *arguments, effort=BRIEF, **flags):
+    return probe(Settings(env_id=env_id, env_arg=arguments, **flags), True, effort)[0]
 
 
 def played(steps=12, **flags):
@@ -73,7 +73,7 @@ def test_a_mask_of_the_wrong_size_is_refused():
 
 
 def test_the_report():
-    report = tried("cues:Cue", "actions=binary", is_thorough=True)
+    report = tried("cues:Cue", "actions=binary", effort=THOROUGH)
     assert (report.episode_length, report.seed_repeats, report.seems_endless) == (10, True, False)
     assert report.random_return == pytest.approx(2.5, abs=0.5)
     assert {"PPO", "Q"} <= set(report.algorithms) and "SAC" not in report.algorithms

@@ -5,44 +5,66 @@ import pytest
 import torch
 from parts import make_learner, rollout_of
 
-from worker.nets.normaliser import Normaliser, PlaneNormaliser, RewardNormaliser
+from worker.nets.normaliser import Normaliser
+from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation
 from worker.training.vectors import flatten
 
 
-def test_small_batches_still_count_after_ten_billion_samples():
-    """Two workers, whose changes a server adds up in float32. There a sum of 1e10 moves in units of 1,024."""
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-30, 0), (1e30, -1e31), (1, 1e5)])
+def test_two_workers_standardise_in_any_units(scale, offset):
     workers = [Normaliser((1,)), Normaliser((1,))]
     vectors = [flatten(worker)["statistics"] for worker in workers]
-    server = torch.tensor([0, 1e10, 3e10, 13e10])  # The origin, and the sums of samples with mean 3 and variance 4.
-    exact = server.double()
-    for index, batch in enumerate(torch.randn(2000, 80, 1) + 5):
+    batches, server = torch.randn(20, 80, 1) * scale + offset, vectors[0].clone()
+    for index, batch in enumerate(batches):
         before = vectors[index % 2].copy_(server).clone()
         workers[index % 2].absorb(batch)
         server += vectors[index % 2] - before
-        exact[1:] += torch.stack([batch.double().pow(power).sum() for power in range(3)])
-    torch.testing.assert_close(server.double(), exact, atol=0, rtol=2**-23)
+    exact = batches.flatten(0, 1).double()
+    expected = (exact - exact.mean()) / exact.std(correction=0)
+    torch.testing.assert_close(workers[1](batches.flatten(0, 1)).double(), expected, atol=0.005, rtol=0)
 
 
-def test_a_batch_that_is_not_finite_leaves_no_trace():
-    normaliser = Normaliser((1,))
-    vector = flatten(normaliser)["statistics"]
-    normaliser.absorb(torch.ones(1, 1))
-    before = vector.clone()
-    normaliser.absorb(torch.full((1, 1), torch.nan))
-    vector.copy_(before)  # As the servers' reply does.
-    normaliser.absorb(torch.full((1, 1), 3.0))
-    assert vector.tolist() == [1, 3, 2, 5]
+def test_a_constant_is_zero_and_one_wild_observation_flattens_no_other():
+    normaliser = Normaliser((2,))
+    normaliser.absorb(torch.tensor([[7.0, -1], [7, 1]]).repeat(5000, 1))
+    normaliser.absorb(torch.tensor([[7, 1e30]]))
+    # It counts as 100 standard deviations, which doubles the variance.
+    assert normaliser(torch.tensor([[7.0, 1]]))[0].tolist() == pytest.approx([0, 0.99 / 2**0.5], abs=1e-3)
 
 
-def test_rewards_are_divided_by_the_spread_of_the_discounted_return():
+def absorb(normaliser, *rewards, share=1.0):
+    """One episode for each."""
+    steps = [each for reward in rewards for each in (reward, 0)]
+    rollout = rollout_of([0] * (len(steps) + 1), [0] * len(steps), steps, [1] * len(steps), "TR" * len(rewards))
+    normaliser.add(normaliser.follow(rollout), share)
+
+
+def test_rewards_are_divided_by_the_spread_of_the_discounted_return_and_never_clipped():
     normaliser = RewardNormaliser(0.5)
     # The first episode spans two rollouts, and its second step lasts twice as long.
     normaliser.add(normaliser.follow(rollout_of([0, 0], [0], [8], [1], ".")))
     normaliser.add(normaliser.follow(rollout_of([0, 0, 0, 0], [0, 0, 0], [4, 0, -2], [2, 0, 1], "TR.")))
-    returns = np.array([8, 8 / 4 + 4, -2] * 2)
-    variance = (1 + (returns**2).sum()) / 7 - (returns.sum() / 7) ** 2  # With the one sample that the sums start from.
-    assert normaliser(torch.tensor([3.0, 1e6])).tolist() == pytest.approx([3 / variance**0.5, 10])
+    spread = np.std([8, 8 / 4 + 4, -2])
+    assert normaliser(torch.tensor([3.0, 1e6])).tolist() == pytest.approx([3 / spread, 1e6 / spread])
+
+
+@pytest.mark.parametrize(("rewards", "scale"), [([20, 21], 20.5 / 5), ([0] * 9999 + [100], 128 / 16), ([0], 0)])
+def test_the_scale_keeps_steady_and_rare_rewards_within_reach(rewards, scale):
+    absorb(normaliser := RewardNormaliser(0.9), *rewards)
+    assert normaliser.scale() == pytest.approx(scale)
+
+
+def test_a_huge_reward_enters_the_scale_only_when_it_comes_again():
+    normaliser, rewards = RewardNormaliser(0.9), torch.tensor([1, -1e6])
+    for _ in range(2):
+        absorb(normaliser, 1, -1)
+    for _ in range(2):  # Two workers meet it at once.
+        absorb(normaliser, -1e6, share=0.5)
+    assert (normaliser.scale(), normaliser.with_glitches_tamed(rewards).tolist()) == (1, [1, -2])
+    absorb(normaliser, -1e6, share=0.5)
+    assert normaliser.scale() == pytest.approx(np.std([1, -1] * 2 + [-1e6] * 3))
+    assert torch.equal(normaliser.with_glitches_tamed(rewards), rewards)
 
 
 def test_many_images_are_summed_in_parts_as_they_are_at_once():
@@ -56,7 +78,7 @@ def test_many_images_are_summed_in_parts_as_they_are_at_once():
 
 def test_a_planes_pixels_share_the_statistics_of_them_all():
     images = torch.randn(5000, 2, 3, 4) * torch.rand(2, 3, 4) + 3 * torch.randn(2, 3, 4)
-    normaliser = PlaneNormaliser((2, 3, 4))
+    normaliser = Normaliser((2, 1, 1))
     normaliser.absorb(images)
     variance, mean = torch.var_mean(images.double(), (0, 2, 3), keepdim=True)
     torch.testing.assert_close(normaliser(images).double(), (images - mean) / variance.sqrt(), atol=1e-3, rtol=0)

@@ -82,7 +82,7 @@ class ACER(ReplayLearner[ActorActionCritic]):
     def loss(self, rollout: Rollout, behaviour: Tensor) -> Update:
         """−z · π + value_coef · (Q(a) − Qʳᵉᵗ)² − entropy_coef · entropy. `behaviour` is μ, [T, N, A]."""
         settings, policy, valid = self.settings, self.policy, rollout.valid
-        rollout = policy.with_scaled_rewards(rollout)
+        rollout = rollout._replace(rewards=policy.replayed_rewards(rollout.rewards))
         everything = torch.ones_like(rollout.starts)
         states, critic_states = policy.unroll(rollout, everything)
         all_probabilities = policy.probabilities(states, policy.legal_at(rollout, everything)).unflatten(

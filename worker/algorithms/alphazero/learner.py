@@ -20,6 +20,7 @@ from worker.common.seeds import derive_seed
 from worker.envs.games.rules import Position, load_game
 from worker.run.checkpoints import State
 from worker.training.descent import flat_gradient
+from worker.training.vectors import changes_since, copy_of_buffers, mean_of
 
 _SMALLEST_SHARE_OF_A_BATCH = 64
 
@@ -54,7 +55,7 @@ class AlphaZero(Rounds[BoardPlayer]):
             self.updates_made += 1
         self.iteration, self.games_played, self.updates_made = self.iteration + 1, 0, 0
 
-    def work(self, job: Play | Minibatch, context: JobContext) -> Games | tuple[Tensor, Metrics]:
+    def work(self, job: Play | Minibatch, context: JobContext) -> Games | tuple[Tensor, Vectors, Metrics]:
         return self._play(job, context) if isinstance(job, Play) else self._differentiate(job, context)
 
     def loss(self, boards: Tensor, players: Tensor, legal: Tensor, policies: Tensor, values: Tensor) -> Update:
@@ -99,9 +100,10 @@ class AlphaZero(Rounds[BoardPlayer]):
         generator = torch.Generator().manual_seed(self._next_seed())
         results = workers.map([Minibatch(self._next_seed(), self.pool.sample(count, generator)) for count in counts])
         metrics: Metrics = {}
-        for _, own_metrics in results:
+        for _, _, own_metrics in results:
             merge_metrics(metrics, own_metrics)
-        workers.descend(torch.stack([gradient for gradient, _ in results]).sum(0) / size, {}, 0, metrics)
+        gradients, changes, _ = zip(*results, strict=True)
+        workers.descend(torch.stack(gradients).sum(0) / size, mean_of(changes), 0, metrics)
 
     def _next_seed(self) -> int:
         self.jobs_posted += 1
@@ -117,9 +119,11 @@ class AlphaZero(Rounds[BoardPlayer]):
 
         return self_play(load_game(self.settings.env_id), search, job.thresholds, self.settings, rng)
 
-    def _differentiate(self, job: Minibatch, context: JobContext) -> tuple[Tensor, Metrics]:
+    def _differentiate(self, job: Minibatch, context: JobContext) -> tuple[Tensor, Vectors, Metrics]:
+        before = copy_of_buffers(self.vectors)
         update = self.loss(*(column.to(context.device) for column in job.examples))
         assert update.loss is not None
         update.loss.backward()
         metrics: Metrics = {name: (total, len(job.examples[0])) for name, total in update.scalars().items()}
-        return flat_gradient(self.policy).cpu(), metrics
+        changes = {name: change.cpu() for name, change in changes_since(before, self.vectors).items()}
+        return flat_gradient(self.policy).cpu(), changes, metrics

@@ -12,11 +12,10 @@ from torch import Tensor
 from ps.messages import Metrics, Vectors
 from ps.wire import sendable
 from worker.algorithms.parts.direct import DirectPolicy
-from worker.algorithms.parts.episodes import Choose, Statistics, play
+from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.errors import RunFailed
 from worker.common.seeds import derive_seed
-from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
 
@@ -27,7 +26,7 @@ T = TypeVar("T")
 class Trial(NamedTuple):
     fitness: np.ndarray
     steps: int
-    sums: Sums
+    seen: Seen
 
 
 class Generation(NamedTuple):
@@ -60,7 +59,7 @@ class Evolution(Rounds[DirectPolicy]):
         if not np.isfinite(fitness).all():
             raise RunFailed("A candidate's score is not finite. Check the environment's rewards.")
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
-        changes = self._statistics.changes([trial.sums for trial in trials])
+        changes = self._statistics.changes([trial.seen for trial in trials])
         steps = sum(trial.steps for trial in trials)
         return Generation(fitness, changes, steps, metrics | {"train/best_return": (fitness.max().item(), 1)})
 
@@ -72,7 +71,7 @@ class Evolution(Rounds[DirectPolicy]):
         filled = candidates[torch.arange(self._group_size) % len(candidates)].to(context.device)
         self._statistics.begin()
         scores, steps = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
-        return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.sums())
+        return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.seen())
 
     def _start(self, candidates: Tensor, first: Observation) -> Choose:
         shapes = {name: weight.shape for name, weight in self.policy.named_parameters()}
@@ -101,8 +100,7 @@ class Evolution(Rounds[DirectPolicy]):
         return torch.func.functional_call(self.policy, weights, (Observation(image, vector), memory))
 
     def save(self) -> State:
-        return {"generation": self.generation} | self._statistics.save()
+        return {"generation": self.generation}
 
     def load(self, state: State) -> None:
         self.generation = state["generation"]
-        self._statistics.load(state)

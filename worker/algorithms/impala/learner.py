@@ -47,8 +47,8 @@ class IMPALA(ActorLearner[ActorCritic]):
         *steps, behaviour = (torch.cat(column, 1).to(device) for column in columns)
         rollout = Rollout(torch.cat(memories).to(device), *steps)
         if policy.reward_normaliser:
-            sums = [each.return_sums for each in batch if each.return_sums is not None]
-            policy.reward_normaliser.add(torch.stack(sums).sum(0).to(device))
+            for sums in (each.return_sums for each in batch if each.return_sums is not None):
+                policy.reward_normaliser.add(sums, 1 / self.settings.num_workers)
         if self.settings.normalize:
             policy.encoder.absorb(rollout.observations[1:].map(lambda part: part.flatten(0, 1)))
         return self.loss(policy.with_scaled_rewards(rollout), behaviour)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
+from torch.nn.functional import huber_loss, mse_loss
 
 from ps.messages import Follower, Progress
 from worker.actor import Actor
@@ -39,6 +39,12 @@ class ActionValuePolicy(Policy):
     def intended_options(self, state: Tensor) -> list[int]:
         """From one state on, if the policy plans."""
         return []
+
+    def error(self, predicted: Tensor, targets: Tensor) -> Tensor:
+        """Summed. Huber's loss, as in the paper, would cap a rare large penalty, so scaled rewards get the square."""
+        if self.reward_normaliser:
+            return mse_loss(predicted, targets, reduction="sum") / 2
+        return huber(predicted, targets)
 
     def precision(self, states: Tensor) -> AbstractContextManager:
         return low_precision(self.settings.bfloat16 and self.training, states)

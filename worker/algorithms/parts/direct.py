@@ -30,6 +30,7 @@ class DirectPolicy(Policy):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
         self.actor = dense(math.prod(self.encoder.shape), task.action_size, near_zero)
+        self.actor.bias.data[sum(task.actions.choices) :] = torch.from_numpy(task.actions.nearest_to_zero)
         squashed = np.pad(task.actions.bounded & self.squashes_means, (sum(task.actions.choices), 0))
         self._squashes = bool(squashed.any())
         self.register_buffer("squashed", torch.from_numpy(squashed), persistent=False)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from ps.messages import Vectors
+from ps.wire import sendable
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import JobContext
 from worker.envs.episodes import play_episodes
 from worker.nets.encoder import Sums
 from worker.rollouts import Observation
-from worker.run.checkpoints import State
-from worker.training.vectors import STATISTICS
+from worker.training.vectors import BUFFERS, STATISTICS, changes_since, copy_of_buffers, mean_of
 
 _STEPS_PER_SUM = 64
 
@@ -43,12 +43,20 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
     return Played(play_episodes(envs, np.arange(envs.count) < count, act).scores, steps)
 
 
+@sendable
+class Seen(NamedTuple):
+    """What one job's episodes add to the statistics of --normalize, and to the encoder's own running averages."""
+
+    sums: Sums
+    buffer_changes: Vectors
+
+
 class Statistics:
-    """What episodes add to --normalize's statistics. Workers only sum it up, so that they play undisturbed."""
+    """Workers only sum up what they see, so that they play undisturbed."""
 
     def __init__(self, policy: Policy, vectors: Vectors) -> None:
-        self._encoder = policy.encoder
-        self._vector = vectors[STATISTICS] if policy.settings.normalize else None
+        self._encoder, self._vectors = policy.encoder, vectors
+        self._is_needed = policy.settings.normalize or BUFFERS in vectors
         self._seen: list[Observation] = []
         self._sums: list[Sums] = []
 
@@ -57,43 +65,38 @@ class Statistics:
         self._sums.clear()
 
     def see(self, observation: Observation, playing: Tensor) -> None:
-        if self._vector is not None:
-            self._seen.append(observation[playing])
+        if self._is_needed:
             if len(self._seen) == _STEPS_PER_SUM:
                 self._sum_up()
+            self._seen.append(observation[playing])
 
-    def sums(self) -> Sums:
-        """Of all that was seen since `begin`."""
-        self._sum_up()
-        return _total(self._sums)
+    @torch.no_grad()
+    def seen(self) -> Seen:
+        """Since `begin`. Acting moves no running average, so the encoder is shown the latest observations again."""
+        before = copy_of_buffers(self._vectors, [BUFFERS])
+        if (latest := self._sum_up()) and before:
+            self._encoder.perceive(latest, is_learning=True)
+        changes = changes_since(before, self._vectors)
+        return Seen(_total(self._sums), {name: change.cpu() for name, change in changes.items()})
 
-    def changes(self, sums: Sequence[Sums]) -> Vectors:
-        """On the chief: what the servers must add for all jobs' sums."""
-        if self._vector is None:
-            return {}
-        before = self._vector.clone()
-        self._encoder.add_sums(_total(sums))
-        change = self._vector - before
-        self._vector.copy_(before)
-        return {STATISTICS: change}
+    def changes(self, jobs: Sequence[Seen]) -> Vectors:
+        """On the chief: what the servers must add for all jobs."""
+        before = copy_of_buffers(self._vectors, [STATISTICS])
+        if self._encoder.normalisers:
+            self._encoder.add_sums(_total([job.sums for job in jobs]))
+        changes = changes_since(before, self._vectors)
+        for name, vector in before.items():
+            self._vectors[name].copy_(vector)
+        return changes | mean_of([job.buffer_changes for job in jobs])
 
-    def save(self) -> State:
-        """With it, a restarted chief rounds the statistics as an undisturbed one would."""
-        buffers = self._unrecorded()
-        return {"unrecorded": [buffer.tolist() for buffer in buffers]} if any(map(torch.any, buffers)) else {}
-
-    def load(self, state: State) -> None:
-        for buffer, values in zip(self._unrecorded(), state.get("unrecorded", ()), strict=False):
-            buffer.copy_(buffer.new_tensor(values))
-
-    def _unrecorded(self) -> list[Tensor]:
-        return [normaliser.get_buffer("unrecorded") for normaliser in self._encoder.normalisers]
-
-    def _sum_up(self) -> None:
-        if self._seen:
-            images, vectors = zip(*((seen.image, seen.vector) for seen in self._seen), strict=True)
-            self._sums.append(self._encoder.sums(Observation(torch.cat(images), torch.cat(vectors))))
-            self._seen.clear()
+    def _sum_up(self) -> Observation | None:
+        if not self._seen:
+            return None
+        images, vectors = zip(*((seen.image, seen.vector) for seen in self._seen), strict=True)
+        latest = Observation(torch.cat(images), torch.cat(vectors))
+        self._sums.append(self._encoder.sums(latest))
+        self._seen.clear()
+        return latest
 
 
 def _total(sums: Sequence[Sums]) -> Sums:

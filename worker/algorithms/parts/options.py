@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 ASYNCHRONOUS = {"num_workers": 2, "betas": (0.5, 0.99)}
 """For a small network. More workers add stale gradients faster than speed, and staleness acts like momentum."""
 _SMALL_SCREEN = {
-    "normalize": False,
     "activation": "relu",
     "t_max": 4,
     "ld": 0.7,
@@ -87,7 +86,7 @@ def actor_critic_defaults(settings: Settings, task: Task) -> dict[str, Any]:
     if task.has_image:
         return defaults | {"activation": "relu", "h_dim": settings.h_dim or (128,)}
     separate = settings.model == "MLP"
-    return defaults | {"normalize": True, "separate_critic": separate, "h_dim": (64, 64), "activation": "tanh"}
+    return defaults | {"separate_critic": separate, "h_dim": (64, 64), "activation": "tanh"}
 
 
 def policy_gradient_defaults(settings: Settings, task: Task) -> dict[str, Any]:
@@ -144,9 +143,9 @@ def is_small_screen(settings: Settings, task: Task) -> bool:
 
 
 def action_value_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    """Returns near 1 keep Huber's loss quadratic. The general core's normalised layers need no target network."""
+    """The general core's normalised layers need no target network."""
     defaults = {"core": "general", "normalize_rewards": True, "lr_schedule": settling_schedule(settings)}
-    defaults |= {"normalize": True, "sync": 0, "num_envs": 32, "t_max": 8, "ld": 0.8}
+    defaults |= {"sync": 0, "num_envs": 32, "t_max": 8, "ld": 0.8}
     if task.has_image:
         defaults["action_gap"] = 0.9
     elif not task.is_tabular:  # There, widened gaps lock in the first route that is found.

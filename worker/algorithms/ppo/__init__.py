@@ -20,8 +20,14 @@ _STEPS_PER_ENVIRONMENT = 128
 _MOST_OF_FEW_JOINTS, _FEWEST_OF_MANY_SENSORS = 4, 64
 _FEW_JOINTS = {"batch_size": 64, "lr": 3e-4, "initial_std": 1.0, "entropy_coef": 0.005, "gamma": 0.995, "ld": 0.98}
 """Noise is cheap here. With it and a long horizon, a policy does not settle for the first thing that pays."""
-_MANY_JOINTS = {"rollout_steps": 4096, "lr": 5e-4, "initial_std": 0.6, "entropy_coef": 0.0}
-_CAN_FALL = {"lr": 3e-4, "entropy_coef": 0.002, "gamma": 0.995, "ld": 0.97}
+_MANY_JOINTS = {
+    "rollout_steps": 4096,
+    "lr": 3e-4,
+    "initial_std": 0.6,
+    "entropy_coef": 0.002,
+    "gamma": 0.995,
+    "ld": 0.97,
+}
 """With a short horizon, a dive that ends the episode pays as well as walking does."""
 _MANY_SENSORS = {"rollout_steps": 2048, "initial_std": 0.3, "entropy_coef": 0.003, "gamma": 0.98, "ld": 0.9}
 """A gait is slow to find here. It takes many rounds, and noise that lasts through them."""
@@ -65,7 +71,7 @@ def _control_defaults(task: Task) -> dict[str, Any]:
         return _FEW_JOINTS | {"value_coef": 0.5}
     defaults = _MANY_JOINTS | ({} if task.has_image else {"h_dim": (128, 128)})
     if task.vector_size < _FEWEST_OF_MANY_SENSORS:
-        return defaults | (_CAN_FALL if task.terminates else {})
+        return defaults
     # Each of Adam's steps moves the policy further, the more inputs it has.
     return defaults | _MANY_SENSORS | {"lr": float(f"{0.026 / task.vector_size:.2g}")}
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
+from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments, Standardiser
 from worker.nets.dense import Map, dense_network, gradient_memory
 from worker.nets.distributions import EXCLUDED
 
@@ -24,14 +24,15 @@ class DenseExperience(Experience):
         self._critic = dense_network(
             self.settings, policy.critic_encoder.body, policy.critic, gradients=self._gradients
         )
-        self._all_observations = policy.encoder.array_normaliser()(
-            *(part.flatten(0, 1).numpy() for part in (self.rollout.images, self.rollout.vectors))
-        )
-        self._observations = self._all_observations[(self.times * self.rollout.valid.shape[1] + self.envs).numpy()]
         self._legal = policy.task.legal(self.rollout.vectors[self.times, self.envs].numpy())
         self._actions = self.rollout.actions[self.times, self.envs].numpy()
 
+    @np.errstate(all="ignore")
     def estimate(self) -> Estimate:
+        if self.old_log_probabilities is None:  # Only now are the statistics those to learn with.
+            parts = (part.flatten(0, 1).numpy() for part in (self.rollout.images, self.rollout.vectors))
+            self._all_observations = self.policy.encoder.array_normaliser()(*parts)
+            self._observations = self._all_observations[(self.times * self.rollout.valid.shape[1] + self.envs).numpy()]
         estimate = super().estimate()
         assert self.old_log_probabilities is not None
         columns = torch.stack([self.old_log_probabilities, self.returns, self.advantages])
@@ -39,11 +40,11 @@ class DenseExperience(Experience):
         return estimate
 
     @np.errstate(all="ignore")  # A gradient that is not finite is dropped, with a warning of its own.
-    def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient:
+    def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         """Its vector is overwritten by the next call."""
         settings, observations = self.settings, self._observations.take(rows, 0)
         old, returns, advantages = self._columns.take(rows, 1)
-        advantages = overall.standardise(advantages)
+        advantages = standardise(advantages)
         distribution = self._categorical if self.policy.task.is_discrete else self._gaussian
         outputs = self._actor.forward(observations)
         if self._legal is not None:

@@ -43,8 +43,16 @@ class Estimate(NamedTuple):
         variance = (self.return_squares - self.returns**2 / max(1, self.steps)) / max(1, self.steps)
         return 1 - self.variance / variance if variance > 1e-12 else 0.0
 
-    def standardise(self, advantages: Array) -> Array:
-        return (advantages - self.mean) / (self.variance**0.5 + 1e-8)
+
+@sendable
+class Standardiser(NamedTuple):
+    """Of advantages, the same on all workers."""
+
+    mean: float
+    std: float
+
+    def __call__(self, advantages: Array) -> Array:
+        return (advantages - self.mean) / (self.std or 1.0)
 
 
 @sendable
@@ -66,6 +74,8 @@ class Segments(NamedTuple):
     @staticmethod
     def in_sequence(rollouts: Sequence[Rollout]) -> "Segments":
         """Each rollout goes on from the last observation of the one before."""
+        if len(rollouts) == 1:
+            return Segments(rollouts[0], rollouts[0].memory[None])
         memories, images, vectors, *steps = zip(*rollouts, strict=True)
         observations = ([parts[0][:1], *(part[1:] for part in parts)] for parts in (images, vectors))
         columns = (torch.cat(list(parts)) for parts in (*observations, *steps))
@@ -73,6 +83,8 @@ class Segments(NamedTuple):
 
     @staticmethod
     def side_by_side(parts: Sequence["Segments"]) -> "Segments":
+        if len(parts) == 1:
+            return parts[0]
         memories = torch.cat([part.memories for part in parts], 1)
         _, *columns = zip(*(part.rollout for part in parts), strict=True)
         return Segments(Rollout(memories[0], *(torch.cat(column, 1) for column in columns)), memories)
@@ -109,18 +121,15 @@ class Experience:
         both = self.advantages[rollout.valid].double(), self.returns[rollout.valid].double()
         return Estimate(len(both[0]), *(float(part.pow(power).sum()) for part in both for power in (1, 2)))
 
-    def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient:
-        """Of −min(ρ A, clip(ρ) A) + value_coef · (V − return)² − entropy_coef · entropy, with ρ = π / π_old.
-
-        The advantages A are standardised by the `overall` estimate, which covers all workers' steps.
-        """
+    def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
+        """Of −min(ρ A, clip(ρ) A) + value_coef · (V − return)² − entropy_coef · entropy, with ρ = π / π_old."""
         assert self.old_log_probabilities is not None
         policy, settings = self.policy, self.settings
         batch, index = self._minibatch(torch.from_numpy(rows).to(self.times.device))
         old, returns, advantages = (
             column[index][batch.valid] for column in (self.old_log_probabilities, self.returns, self.advantages)
         )
-        advantages = overall.standardise(advantages)
+        advantages = standardise(advantages)
         states, critic_states = policy.unroll(batch, batch.starts)
         distribution = policy.distribution(states, policy.legal_at(batch, batch.starts))
         log_ratios = distribution.log_prob(batch.actions[batch.valid]) - old

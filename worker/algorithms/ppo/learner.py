@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,9 +14,15 @@ from worker.actor import Actor
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.ppo.dense import DenseExperience
 from worker.algorithms.ppo.epochs import Learned, Optimiser, run_epochs
-from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Segments
+from worker.algorithms.ppo.experience import Experience, Segments
 from worker.algorithms.ppo.policy import ProximalActorCritic
-from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithVectors, is_worth_sharing
+from worker.algorithms.ppo.sharing import (
+    Differentiate,
+    SharedExperience,
+    WithVectors,
+    is_small_rollout,
+    is_worth_sharing,
+)
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.seeds import derive_seed
 from worker.common.stopwatch import Stopwatch
@@ -24,7 +30,7 @@ from worker.nets.encoder import Sums
 from worker.run.checkpoints import State
 from worker.training.optimisers import update_rule
 from worker.training.schedules import learning_rate
-from worker.training.vectors import WEIGHTS
+from worker.training.vectors import BUFFERS, WEIGHTS, copy_of_buffers
 
 
 @sendable
@@ -61,7 +67,8 @@ class PPO(Rounds[ActorCritic]):
 
     def __init__(self, policy: ActorCritic, vectors: Vectors) -> None:
         super().__init__(policy, vectors)
-        self.optimiser = Optimiser([torch.zeros(len(vectors[WEIGHTS])) for _ in update_rule(self.settings).slots], 0)
+        slots = [torch.zeros(len(vectors[WEIGHTS])) for _ in update_rule(self.settings).slots]
+        self.optimiser = Optimiser(slots, 0, [])
         self.rounds = 0
         self._actor: Actor | None = None
         self._experience: Experience | None = None
@@ -80,19 +87,25 @@ class PPO(Rounds[ActorCritic]):
         if self.policy.reward_normaliser:
             self.policy.reward_normaliser.add(torch.stack([part.return_sums for part in gathered.values()]).sum(0))
 
+        # Observations are normalised alike for acting and for learning, so their statistics move only afterwards.
+        # But an untrained policy hardly depends on them, and the first round needs some to learn with.
+        observed = [part.observation_sums for part in gathered.values()]
+        while observed and not (self.rounds or self.settings.init_from):
+            self.policy.encoder.add_sums(observed.pop())
+
         learned: Learned | None
         if is_shared:
-            shared = SharedExperience(workers, self.vectors, {name: part.rows for name, part in gathered.items()})
-            learned = run_epochs(shared, self.policy, self.vectors[WEIGHTS], self.optimiser, lr, seed, lambda: None)
+            rows = {name: part.rows for name, part in gathered.items()}
+            shared = SharedExperience(workers, self.vectors, rows, derive_seed(seed, "minibatches"))
+            learned = run_epochs(shared, self.policy, self.vectors, self.optimiser, lr, seed, lambda: None)
         else:
             first, *rest = gathered
             others = [segments for name in rest if (segments := gathered[name].segments)]
             learned = workers.assign({first: Learn(seed, self.vectors, others, self.optimiser, lr)}).get(first)
 
-        # Observations were normalised alike for acting and for learning, and only now do their statistics move.
-        for part in gathered.values():
-            self.policy.encoder.add_sums(part.observation_sums)
-        after = self.vectors | ({WEIGHTS: learned.weights} if learned else {})
+        for sums in observed:
+            self.policy.encoder.add_sums(sums)
+        after = self.vectors | (learned.vectors if learned else {})
         metrics: Metrics = {"train/lr": (lr, 1)} | (learned.metrics if learned else {})
         if scores := [score for part in gathered.values() for score in part.scores]:
             metrics["train/return"] = (sum(scores), len(scores))
@@ -100,7 +113,7 @@ class PPO(Rounds[ActorCritic]):
         self.optimiser = learned.optimiser if learned else self.optimiser
         self.rounds += 1
 
-    def work(self, job: Gather | WithVectors, context: JobContext) -> Gathered | Learned | Estimate | Gradient | None:
+    def work(self, job: Gather | WithVectors, context: JobContext) -> Any:
         """None from a worker that was restarted, and so has lost its rollout."""
         if isinstance(job, Gather):
             return self._gather(job, context)
@@ -111,12 +124,11 @@ class PPO(Rounds[ActorCritic]):
         if isinstance(job, Learn):
             parts = [self._experience.segments, *(other.to(context.device) for other in job.others)]
             experience = self._experience_of(Segments.side_by_side(parts))
-            return run_epochs(
-                experience, self.policy, self.vectors[WEIGHTS], job.optimiser, job.lr, job.seed, context.beat
-            )
+            return run_epochs(experience, self.policy, self.vectors, job.optimiser, job.lr, job.seed, context.beat)
         if isinstance(job, Differentiate):
-            gradient = self._experience.gradient(job.rows, job.overall)
-            return gradient._replace(vector=gradient.vector.cpu())
+            gradient = self._experience.gradient(job.rows, job.standardise)
+            buffers = {name: vector.cpu() for name, vector in copy_of_buffers(self.vectors, [BUFFERS]).items()}
+            return gradient._replace(vector=gradient.vector.cpu()), buffers
         return self._experience.estimate()
 
     def save(self) -> State:
@@ -125,7 +137,7 @@ class PPO(Rounds[ActorCritic]):
     def load(self, state: State) -> None:
         self.rounds = state["rounds"]
         if state["rule"] == self.settings.optimizer:  # A resume may choose another.
-            self.optimiser = Optimiser(state["slots"], state["steps"])
+            self.optimiser = Optimiser(state["slots"], state["steps"], state["variances"])
 
     @cached_property
     def _is_worth_sharing(self) -> bool:
@@ -137,7 +149,7 @@ class PPO(Rounds[ActorCritic]):
         return math.ceil(length / segment) * segment
 
     def _gather(self, job: Gather, context: JobContext) -> Gathered:
-        policy = self.policy
+        policy, self._experience = self.policy, None  # The last round's rollout must not lie beside the next.
         if self._actor is None:
             self._actor = Actor(context.envs, policy.encoder, context.device, Stopwatch("acting"), context.beat)
         actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
@@ -155,5 +167,5 @@ class PPO(Rounds[ActorCritic]):
         )
 
     def _experience_of(self, segments: Segments) -> Experience:
-        is_quicker = self.settings.separate_critic and self.policy.fits_numpy
+        is_quicker = self.settings.separate_critic and self.policy.fits_numpy and is_small_rollout(self.policy)
         return (DenseExperience if is_quicker else Experience)(self.policy, segments)

@@ -1,5 +1,6 @@
 """Sharing a minibatch's gradient among the workers, each on the rollout that it has kept."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,13 +11,14 @@ from torch import nn
 from ps.messages import Vectors
 from ps.wire import sendable
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient
+from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient, Standardiser
 from worker.algorithms.rounds import Job, WorkerPool
 from worker.rollouts import Observation
-from worker.training.vectors import WEIGHTS
+from worker.training.vectors import BUFFERS, WEIGHTS, mean_of
 
 # What a core could multiply in the time that a call takes, and that sending a weight there and back takes.
 _PRODUCTS_PER_CALL, _PRODUCTS_PER_WEIGHT = 30_000_000, 200
+_MOST_BYTES_TO_COPY = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,19 @@ class Appraise(WithVectors):
 @dataclass(frozen=True)
 class Differentiate(WithVectors):
     rows: np.ndarray
-    overall: Estimate
+    standardise: Standardiser
+
+
+def is_small_rollout(policy: ActorCritic) -> bool:
+    """Small enough to send and to copy. A larger one stays with the workers that gathered it."""
+    return policy.settings.rollout_steps * policy.task.observation_bytes <= _MOST_BYTES_TO_COPY
 
 
 @torch.no_grad()
 def is_worth_sharing(policy: ActorCritic) -> bool:
     """A small network's gradient takes less time than asking for it. Convolutions use each weight many times."""
+    if not is_small_rollout(policy):
+        return True
     weights = sum(weight.numel() for weight in policy.parameters())
     products = [weights]
     hooks = [
@@ -61,7 +70,8 @@ def is_worth_sharing(policy: ActorCritic) -> bool:
 class SharedExperience:
     """The workers' experience as if it were one. A worker that has lost its part is left out from then on."""
 
-    def __init__(self, workers: WorkerPool, vectors: Vectors, rows: dict[str, int]) -> None:
+    def __init__(self, workers: WorkerPool, vectors: Vectors, rows: dict[str, int], seed: int) -> None:
+        self._seeds = itertools.count(seed)  # Dropout must not draw the same masks for each minibatch.
         self._workers, self._vectors = workers, vectors
         ends = np.cumsum(list(rows.values())).tolist()
         self._ranges = {
@@ -73,12 +83,15 @@ class SharedExperience:
         parts = self._ask({name: Appraise(0, self._vectors) for name in self._ranges})
         return Estimate(*np.sum(parts or [[0] * len(Estimate._fields)], 0).tolist())
 
-    def gradient(self, rows: np.ndarray, overall: Estimate) -> Gradient:
+    def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         shares = {name: rows[(first <= rows) & (rows < end)] - first for name, (first, end) in self._ranges.items()}
-        weights = {WEIGHTS: self._vectors[WEIGHTS]}
-        parts = self._ask({name: Differentiate(0, weights, own, overall) for name, own in shares.items() if len(own)})
-        if not parts:
+        current = {name: self._vectors[name] for name in (WEIGHTS, BUFFERS) if name in self._vectors}
+        jobs = {name: (next(self._seeds), current, own, standardise) for name, own in shares.items() if len(own)}
+        if not (results := self._ask({name: Differentiate(*job) for name, job in jobs.items()})):
             return Gradient(torch.zeros(0), 0, np.zeros(len(CURVES)))
+        parts, buffers = zip(*results, strict=True)
+        for name, vector in mean_of(buffers).items():
+            self._vectors[name].copy_(vector)
         return Gradient(*(sum(rest, first) for first, *rest in zip(*parts, strict=True)))
 
     def _ask(self, jobs: dict[str, Job]) -> list[Any]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ps.messages import Progress
 from worker.algorithms.base import Update, weighted_sum
-from worker.algorithms.parts.action_values import ActionValueLearner, huber
+from worker.algorithms.parts.action_values import ActionValueLearner
 from worker.algorithms.q.networks import GeneralNetwork, PaperNetwork, QNetwork
 from worker.config.settings import Settings
 from worker.envs.task import Task
@@ -26,7 +26,7 @@ class Q(ActionValueLearner[QNetwork]):
             return super().update(progress)
 
     def loss(self, rollout: Rollout) -> Update:
-        """Huber(Q(s, o) − return + action_gap · (max Q(s, ·) − Q(s, o)))"""
+        """error(Q(s, o), return − action_gap · (max Q(s, ·) − Q(s, o)))"""
         policy, targets = self.policy, self.returns(rollout)[0][rollout.valid]
         states, _ = policy.encoder.unroll(rollout, rollout.starts)
         if self.settings.centre_advantages and len(states):
@@ -37,7 +37,7 @@ class Q(ActionValueLearner[QNetwork]):
             with torch.no_grad():
                 best = policy.action_values(states, policy.task.legal(rollout.vectors[rollout.starts])).amax(1)
                 targets -= self.settings.action_gap * (best - values)
-        losses = {"value": huber(values, targets) / rollout.valid.shape[1]}
+        losses = {"value": policy.error(values, targets) / rollout.valid.shape[1]}
         return weighted_sum(losses, len(values)).with_means(value=values)
 
     def _centred_values(self, states: Tensor, rollout: Rollout) -> Tensor:

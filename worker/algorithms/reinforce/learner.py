@@ -13,22 +13,22 @@ from torch.distributions import Categorical
 
 from ps.messages import Metrics, Vectors
 from ps.wire import sendable
+from worker.algorithms.parts.advantage_scale import pooled_variance, remembered
 from worker.algorithms.parts.direct import StochasticPolicy
-from worker.algorithms.parts.episodes import Choose, Statistics, play
+from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
 from worker.algorithms.reinforce.router import Router
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
 from worker.common.seeds import derive_seed
 from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.distributions import sample_logits
-from worker.nets.encoder import Sums
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
 from worker.training.descent import flat_gradient
 from worker.training.vectors import flatten
 
 SIGNIFICANCE = 0.05
-_SAVED = ("baseline", "updates", "last_contest", "replacements")
+_SAVED = ("baseline", "updates", "last_contest", "replacements", "variances")
 
 Player = StochasticPolicy | Router
 
@@ -54,8 +54,10 @@ class Contest(Job):
 @sendable
 class Gradient(NamedTuple):
     vector: Tensor
-    """Of the summed loss."""
-    sums: Sums
+    """Of the summed loss, in multiples of `unit`, since float32 may not hold it otherwise."""
+    unit: float
+    seen: Seen
+    squared_advantages: float
     steps: int
     score: float
     baseline_score: float
@@ -81,6 +83,8 @@ class REINFORCE(Rounds[Player]):
         self._statistics = Statistics(policy, vectors)
         self.baseline = self._frozen()
         self.updates = self.last_contest = self.replacements = 0
+        self.variances: list[float] = []
+        """Of the latest updates' advantages."""
         self._baseline_scores: np.ndarray | None = None
 
     def round(self, workers: WorkerPool) -> None:
@@ -89,12 +93,15 @@ class REINFORCE(Rounds[Player]):
         contest = self._hold_contest(workers) if self.updates - self.last_contest >= settings.baseline_freq else {}
         parts = self._parts(settings.batch_size, "practice", self.updates)
         results: list[Gradient] = workers.map([Sampling(*part, self.baseline) for part in parts])
-        changes = self._statistics.changes([result.sums for result in results])
+        changes = self._statistics.changes([result.seen for result in results])
         metrics: Metrics = {
             "train/return": (sum(result.score for result in results), settings.batch_size),
             "train/baseline_return": (sum(result.baseline_score for result in results), settings.batch_size),
         }
-        gradient = torch.stack([result.vector for result in results]).sum(0) / settings.batch_size
+        variance = sum(result.squared_advantages for result in results) / settings.batch_size
+        spread = pooled_variance(self.variances, variance) ** 0.5 or 1.0
+        gradient = torch.stack([each.vector * (each.unit / spread) for each in results]).sum(0) / settings.batch_size
+        self.variances = remembered(self.variances, variance)
         workers.descend(gradient, changes, sum(result.steps for result in results), metrics | contest)
         self.updates += 1
 
@@ -111,11 +118,10 @@ class REINFORCE(Rounds[Player]):
         return -log_likelihoods @ torch.from_numpy(advantages).to(log_likelihoods)
 
     def save(self) -> State:
-        return {name: getattr(self, name) for name in _SAVED} | self._statistics.save()
+        return {name: getattr(self, name) for name in _SAVED}
 
     def load(self, state: State) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
-        self._statistics.load(state)
 
     def _hold_contest(self, workers: WorkerPool) -> Metrics:
         """The instances follow from the number of replacements, so each new baseline gets new ones."""
@@ -140,9 +146,11 @@ class REINFORCE(Rounds[Player]):
         scores, steps = play(context, job.seed, job.episodes, partial(self._sample, log_probabilities))
         baseline_scores = self._play_greedily(job.baseline, job, context)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
-        self.loss(likelihoods, scores - baseline_scores).backward()
-        gradient, sums = flat_gradient(self.policy).cpu(), self._statistics.sums()
-        return Gradient(gradient, sums, steps, float(scores.sum()), float(baseline_scores.sum()))
+        advantages = scores - baseline_scores
+        unit = float(abs(advantages).max())
+        self.loss(likelihoods, advantages / (unit or 1.0)).backward()
+        totals = float(advantages @ advantages), steps, float(scores.sum()), float(baseline_scores.sum())
+        return Gradient(flat_gradient(self.policy).cpu(), unit, self._statistics.seen(), *totals)
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from worker.algorithms.parts.options import Batches, Buffer, Replay, SeparateCritic
+from worker.algorithms.parts.options import Batches, Buffer, Replay, ReturnScaling, SeparateCritic
 from worker.config.algorithm_spec import LEARNER_FLAGS, Actions, AlgorithmSpec
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    defaults = {"num_workers": 2, "dim": 256, "activation": "relu", "bfloat16": True}
+    defaults = {"num_workers": 2, "dim": 256, "activation": "relu", "bfloat16": True, "normalize_rewards": True}
     if task.has_image:
         return defaults
     return defaults | {"separate_critic": settings.model == "MLP", "h_dim": (256,)}
@@ -22,7 +22,7 @@ def _suited_defaults(settings: Settings, task: Task) -> dict[str, Any]:
 SAC = AlgorithmSpec(
     "worker.algorithms.sac.learner:SAC",
     (Actions.BOX,),
-    (SeparateCritic, Batches, Buffer, Replay),
+    (SeparateCritic, ReturnScaling, Batches, Buffer, Replay),
     LEARNER_FLAGS | {"dim"},
     defaults={"t_max": 1, "num_envs": 2},
     suited_defaults=_suited_defaults,

@@ -37,7 +37,9 @@ class SAC(ReplayLearner[SoftActorCritic]):
         self.replays_due -= 1
         columns = (column.to(self.actor.device) for column in self.ring.sample(self.settings.batch_size))
         image, vector, next_image, next_vector, actions, rewards, durations, terminated = columns
-        transitions = Steps(actions, rewards, durations, terminated, Observation(next_image, next_vector))
+        transitions = Steps(
+            actions, self.policy.replayed_rewards(rewards), durations, terminated, Observation(next_image, next_vector)
+        )
         return replace((self._dense or self.loss)(Observation(image, vector), transitions), steps=steps)
 
     def remember(self, progress: Progress) -> int:
@@ -47,6 +49,7 @@ class SAC(ReplayLearner[SoftActorCritic]):
             return self.policy.sample(states)[0]
 
         rollout = self.actor.rollout(self.settings.t_max, choose)
+        self.policy.absorb_rewards(rollout)
         valid = rollout.valid.nonzero(as_tuple=True)
         before, (*outcome, after) = rollout.observations[valid], rollout.steps(*valid)
         self.ring.add([before.image, before.vector, after.image, after.vector, *outcome])

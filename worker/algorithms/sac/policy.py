@@ -41,6 +41,10 @@ class SoftActorCritic(Policy):
         self.critics = TwinCritics(inputs + task.action_size, settings.dim, settings.bfloat16)
         self.log_temperature = nn.Parameter(torch.tensor([math.log(_FIRST_TEMPERATURE)]))
 
+    def horizon_of_rewards(self) -> float:
+        """The temperature weighs one step's entropy against one step's reward."""
+        return 0.0
+
     def critic_states(self, observation: Observation) -> Tensor:
         if self.settings.separate_critic:
             return torch.cat([part.flatten(1) for part in self.encoder.normalised(observation)], 1)

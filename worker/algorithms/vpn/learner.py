@@ -34,7 +34,8 @@ class VPN(ActionValueLearner[PlanningNetwork]):
         returns, next_returns = self.returns(rollout)
         losses = self._prediction_losses(widened, next_returns)
         if self.buffer:
-            random = self.policy.with_scaled_rewards(self.buffer.sample(rollout.valid.shape[1]))
+            random = self.buffer.sample(rollout.valid.shape[1])
+            random = random._replace(rewards=self.policy.replayed_rewards(random.rewards))
             for name, loss in self._prediction_losses(self._with_widened_gaps(random)).items():
                 losses[name] = losses[name] + loss
         outcomes = dict.fromkeys(losses.keys() - {"value"}, self.settings.outcome_coef)

@@ -36,7 +36,7 @@ class OnTheMap(PlanningNetwork, Generic[D]):
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
         """The predicted discount stands for the end, so the value is that of going on."""
         goes_on = ~steps.terminated
-        return huber(self.value(next_states[goes_on]), next_returns[goes_on])
+        return self.error(self.value(next_states[goes_on]), next_returns[goes_on])
 
 
 class MapNetwork(OnTheMap[MapDynamics]):

@@ -71,12 +71,12 @@ class PaperNetwork(PlanningNetwork):
 
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         rewards, durations = self.outcome(states, steps.actions)
-        losses = {"reward": huber(rewards, steps.rewards), "duration": huber(durations, steps.durations)}
+        losses = {"reward": self.error(rewards, steps.rewards), "duration": huber(durations, steps.durations)}
         return self.transition(states, steps.actions), losses
 
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
         """A terminal state is trained towards 0, as the planner has no other sign of the end."""
-        return huber(self.value(next_states), next_returns)
+        return self.error(self.value(next_states), next_returns)
 
 
 class GeneralNetwork(PlanningNetwork):
@@ -124,7 +124,7 @@ class GeneralNetwork(PlanningNetwork):
         """The predicted discount stands for the end, so the value is that of going on."""
         with self.precision(next_states):
             values = self.value(next_states)[:, 0]
-        return huber(values[~steps.terminated], next_returns[~steps.terminated])
+        return self.error(values[~steps.terminated], next_returns[~steps.terminated])
 
 
 def _by_state(count: int, *parts: Tensor) -> Expansion:

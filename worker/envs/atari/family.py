@@ -30,7 +30,7 @@ class Atari(Family):
         return replace(self.settings, env_arg=assignments(atari.PREPROCESSING | self.arguments()))
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        return super().defaults(task, given) | {"eval_num": 10}
+        return super().defaults(task, given) | {"eval_num": 10, "normalize": False, "normalize_by_plane": False}
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         return atari.make_vector(self._game, count, self.settings, self.arguments())
@@ -40,7 +40,10 @@ class Atari(Family):
         games = [lambda: atari.Game(self._game, self.settings, self.arguments())] * min(episodes, self.evaluation_batch)
         return SyncVectorEnv(games, copy=False)
 
-    def loop_detector(self) -> LoopDetector:
+    def time_limit(self, envs: VectorEnv) -> int:
+        return self.settings.max_episode_length
+
+    def loop_detector(self, task: Task) -> LoopDetector:
         arguments = atari.checked(self.arguments())
         return Idleness(arguments["frameskip"], planes_per_picture=1 if arguments["grayscale"] else 3)
 

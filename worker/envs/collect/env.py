@@ -21,7 +21,7 @@ _COLOURS = np.array([(245, 245, 240), (55, 60, 75), (40, 130, 230), (245, 170, 3
 
 
 class CollectVectorEnv(VectorEnv):
-    metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.NEXT_STEP, "has_options": True}  # type: ignore[misc]
     mazes: Mazes
 
     def __init__(
@@ -87,7 +87,7 @@ class CollectVectorEnv(VectorEnv):
 
 
 class CollectEnv(gym.Env):
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2, "has_options": True}  # type: ignore[misc]
 
     def __init__(
         self, config: str | Path | Config = DEFAULT_PATH, gamma: float = 0.98, render_mode: str | None = None

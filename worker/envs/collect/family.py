@@ -24,6 +24,7 @@ class Collect(Family):
     flags = ("config", "centred")
     models = ("MAP",)
     is_checked = False
+    default_algorithm = "VPN"
     evaluation_batch = 250
 
     @staticmethod

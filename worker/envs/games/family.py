@@ -17,6 +17,7 @@ from worker.envs.task import Task
 class BoardGames(Family):
     name = "board games"
     refused = ("normalize", "wrapper", "eps_eval", "max_episode_length")
+    default_algorithm = "AlphaZero"
     evaluation_batch = 50
     has_opponent = True
     is_checked = False
@@ -28,7 +29,7 @@ class BoardGames(Family):
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         network = {"f_num": (32, 32, 32), "f_size": (3, 3, 3), "f_stride": (1, 1, 1), "h_dim": (128,)}
-        return super().defaults(task, given) | network | {"eval_num": 50}
+        return super().defaults(task, given) | network | {"eval_num": 50, "normalize": False}
 
     def actions(self, task: Task) -> Actions:
         return Actions.MOVES

@@ -12,6 +12,8 @@ from worker.envs.task import Task
 
 _NETWORK = {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
 """That of Young and Tian (2019)."""
+_AS_IT_IS = {"normalize": False, "normalize_by_plane": False}
+"""Its planes hold only 0 and 1."""
 
 
 class MinAtar(Family):
@@ -24,9 +26,9 @@ class MinAtar(Family):
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         if given.keys() & {"f_num", "f_size", "f_stride", "f_pad"}:
-            return super().defaults(task, given)
+            return super().defaults(task, given) | _AS_IT_IS
         # An algorithm's defaults may depend on the network.
-        return super().defaults(task, _NETWORK | given) | _NETWORK
+        return super().defaults(task, _NETWORK | given) | _NETWORK | _AS_IT_IS
 
     def spec(self) -> EnvSpec:
         require_extra("minatar", self.settings.env_id)

@@ -17,6 +17,7 @@ class Mtsp(Family):
     is_checked = False
     takes_any_action = False
     refused = ("normalize", "wrapper", "eps_eval", "max_episode_length")
+    default_algorithm = "REINFORCE"
     evaluation_batch = 250
 
     @staticmethod
@@ -24,7 +25,7 @@ class Mtsp(Family):
         return env_id in ("mtsp", "MTSP-v0", "worker.envs:MTSP-v0")
 
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        return super().defaults(task, given) | {"model": "ATTENTION", "eval_num": 500}
+        return super().defaults(task, given) | {"model": "ATTENTION", "eval_num": 500, "normalize": False}
 
     def actions(self, task: Task) -> Actions:
         return Actions.ROUTES

@@ -29,6 +29,7 @@ class AgentRows(VectorEnv):
         with ExitStack() as cleanup:
             self._envs = [make(cleanup) for _ in range(count)]
             self.names = list(self._envs[0].possible_agents)
+            self.max_cycles = int(getattr(getattr(self._envs[0], "unwrapped", self._envs[0]), "max_cycles", None) or 0)
             self.single_observation_space = _shared_space(self._envs[0].observation_space, self.names, "observation")
             self.single_action_space = _shared_space(self._envs[0].action_space, self.names, "action")
             self._layout = ActionLayout(self.single_action_space)

@@ -49,17 +49,15 @@ class PettingZoo(Family):
     def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
         """A step of the environment is as many global steps as it has agents."""
         defaults = super().defaults(task, given)
-        return (
-            defaults
-            if "max_step" in given
-            else defaults | {name: task.agents * defaults[name] for name in ("max_step", "eval_freq")}
-        )
+        if "max_step" not in given:
+            defaults |= {name: task.agents * defaults[name] for name in ("max_step", "eval_freq")}
+        if 0 < task.time_limit <= _LONGEST_SHORT_EPISODE:
+            # Values that reach far past a short time limit are mostly guesses, and mislead the policy.
+            defaults["gamma"] = round(max(0.9, 1 - 2.5 / task.time_limit), 3)
+        return defaults
 
-    def defaults_for_length(self, episode_length: float) -> dict[str, Any]:
-        """Many end at a short time limit. Values that reach far past it are mostly guesses, and mislead the policy."""
-        return (
-            {"gamma": round(max(0.9, 1 - 2.5 / episode_length), 3)} if episode_length <= _LONGEST_SHORT_EPISODE else {}
-        )
+    def guards_each(self, envs: VectorEnv) -> bool:
+        return True
 
     def actions(self, task: Task) -> Actions:
         return Actions.AGENTS
@@ -67,10 +65,11 @@ class PettingZoo(Family):
     def agents(self, envs: VectorEnv) -> int:
         return len(cast(AgentRows, envs).names)
 
-    def has_time_limit(self) -> bool:
-        return bool(self.settings.max_episode_length)
+    def time_limit(self, envs: VectorEnv) -> int:
+        limits = self.settings.max_episode_length, cast(AgentRows, envs).max_cycles
+        return min(filter(None, limits), default=0)
 
-    def loop_detector(self) -> None:
+    def loop_detector(self, task: Task) -> None:
         """One agent's view may well repeat while the others get on."""
 
     def find_action_mask(self) -> str:

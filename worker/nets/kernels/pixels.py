@@ -16,7 +16,9 @@ def converted(images: Tensor, scale: float, normaliser: Normaliser | None, dtype
     """normaliser(images · scale) in float32 or bfloat16, with the channels last in memory."""
     (count, channels, height, width), images = images.shape, images.contiguous()
     numbers, results = torch.tensor([scale, LIMIT]), torch.empty(count, height, width, channels, dtype=dtype)
-    statistics = normaliser.mean_and_inverse_std() if normaliser else (None, None)
+    statistics: list[Tensor | None] = [None, None]
+    if normaliser:  # pixels.c reads a number for every pixel.
+        statistics = [part.expand(images.shape[1:]).contiguous() for part in normaliser.mean_and_inverse_std()]
     tensors = images, *numbers, *statistics, results
     places = (0 if tensor is None else tensor.data_ptr() for tensor in tensors)
     call("pixels_convert", count, channels, height * width, dtype == torch.bfloat16, *places)

@@ -10,13 +10,14 @@ from ps.messages import Metrics, Progress, Push
 from worker.actor import Actor
 from worker.algorithms.base import Learner, algorithm_class
 from worker.common.stopwatch import Stopwatch
+from worker.nets.modes import share_running_averages
 from worker.roles.keeper import StateKeeper
 from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.training.descent import Descent, flat_gradient
 from worker.training.schedules import is_at_limit
-from worker.training.vectors import STATISTICS, TARGET, WEIGHTS, flatten, share_buffers
+from worker.training.vectors import TARGET, WEIGHTS, changes_since, copy_of_buffers, flatten, share_buffers
 
 
 class LearningWorker(Worker):
@@ -24,6 +25,7 @@ class LearningWorker(Worker):
         super().__init__(folder, name, heartbeat)
         self._stopwatch = Stopwatch("learning")
         self._descent = Descent(self.settings, self.policy, self.vectors)
+        share_running_averages(self.policy, self.settings.num_workers)
         target = self.policy
         if self.layout.followers:
             target = copy.deepcopy(self.policy).requires_grad_(False)
@@ -50,13 +52,11 @@ class LearningWorker(Worker):
         return Actor(envs, self.policy.encoder, self.device, self._stopwatch, self.beat)
 
     def _next_push(self, progress: Progress) -> Push:
-        statistics = self.vectors[STATISTICS].clone() if STATISTICS in self.vectors else None
+        before = copy_of_buffers(self.vectors)
         gradient, steps, scalars = self._differentiate(progress)
-        changes = {}
-        if statistics is not None:
-            while self._learner.actor.seen:
-                self.policy.encoder.absorb(self._learner.actor.seen.pop())
-            changes[STATISTICS] = self.vectors[STATISTICS] - statistics
+        while self._learner.actor.seen:
+            self.policy.encoder.absorb(self._learner.actor.seen.pop())
+        changes = changes_since(before, self.vectors)
         if gradient is None:
             return Push(changes, steps=steps, metrics=self._metrics(scalars))
         return self._descent.push(gradient, changes, steps, self._metrics(scalars), progress)

@@ -1,0 +1,89 @@
+"""Bringing rewards into a unit in which returns are near 1, whatever the task's own unit is."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from worker.rollouts import Rollout
+
+_SMALLEST_EXPONENT, LEVELS = -149, 278
+"""Level 0 is that of 0. Each further level holds the magnitudes below the next power of two, up to float32's last."""
+_LEVELS_TO_A_GLITCH = 7
+_LARGEST_MEAN_RETURN, _LARGEST_REWARD = 5.0, 16.0
+
+
+def level_of(magnitudes: np.ndarray) -> np.ndarray:
+    return np.where(magnitudes > 0, np.frexp(magnitudes)[1] - _SMALLEST_EXPONENT, 0).clip(0, LEVELS - 1)
+
+
+class RewardNormaliser(nn.Module):
+    """Divides all rewards by one scale, and so never changes which policy is best.
+
+    The scale is the standard deviation of the discounted return, or more where that would leave the mean return
+    above 5 or a reward above 16.
+
+    A *glitch* is a reward that is over a hundred times as large as any that has come twice. It has no part in the
+    scale, which it would inflate until nothing else could be learned. Once another like it comes, both count as the
+    task's own. To allow for that, the sums are kept apart by the magnitude of the reward that dominates them.
+    """
+
+    levels: Tensor
+    """[4, LEVELS]: how often a level held a rollout's largest reward, and the returns' count, total and squares."""
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self.register_buffer("levels", torch.zeros(4, LEVELS, dtype=torch.float64))
+        self._gamma = gamma
+        self._return = self._peak = np.zeros(())
+
+    def forward(self, rewards: Tensor) -> Tensor:
+        return (rewards.double() / (self.scale() or 1.0)).float()
+
+    def scale(self) -> float:
+        """It is 0 until there has been a reward."""
+        occasions, *moments = self.levels.cpu().numpy()[:, : self._first_glitch_level()]
+        if not occasions.any():
+            return 0.0
+        count, total, squares = (float(row.sum()) for row in moments)
+        mean, largest = total / max(count, 1), _top_of(np.flatnonzero(occasions)[-1])
+        deviation = max(0.0, squares / max(count, 1) - mean**2) ** 0.5
+        return max(deviation, abs(mean) / _LARGEST_MEAN_RETURN, largest / _LARGEST_REWARD)
+
+    def with_glitches_tamed(self, rewards: Tensor) -> Tensor:
+        """For a replay buffer, which would teach a glitch thousands of times. It counts as the largest other reward."""
+        occasions, first = self.levels[0].cpu().numpy(), self._first_glitch_level()
+        if not occasions[first:].any() or not occasions[:first].any():
+            return rewards
+        largest = _top_of(np.flatnonzero(occasions[:first])[-1])
+        return rewards.clamp(-largest, largest)
+
+    def follow(self, rollout: Rollout) -> Tensor:
+        """What the rollout adds to the `levels`. Pass every rollout of one actor, in order."""
+        rewards, valid = rollout.rewards.cpu().numpy().astype(float), rollout.valid.cpu().numpy()
+        discounts = self._gamma ** rollout.durations.cpu().numpy() * valid
+        rewards *= valid
+        returns, peaks = np.empty((2, *rewards.shape))
+        for t in range(len(rewards)):
+            returns[t] = self._return = discounts[t] * self._return + rewards[t]
+            peaks[t] = self._peak = np.maximum(discounts[t] * self._peak, abs(rewards[t]))
+        self._return, self._peak = np.nan_to_num([self._return, self._peak])  # The servers refuse these sums.
+        returns, levels, sums = returns[valid], level_of(peaks[valid]), np.zeros((4, LEVELS))
+        sums[1:] = [np.bincount(levels, returns**power, LEVELS) for power in range(3)]
+        sums[0, level_of(abs(rewards).max())] = rewards.any()
+        return torch.from_numpy(sums)
+
+    def add(self, sums: Tensor, share: float = 1.0) -> None:
+        """The rollouts that `sums` covers make that `share` of one occasion: workers may all meet a glitch at once."""
+        sums = sums.to(self.levels)
+        self.levels[1:] += sums[1:]
+        if len(seen := sums[0].nonzero()):
+            self.levels[0, seen[-1]] += share
+
+    def _first_glitch_level(self) -> int:
+        at_or_above = self.levels[0].cpu().numpy()[::-1].cumsum()
+        recurring = np.count_nonzero(at_or_above > 1 + 1e-9)
+        return int(recurring + _LEVELS_TO_A_GLITCH) if recurring else LEVELS
+
+
+def _top_of(level: int) -> float:
+    return 2.0 ** int(level + _SMALLEST_EXPONENT)
