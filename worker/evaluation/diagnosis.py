@@ -38,9 +38,8 @@ def no_progress(history: History) -> str | None:
         return None
     if not _is_above(last, first) and not _was_right_by_luck(history):
         start = f"{'that of --init-from' if settings.init_from else 'the untrained score'} was {_shown(first)}"
-    # An untrained policy may be far worse than chance, and merely rise to that as its normaliser settles.
-    elif (chance := history.first_return()) and not _is_above(last, chance) and not _is_above(last, history.scores[1]):
-        start = f"its first training return was {chance.reward:,.4g}"
+    elif chance := _level_of_chance(history):
+        start = f"its early training return was {chance.reward:,.4g}"
     else:
         return None
     return (
@@ -148,6 +147,17 @@ def greedy_gap(history: History) -> str | None:
         f"The greedy score of {scores[-1].reward:,.2f} lies far below the training return of {training.mean:,.2f}. The "
         f"policy relies on chance, to leave loops or where it cannot tell states apart: {advice}."
     )
+
+
+def _level_of_chance(history: History) -> Score | None:
+    """The early training return, if neither training nor the trained scores have risen from there.
+
+    An untrained policy may be far worse than chance, and merely rise to that as its normaliser settles.
+    """
+    last, early, ending = history.scores[-1], history.early_return(), history.ending_of_training()
+    if not (early and ending) or _is_above(last, early) or _is_above(last, history.scores[1]):
+        return None
+    return None if ending.mean > early.reward + STANDARD_ERRORS * math.hypot(early.stderr, ending.stderr) else early
 
 
 def _was_right_by_luck(history: History) -> bool:

@@ -15,7 +15,7 @@ from worker.run.scores import Score
 from worker.training.schedules import is_at_limit
 
 RECENT_POINTS = 3
-_SHARE_OF_THE_START, _SHARE_OF_THE_ENDING = 0.1, 0.2
+_SHARE_OF_THE_START, _SHARE_OF_THE_ENDING = 0.25, 0.2
 
 
 class TrainingReturn(NamedTuple):
@@ -68,14 +68,17 @@ class History:
         )
         return [fmean(values) for values in epochs if values]
 
-    def first_return(self) -> Score | None:
-        """Unless it came late enough to include what was learned. Its episodes are taken to vary as greedy ones do."""
-        last, curve = self.scores[-1], self.curves.get("train/return")
-        if not curve or (step := min(curve)) > _SHARE_OF_THE_START * last.step:
+    def early_return(self) -> Score | None:
+        """The lowest in the first quarter, since the episodes that end first may be the lucky ones.
+
+        Its episodes are taken to vary as the greedy ones do.
+        """
+        last, curve = self.scores[-1], self.curves.get("train/return", {})
+        if not (early := [step for step in curve if step <= _SHARE_OF_THE_START * last.step]):
             return None
+        step = min(early, key=curve.__getitem__)
         episodes = self.curves.get("train/episodes", {}).get(step, 1)
-        stderr = last.stderr * min(1.0, math.sqrt(last.episodes / episodes))
-        return Score(0, curve[step], stderr, int(episodes), step, 0)
+        return Score(0, curve[step], last.stderr * min(1, math.sqrt(last.episodes / episodes)), int(episodes), step, 0)
 
     def ending_of_training(self) -> TrainingReturn | None:
         """Over the last fifth of the steps up to the latest score, or from the last point if none lies there."""

@@ -78,7 +78,7 @@ SICK = {
     "no progress but for less exploration": (dict(scores=[9, 9], returns=[2, 9], alg="Q", over=True), "no better"),
     "no progress beyond chance": (
         dict(scores=[0, *[3.1] * 5], returns=[2.5] * 6, stderr=0.3, over=True),
-        "no better.*its first training return was 2.5",
+        "no better.*its early training return was 2.5",
     ),
     "no progress on a trained start": (dict(scores=[9, 9], init_from="other", over=True), "that of --init-from was 9"),
     "no reward": (dict(scores=[0] * 4), "zero for 30,000 steps.* --novelty-bonus 0.002 or --entropy-coef 0.05"),
@@ -111,6 +111,7 @@ HEALTHY = {
     "greedy below the return within the noise": dict(scores=[0, 2, 4, 3, 5, 3], stderr=6, returns=[5, 10, *[14] * 4]),
     "ended better": dict(scores=RISING, over=True),
     "learned in the first epoch": dict(scores=[0, *[10] * 5], returns=[2.5, *[10] * 5], over=True),
+    "lucky first episodes": dict(scores=[-99, *[-10] * 8], returns=[-8, -60, *[-10] * 7], over=True),
     "stopped before a trained score": dict(scores=[-500], over=True),
     "ended, and right by luck at first": dict(scores=[10, 10], returns=[5, 9.9], entropy=[1, 0.2], over=True),
     "ended a little below the return": dict(scores=[-900, -200], returns=[-900, -170], over=True),
