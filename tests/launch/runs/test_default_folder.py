@@ -9,7 +9,10 @@ import pytest
 from harness import SMALL, processes_naming, wait_for
 
 import launch
-from launch.runs.default_folder import folder_name, next_free, reserved
+from launch.runs.default_folder import folder_name, next_free, of_requeued_job, reserved
+from worker.config.settings import Settings
+from worker.run.folder import RunFolder
+from worker.run.state import BatchJob
 
 STORED = Path(__file__).parents[2] / "fixtures" / "format-1" / "run"
 STORED_SWEEP = STORED.parents[1] / "sweep-format-1"
@@ -37,6 +40,19 @@ def test_each_launch_gets_a_new_folder_and_an_unused_one_goes(monkeypatch, tmp_p
     assert not any(tmp_path.iterdir())
     (tmp_path / "runs/a-9").mkdir(parents=True)
     assert next_free("a") == tmp_path / "runs/a-10"
+
+
+def test_a_requeued_job_finds_the_folder_that_it_made(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name, job in (("maze-Q", "7"), ("maze-Q-2", "8"), ("maze-Q-3", "9")):
+        (folder := RunFolder(f"runs/{name}")).state.mkdir(parents=True)
+        folder.job.write(BatchJob(job))
+    monkeypatch.setenv("SLURM_JOB_ID", "8")
+    monkeypatch.setenv("SLURM_JOB_NODELIST", "a")
+    settings = Settings(alg="Q", mode="slurm")
+    assert of_requeued_job(settings) is None
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    assert of_requeued_job(settings) == tmp_path / "runs/maze-Q-2"
 
 
 def test_a_dry_run_or_a_refusal_leaves_no_folder(command, tmp_path):
