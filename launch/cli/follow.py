@@ -27,7 +27,7 @@ def follow(launch: Launch, wait: bool) -> int:
     status = launch.outcome or read_status(launch.folder)
     if not launch.outcome:
         _say_how_to_watch(status, wait)
-    say_who_can_reach(status)
+    _say_who_can_reach(status)
     if not (wait or launch.outcome):
         return 0
     with _display() as show:
@@ -80,7 +80,7 @@ def _say_how_to_watch(status: Status, wait: bool) -> None:
         err.print(note, style="yellow")
 
 
-def say_who_can_reach(status: Status) -> None:
+def _say_who_can_reach(status: Status) -> None:
     if not status.is_rolled_back and uses_insecure_rpc(run := status.folder.read_run()):
         address = f" ({network.interfaces().get(run.interface)})" if status.folder.is_home() else ""
         err.print(

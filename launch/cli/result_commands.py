@@ -27,7 +27,7 @@ from worker.common.files import output_file, real_path
 from worker.config.settings import parse_value
 
 if TYPE_CHECKING:
-    from worker.evaluation.agent import Agent
+    from launch.runs.evaluate import StoredAgent
 
 
 @command("eval")
@@ -181,7 +181,7 @@ def _open_agent(
     typed: dict[str, Any],
     env_arg: list[str] | None = None,
     max_steps: str | None = None,
-) -> "Agent":
+) -> "StoredAgent":
     path = policy_source(named := named_path(argument, log))
     if path != real_path(named):
         err.print(f"Using {path.name}, the best trial of the best configuration.")
