@@ -99,6 +99,8 @@ def _configured(
     folder: RunFolder, given: dict[str, Any], listener: Listener, source: str | None
 ) -> tuple[Settings, Path | None]:
     old = without_foreign_directory(folder.read_run().settings, folder.path)
+    if not (given or source or folder.is_over()) and folder.live_processes():
+        return old, None  # Only the monitor comes back, with the pinned code. The files may be anything by now.
     settings = configure.resumed_settings(old, given)
     for warning in (*flag_warnings(settings, given), *code_warnings(folder.read_run())):
         listener.warn(warning)
