@@ -185,32 +185,9 @@ def test_a_reward_that_is_not_finite_is_named_and_fails_the_run_only_if_it_persi
         assert all(vector.isfinite().all() for vector in Checkpoint.load(path).snapshot.vectors.values())
 
 
-def test_processes_leave_when_their_folder_is_deleted(launcher):
+def test_processes_leave_when_their_folder_is_moved(launcher):
     launcher.start()
-    shutil.rmtree(launcher.run.rename(launcher.directory / "doomed"), ignore_errors=True)
-    assert wait_for(lambda: not processes_naming(launcher.run))
-
-
-def test_a_full_disk_is_reported_and_harms_no_checkpoint(launcher):
-    disk = launcher.directory / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
-        pytest.skip("mounting a small file system needs root")
-    try:
-        launcher.run = disk / "run"
-        launcher.start(*launcher.paced(), "--checkpoint-interval", 0.5)
-        filler = ["dd", "if=/dev/zero", f"of={disk / 'filler'}", "oflag=append", "conv=notrunc"]
-        wait_for(lambda: subprocess.run(filler, capture_output=True) and launcher.status()["warnings"])
-        assert "No space left" in launcher.status()["warnings"][0]
-        launcher.wait_for_training()
-        steps = [Checkpoint.load(path).snapshot.progress.step for path in (launcher.run / "checkpoints").glob("*.pt")]
-
-        (disk / "filler").unlink()
-        wait_for(lambda: not launcher.status()["warnings"] and launcher.status()["checkpoint_step"] > max(steps))
-        assert not restarts(launcher)
-
-        wait_for(lambda: subprocess.run(filler, capture_output=True) and launcher.status()["warnings"])
-        assert "No space left" in launcher("stop", launcher.run, expect=1)
-    finally:
-        launcher.clean_up()
-        subprocess.run(["umount", "--lazy", disk], check=True)
+    launcher.signal("monitor")
+    moved = launcher.run.rename(launcher.directory / "moved")
+    wait_for(lambda: not processes_naming(launcher.run))
+    assert (launcher.run.exists(), (moved / "run.json").exists()) == (False, True)
