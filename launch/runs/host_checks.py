@@ -18,7 +18,8 @@ from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
 from worker.common.machine import this_network
 from worker.config.settings import Settings
-from worker.run.folder import LOOPBACK, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import LOOPBACK
 
 _AT_ONCE = 32
 _SECONDS_TO_ANSWER = 120

@@ -7,7 +7,8 @@ from launch.backends.modes import backend_for
 from launch.backends.placement import HOME, first_assignments, home_overrides, shares
 from launch.views.terminal import out
 from worker.config.settings import FLAGS, Settings, as_arguments
-from worker.run.folder import Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import Manifest
 
 
 def print_plan(run: Manifest, folder: RunFolder) -> None:

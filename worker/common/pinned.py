@@ -13,7 +13,7 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
@@ -109,7 +109,8 @@ class _Finder:
     def _ours(self, name: str) -> ModuleSpec:
         for member in self._members.intersection(_files_of(name.replace(".", "/"))):
             path = str(self._origin / member)
-            loader = _Loader(name, path, self._archive.read(member), zipfile.Path(self._archive, member).parent)
+            folder = zipfile.Path(self._archive, f"{member.rpartition('/')[0]}/")
+            loader = _Loader(name, path, self._archive.read(member), folder)
             return spec_from_file_location(name, path, loader=loader) or ModuleSpec(name, loader)
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
@@ -132,8 +133,8 @@ class _Loader(SourceFileLoader):
         return SimpleNamespace(files=lambda: self._resources)
 
 
-def _files_of(module: str) -> Iterator[str]:
-    yield from (f"{module}/__init__.py", f"{module}.py")
+def _files_of(module: str) -> tuple[str, str]:
+    return f"{module}/__init__.py", f"{module}.py"
 
 
 def _is_unchanged(file: Path, source: bytes) -> bool:

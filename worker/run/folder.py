@@ -11,8 +11,8 @@ from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.common.machine import this_machine, this_network
 from worker.common.pinned import PinnedCode
-from worker.run.contents import PROCESS_NAME, REPLACED, entries, own_and_foreign  # noqa: F401
-from worker.run.manifest import FORMAT, LOOPBACK, OVERRIDES, Manifest, check_format  # noqa: F401
+from worker.run.contents import own_and_foreign
+from worker.run.manifest import Manifest
 from worker.run.records import Lock, Record
 from worker.run.secrets import read_secret, write_secret
 from worker.run.shared_memory import SHARED_MEMORY, remove_with_sockets, sockets_beside

@@ -28,7 +28,8 @@ from worker.common.errors import InputError
 from worker.config.host_list import host_list
 from worker.config.settings import Settings, parse_values
 from worker.run import heartbeat
-from worker.run.folder import OVERRIDES, Manifest, RunFolder
+from worker.run.folder import RunFolder
+from worker.run.manifest import OVERRIDES, Manifest
 from worker.run.state import BatchJob, Counter, Home, ProcessFacts
 
 SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
