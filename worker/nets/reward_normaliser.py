@@ -37,7 +37,9 @@ class RewardNormaliser(nn.Module):
         self._return = self._peak = np.zeros(())
 
     def forward(self, rewards: Tensor) -> Tensor:
-        return (rewards.double() / (self.scale() or 1.0)).float()
+        """A batch with a glitch gets a scale of its own, since its gradient would swamp the optimiser's statistics."""
+        scale = max(self.scale(), float(rewards.abs().max()) / _LARGEST_REWARD)
+        return (rewards.double() / (scale or 1.0)).float()
 
     def scale(self) -> float:
         """It is 0 until there has been a reward."""

@@ -48,12 +48,4 @@ class Muon:
                 continue
             lookahead = own_gradient.lerp(own_slots[0].lerp_(own_gradient, 1 - momentum), momentum)
             direction = orthogonalise(lookahead.view(rows, columns)).flatten()
-            direction *= self._relative_size(lookahead, own_slots[1][:1], count)
             weight.mul_(1 - lr * self.weight_decay).sub_(direction, alpha=lr * max(1, rows / columns) ** 0.5)
-
-    def _relative_size(self, step: Tensor, mean_square: Tensor, count: int) -> Tensor:
-        """Of this step to the recent ones. With steps of one size, a rare large penalty would count as any reward."""
-        square = step.dot(step)
-        mean_square.copy_(mean_square.where(mean_square > 0, square))
-        mean_square.lerp_(square, max(1 / count, 1 - self.adam.betas[1]))
-        return (square / mean_square.clamp(min=1e-30)).sqrt()

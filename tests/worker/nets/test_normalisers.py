@@ -46,7 +46,8 @@ def test_rewards_are_divided_by_the_spread_of_the_discounted_return_and_never_cl
     normaliser.add(normaliser.follow(rollout_of([0, 0], [0], [8], [1], ".")))
     normaliser.add(normaliser.follow(rollout_of([0, 0, 0, 0], [0, 0, 0], [4, 0, -2], [2, 0, 1], "TR.")))
     spread = np.std([8, 8 / 4 + 4, -2])
-    assert normaliser(torch.tensor([3.0, 1e6])).tolist() == pytest.approx([3 / spread, 1e6 / spread])
+    assert normaliser(torch.tensor([3.0, 60])).tolist() == pytest.approx([3 / spread, 60 / spread])
+    assert normaliser(torch.tensor([3.0, 1e6])).tolist() == pytest.approx([3 * 16 / 1e6, 16])
 
 
 @pytest.mark.parametrize(("rewards", "scale"), [([20, 21], 20.5 / 5), ([0] * 9999 + [100], 128 / 16), ([0], 0)])
