@@ -14,9 +14,9 @@ from launch.sweeps.finding import folder_at, folders_under, policy_source
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.handle import Sweep
 from launch.sweeps.newest import newest_run
+from worker.common.conversion import Text, checked
 from worker.common.errors import InputError
 from worker.common.errors import RunFailed as RunFailed
-from worker.config.parsers import boolean, parse_as, text
 from worker.config.presets import with_preset
 from worker.run.folder import RunFolder
 
@@ -38,7 +38,7 @@ def train(*, preset: PathLike | None = None, overwrite: bool = False, trust: boo
     launch = start.train(
         with_preset(_name(preset), typed_values(settings)),
         Listener(),
-        parse_as("--overwrite", boolean, overwrite),
+        checked("--overwrite", bool, overwrite),
         trust=trust,
     )
     if launch.outcome:
@@ -72,7 +72,7 @@ def sweep(
         search,
         limits,
         listener,
-        parse_as("--overwrite", boolean, overwrite),
+        checked("--overwrite", bool, overwrite),
         trust,
     )
     launch = start.start(plan, listener)
@@ -83,7 +83,7 @@ def sweep(
 
 def open_run(path: PathLike | None = None) -> Run | Sweep:
     """The run or the sweep in a folder, live or not. By default the newest under ./runs."""
-    folder = folder_at(newest_run() if path is None else parse_as("path", text, path))
+    folder = folder_at(newest_run() if path is None else checked("path", Text, path))
     if isinstance(folder, RunFolder) and not folder.run_json.exists():
         raise InputError(f"{folder.path} holds no run")
     return _handle(folder)
@@ -91,7 +91,7 @@ def open_run(path: PathLike | None = None) -> Run | Sweep:
 
 def list_runs(folder: PathLike = ".") -> list[Run | Sweep]:
     """The runs and sweeps at any depth under a folder. One that is damaged raises only when it is asked."""
-    return list(map(_handle, folders_under(parse_as("folder", text, folder))))
+    return list(map(_handle, folders_under(checked("folder", Text, folder))))
 
 
 def compare(
@@ -101,12 +101,12 @@ def compare(
     from launch.comparison import comparing
 
     paths = [path for each in runs for path in (each if isinstance(each, list | tuple | Iterator) else [each])]
-    return comparing.compare([parse_as("runs", text, path) for path in paths], episodes, step, trust=trust)
+    return comparing.compare([checked("runs", Text, path) for path in paths], episodes, step, trust=trust)
 
 
 def load_policy(path: PathLike, *, last: bool = False, trust: bool = False) -> Agent:
     """The greedy policy of a checkpoint file, or of the best or `last` one of a run, or of a sweep's best trial."""
-    return run_handle.load_agent(policy_source(parse_as("path", text, path)), last, trust)
+    return run_handle.load_agent(policy_source(checked("path", Text, path)), last, trust)
 
 
 def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:
@@ -114,4 +114,4 @@ def _handle(folder: RunFolder | SweepFolder) -> Run | Sweep:
 
 
 def _name(preset: PathLike | None) -> str | None:
-    return None if preset is None else parse_as("--preset", text, preset)
+    return None if preset is None else checked("--preset", Text, preset)

@@ -38,7 +38,8 @@ class Client:
         # Adam corrects its fresh statistics by the number of updates, so that starts afresh with them.
         has_slots = all(slot in snapshot.vectors for name in self._layout.sizes for slot in self._layout.slots(name))
         stamp = Stamp(uuid.uuid4().hex, snapshot.progress if has_slots else replace(snapshot.progress, updates=0))
-        self._call("load", [(self._layout, piece, stamp) for piece in self._cut(vectors)])
+        pieces = enumerate(self._cut(vectors))
+        self._call("load", [(self._layout.of_shard(index, self._transport.count), own, stamp) for index, own in pieces])
 
     def pull(self, into: Vectors) -> Progress:
         return self._receive(self._call("pull"), into)

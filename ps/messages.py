@@ -1,11 +1,11 @@
 """What clients and shards say to each other."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from ps.rules import Rule
+from ps.rules import Grouped, Rule
 from ps.wire import sendable
 
 _WEIGHTS_WORTH_A_SHARD = 2**16
@@ -63,6 +63,14 @@ class Layout:
         """How many of the servers to use. On smaller slices, a call costs more than the update that it brings."""
         return max(1, min(servers, math.ceil(sum(self.sizes.values()) / _WEIGHTS_WORTH_A_SHARD)))
 
+    def of_shard(self, index: int, count: int) -> "Layout":
+        rules = dict(self.rules)
+        for name, rule in self.rules.items():
+            if isinstance(rule, Grouped):
+                size, longer = divmod(self.sizes[name], count)  # As `tensor_split` cuts.
+                rules[name] = rule.within(*(each * size + min(each, longer) for each in (index, index + 1)))
+        return replace(self, rules=rules)
+
     def stored_sizes(self) -> dict[str, int]:
         """Every vector that a snapshot holds."""
         slots = {slot: size for name, size in self.sizes.items() for slot in self.slots(name)}
@@ -85,7 +93,8 @@ class Progress:
 class Push:
     gradients: Vectors | None
     """None counts a skipped update. Empty only adds the steps and metrics."""
-    lr: float = 0.0
+    lr: float | tuple[float | None, ...] = 0.0
+    """Several are for a `Grouped` rule."""
     steps: int = 0
     metrics: Metrics = field(default_factory=dict)
 

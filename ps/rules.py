@@ -1,8 +1,8 @@
 """Update rules on flat vectors. Each gives the same numbers as its namesake in `torch.optim`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,10 +11,11 @@ from ps.wire import sendable
 
 
 class Rule(Protocol):
-    slots: ClassVar[tuple[str, ...]]
-    """Names of the statistics that the rule keeps, each shaped like the weights and starting at zero."""
+    @property
+    def slots(self) -> tuple[str, ...]:
+        """Names of the statistics that the rule keeps, each shaped like the weights and starting at zero."""
 
-    def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: float, count: int) -> None:
+    def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: Any, count: int) -> None:
         """Make update number `count` (from 1) in place."""
 
 
@@ -86,3 +87,40 @@ class Add:
 
     def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: float, count: int) -> None:
         weights.add_(gradient)
+
+
+@sendable
+class Part(NamedTuple):
+    """A stretch of the vector that belongs to one group."""
+
+    group: int
+    start: int
+    stop: int
+    rule: Rule
+
+
+@sendable
+@dataclass(frozen=True)
+class Grouped:
+    """A rule for each group of weights. `lr` has a learning rate for each, or None where the group is left alone.
+
+    Groups are updated at paces of their own, so the last slot counts each weight's updates. Being a slot, that count
+    is cut into shards, saved and restored like the rest.
+    """
+
+    parts: tuple[Part, ...]
+    slots: tuple[str, ...]
+
+    def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: Any, count: int) -> None:
+        for group, start, stop, rule in self.parts:
+            if lr[group] is not None:
+                own = [slots[self.slots.index(name)][start:stop] for name in rule.slots]
+                updates = int(slots[-1][start:stop].add_(1)[0])
+                rule.apply(weights[start:stop], gradient[start:stop], own, lr[group], updates)
+
+    def within(self, first: int, end: int) -> "Grouped":
+        """For the shard that holds this stretch."""
+        parts = (
+            part._replace(start=max(part.start - first, 0), stop=min(part.stop, end) - first) for part in self.parts
+        )
+        return replace(self, parts=tuple(part for part in parts if part.start < part.stop))

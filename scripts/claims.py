@@ -41,7 +41,7 @@ def train(options: argparse.Namespace) -> Iterator[tuple[str, int, Path]]:
         trials = launch.open_run(folder)
         assert isinstance(trials, launch.Sweep)
         for run in trials.runs():
-            depth = run.status().settings.prediction_step
+            depth = run.status().settings.options["prediction_step"]
             yield (f"VPN({depth})", depth, run.path) if alg == "VPN" else (alg, 0, run.path)
 
 

@@ -5,27 +5,30 @@ from typing import Any
 
 import launch.cli.commands  # noqa: F401 (declares the commands)
 from launch.cli.options import COMMANDS, parameters_of, summary_of
-from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, Settings, show_value
+from worker.algorithms.catalogue import ALGORITHMS
+from worker.common.flags import flags_of, long_flag
+from worker.config.flags import FLAGS, GENERAL_FLAGS, show_value
+from worker.settings import Settings
 
 INTRODUCTION = """# Flags
 
 `launch`, `launch resume` and `launch sweep` take every setting below. Each [command](#commands) also has options of
 its own. [Python](python.md) takes them as keywords.
 
-Defaults < [preset](running.md#presets) < typed flags. Counts may be written as `1e6`. The defaults here are
-Collect's; other environments get [their own](defaults.md). A resume cannot change a flag marked *fixed*.
+Counts may be written as `1e6`. The defaults here are the lowest of [four layers](defaults.md), and `--dry-run` shows
+what a command would get. A resume cannot change a flag marked *fixed*.
 
 `scripts/flag_reference.py` generates this page."""
+TABLE_HEAD = "| Flag | Default | Meaning |\n|---|---|---|"
 
 
-def setting_row(name: str) -> str:
-    flag, default = FLAGS[name], getattr(Settings(), name)
+def setting_row(name: str, default: Any) -> str:
+    flag = FLAGS[name]
     spellings = [flag.short, long_flag(name), long_flag(f"no_{name}") if isinstance(default, bool) else None]
     if isinstance(default, bool):
         shown = "on" if default else "off"
     else:
-        shown = "" if default in (None, ()) else f"`{show_value(default)}`"
+        shown = "" if default in (None, (), "") else f"`{show_value(default)}`"
     names = " ".join(f"`{spelling}`" for spelling in spellings if spelling)
     return f"| {names} | {shown} | {flag.help}{' *Fixed.*' if flag.fixed else ''} |"
 
@@ -50,8 +53,12 @@ def print_command(name: str) -> None:
 
 if __name__ == "__main__":
     print(INTRODUCTION)
-    for group, members in itertools.groupby(FLAGS, lambda name: FLAGS[name].group):
-        print(f"\n## {group}\n\n| Flag | Default | Meaning |\n|---|---|---|", *map(setting_row, members), sep="\n")
+    for group, members in itertools.groupby(GENERAL_FLAGS, lambda name: FLAGS[name].group):
+        print(f"\n## {group}\n\n{TABLE_HEAD}", *(setting_row(name, FLAGS[name].default) for name in members), sep="\n")
+    print("\n## Algorithms\n\nAnother algorithm's flag is ignored, with a warning.")
+    for algorithm, spec in ALGORITHMS.items():
+        rows = (setting_row(name, spec.default_of(name)) for name in flags_of(spec.options))
+        print(f"\n### {algorithm}\n\n{TABLE_HEAD}", *rows, sep="\n")
     print("\n## Commands")
     for command in COMMANDS:
         print_command(command)

@@ -16,7 +16,7 @@ from typing import Any
 from unittest import mock
 
 import psutil
-from runs import LAUNCH, Row, launch, processes, pss, temporary_folder, versions, wait_for
+from runs import LAUNCH, Row, launch, processes, pss, temporary_folder, wait_for
 
 from launch.runs.startup import start_monitor
 from launch.state.status import read_status
@@ -26,62 +26,58 @@ LIGHT = "-e CartPole-v1 -a A3C --h-dim 16 -ms 0 --eval-num 1 --eval-freq 1e12 --
 
 def start(_: float) -> Iterator[Row]:
     """The README's command, without tmux."""
-    for version in versions():
-        with temporary_folder() as folder:
-            command = [
-                *LAUNCH,
-                "-w",
-                "16",
-                "-ps",
-                "4",
-                "-a",
-                "VPN",
-                "-m",
-                "nohup",
-                "--tb-port",
-                "0",
-                "-l",
-                str(folder.path),
-            ]
-            began = time.monotonic()
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
-                while not folder.progress.read().updates and launcher.poll() is None:
-                    time.sleep(0.05)
-                row = {
-                    "version": version,
-                    "s to the first update": time.monotonic() - began,
-                    "PSS GB": pss(folder) / 1e9,
-                }
-            yield row | {"s until it returns": time.monotonic() - began}
+    with temporary_folder() as folder:
+        command = [
+            *LAUNCH,
+            "-w",
+            "16",
+            "-ps",
+            "4",
+            "-a",
+            "VPN",
+            "-m",
+            "nohup",
+            "--tb-port",
+            "0",
+            "-l",
+            str(folder.path),
+        ]
+        began = time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
+            while not folder.progress.read().updates and launcher.poll() is None:
+                time.sleep(0.05)
+            row = {
+                "s to the first update": time.monotonic() - began,
+                "PSS GB": pss(folder) / 1e9,
+            }
+        yield row | {"s until it returns": time.monotonic() - began}
 
 
 def restart(_: float) -> Iterator[Row]:
     """From SIGKILL to the new worker's first update, five times. Each is the first failure of its worker."""
-    for version in versions():
-        seconds = []
-        for _trial in range(5):
-            with temporary_folder() as folder:
-                launch(*LIGHT.split(), "-w", 1, "-ps", 1, "-l", folder.path)
-                wait_for(folder, lambda status: status.scores)
-                log = folder.log(folder.read_run().settings.session, "w-0")
-                lines, began = log.read_text().count("Global step"), time.monotonic()
-                os.kill(processes(folder)["w-0"].pid, signal.SIGKILL)
-                while log.read_text().count("Global step") == lines:
-                    time.sleep(0.005)
-                seconds.append(time.monotonic() - began)
-        yield {"version": version, "median s": statistics.median(seconds), "worst s": max(seconds)}
+    seconds = []
+    for _trial in range(5):
+        with temporary_folder() as folder:
+            launch(*LIGHT.split(), "-w", 1, "-ps", 1, "-l", folder.path)
+            wait_for(folder, lambda status: status.scores)
+            log = folder.log(folder.read_run().settings.session, "w-0")
+            lines, began = log.read_text().count("Global step"), time.monotonic()
+            os.kill(processes(folder)["w-0"].pid, signal.SIGKILL)
+            while log.read_text().count("Global step") == lines:
+                time.sleep(0.005)
+            seconds.append(time.monotonic() - began)
+    yield {"median s": statistics.median(seconds), "worst s": max(seconds)}
 
 
 def commands(_: float) -> Iterator[Row]:
-    """The median of five, in milliseconds. The first release has no `list`."""
-    for version in versions():
-        with temporary_folder() as folder:
-            launch(*LIGHT.split(), "-w", 1, "-ps", 0, "-ms", 100, "-l", folder.path, "--wait")
-            typed = {"status": [folder.path], "--help": [], "--dry-run": [], "list": [folder.path.parent]}
-            row: Row = {"version": version} | dict.fromkeys(typed, "")
-            for name in list(typed)[: None if version == "now" else -1]:
-                row[name] = 1000 * statistics.median(timeit.repeat(partial(launch, name, *typed[name]), number=1))
-            yield row
+    """The median of five, in milliseconds."""
+    with temporary_folder() as folder:
+        launch(*LIGHT.split(), "-w", 1, "-ps", 0, "-ms", 100, "-l", folder.path, "--wait")
+        typed = {"status": [folder.path], "--help": [], "--dry-run": [], "list": [folder.path.parent]}
+        row: Row = {}
+        for name in typed:
+            row[name] = 1000 * statistics.median(timeit.repeat(partial(launch, name, *typed[name]), number=1))
+        yield row
 
 
 def many(seconds: float) -> Iterator[Row]:

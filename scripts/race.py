@@ -21,12 +21,13 @@ FLAGS = {
 }
 """The same work as in race_peer.py."""
 PEERS = ("stable_baselines3", "sbx")
+CALMER = f"{Path(__file__).parents[1]}/examples/calmer.py:Calmer"
 EPISODES = 20
 
 
-def ours(alg: str, steps: int, seed: int) -> tuple[float, float]:
+def ours(alg: str, steps: int, seed: int, variant: str = "") -> tuple[float, float]:
     """Seconds and score."""
-    flags = f"-a {alg} -e Hopper-v5 -w 2 -ps 0 -ms {steps} --seed {seed} --eval-freq 1e12 --eval-num 1 {FLAGS[alg]}"
+    flags = f"-a {variant or alg} -e Hopper-v5 -w 2 -ps 0 -ms {steps} --seed {seed} --eval-freq 1e12 --eval-num 1 {FLAGS[alg]}"
     with temporary_folder() as folder:
         started = time.monotonic()
         launch(*flags.split(), "-m", "child", "--no-tensorboard", "-l", folder.path, "--wait")
@@ -48,16 +49,19 @@ def main() -> None:
     parser.add_argument("--algorithms", nargs="+", choices=list(STEPS), default=list(STEPS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--share", type=float, default=1.0, help="of the full number of steps, for a quick look")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     options = parser.parse_args()
-    if not all(map(importlib.util.find_spec, (*PEERS, "mujoco"))):
+    if not all(map(importlib.util.find_spec, (*options.peers, "mujoco"))):
         sys.exit('The race needs two extras. In a clone of launch, run: pip install ".[benchmark,mujoco]"')
     print("| Algorithm | Steps | Seed | Tool | Seconds | × launch's | Score |", "|---" * 7 + "|", sep="\n")
     for alg in options.algorithms:
         steps = round(options.share * STEPS[alg])
         for seed in options.seeds:
-            own = ours(alg, steps, seed)
-            for tool in ("launch", *PEERS):
-                seconds, score = own if tool == "launch" else theirs(tool, alg, steps, seed)
+            results = {"launch": (own := ours(alg, steps, seed))}
+            if alg == "PPO":
+                results["launch, with one more loss term"] = ours(alg, steps, seed, CALMER)
+            results |= {peer: theirs(peer, alg, steps, seed) for peer in options.peers}
+            for tool, (seconds, score) in results.items():
                 cells = alg, f"{steps:,}", seed, tool, f"{seconds:.0f}", f"{seconds / own[0]:.1f}", f"{score:,.0f}"
                 print("|", " | ".join(map(str, cells)), "|", flush=True)
 

@@ -1,7 +1,6 @@
 """Driving the installed `launch` command from a script."""
 
 import contextlib
-import os
 import shlex
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -19,7 +17,6 @@ from launch.state.status import Status, read_status
 from worker.run.folder import RunFolder
 
 LAUNCH = (sys.executable, "-P", "-m", "launch")
-RELEASE = "9b73ea0"
 
 Row = dict[str, Any]
 
@@ -41,17 +38,6 @@ def temporary_folder() -> Iterator[RunFolder]:
         finally:
             if folder.run_json.exists():
                 launch("stop", folder.path)
-
-
-def versions() -> Iterator[str]:
-    """The first release, and then this code. While the first is current, `launch` runs its code from git."""
-    with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
-        archive = subprocess.check_output(["git", "-C", Path(__file__).parents[1], "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", directory], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", directory], check=True)
-        with mock.patch.dict(os.environ, PYTHONPATH=directory):
-            yield RELEASE
-    yield "now"
 
 
 def wait_for(folder: RunFolder, condition: Callable[[Status], object], seconds: float = 600) -> Status:

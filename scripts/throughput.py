@@ -1,25 +1,36 @@
 """The parts of benchmark.py that measure steps per second."""
 
+import os
 import statistics
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
-from runs import Row, curves, launch, processes, pss, temporary_folder, versions, wait_for
+from runs import Row, curves, launch, processes, pss, temporary_folder, wait_for
 from torch import nn
 
+from worker.accelerated.dense import dense_layers
+from worker.accelerated.kernels import planes
+from worker.accelerated.kernels.dense import CompiledNetwork
 from worker.envs.collect.env import CollectVectorEnv
-from worker.nets.dense import dense_layers
-from worker.nets.kernels import planes
-from worker.nets.kernels.dense import CompiledNetwork
 
 ORIGINAL_STEPS_PER_SECOND = {"A3C": 393, "Q": 190, "VPN": 35.5}
 """The original code with 2 workers and 1 server, on 2 cores that each had `ORIGINAL_GFLOPS`."""
 ORIGINAL_GFLOPS = 95
 ACTIVITIES = ("environment", "acting", "learning", "servers")
 UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
+RUNS_OF_FAST_PATHS = {
+    "PPO": ("PPO", "-e Hopper-v5"),
+    "sampling": ("A3C", "-e CartPole-v1"),
+    "SAC": ("SAC", "-e Hopper-v5"),
+    "images": ("PPO", "--preset atari"),
+    "paper core": ("VPN", "-w 2 -ps 1 --num-envs 32 --buf 0"),
+    "general core": ("VPN", "--preset minatar-vpn --lr-schedule constant"),
+}
 
 
 def matrix_gflops() -> float:
@@ -59,7 +70,7 @@ def throughput(flags: str, seconds: float) -> Row:
         row["idle roles % CPU"] = 100 * (sum(sum(p.cpu_times()[:2]) for p in helpers) - cpu_before) / elapsed
         row["PSS GB"] = pss(folder) / 1e9
         events = curves(folder)
-    for activity in ACTIVITIES:
+    for activity in (each for each in ACTIVITIES if f"time/{each}" in events.Tags()["scalars"]):
         row[f"% {activity}"] = 100 * statistics.median(point.value for point in events.Scalars(f"time/{activity}"))
     return row
 
@@ -67,11 +78,21 @@ def throughput(flags: str, seconds: float) -> Row:
 def algorithms(seconds: float) -> Iterator[Row]:
     """The original has one environment in each worker."""
     scale = matrix_gflops() / ORIGINAL_GFLOPS
-    for version in versions():
-        for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
-            for count in (32, 1) if version == "now" else (32,):
-                row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs {count}", seconds)
-                yield {"version": version} | row | {"× original": row["steps/s"] / (original * scale)}
+    for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
+        for count in (32, 1):
+            row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs {count}", seconds)
+            yield row | {"× original": row["steps/s"] / (original * scale)}
+
+
+def fast_paths(seconds: float) -> Iterator[Row]:
+    """A run that each path is meant for, with it and without it."""
+    for name, (alg, flags) in RUNS_OF_FAST_PATHS.items():
+        rates = []
+        for left_out in ("", name):
+            with mock.patch.dict(os.environ, LEFT_OUT=left_out):
+                command = f"{flags} -a {Path(__file__).with_name('without_fast_path.py')}:{alg}"
+                rates.append(throughput(command, seconds)["steps/s"])
+        yield {"path": name, "flags": f"-a {alg} {flags}", "steps/s": rates[0], "× without": rates[0] / rates[1]}
 
 
 def crowd(seconds: float) -> Iterator[Row]:

@@ -15,7 +15,7 @@ import launch
 from launch.runs.configure import new_settings
 from worker.algorithms.base import Learner, algorithm_class, build_policy
 from worker.algorithms.layout import layout_of
-from worker.config.settings import FLAGS
+from worker.config.flags import FLAGS
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
 from worker.run.checkpoints import Checkpoint

@@ -16,10 +16,11 @@ from launch.backends.plan import process_names
 from launch.runs.gpu_checks import crowding
 from ps.messages import Progress
 from worker.common.errors import InputError
-from worker.config.settings import Settings, as_arguments
+from worker.config.flags import as_arguments
 from worker.rollouts import Rollout
-from worker.training.descent import flat_gradient
+from worker.settings import Settings
 from worker.training.devices import own_device
+from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
 
 IS_REAL = torch.cuda.is_available()

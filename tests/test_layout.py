@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grimp
 
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = "launch", "worker", "ps"

@@ -9,7 +9,7 @@ from harness import needs_tmux
 from PIL import Image
 from tiny import TINY
 
-from worker.config.settings import as_arguments
+from worker.config.flags import as_arguments
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
 

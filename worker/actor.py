@@ -38,13 +38,15 @@ class Actor:
         return None if legal is None else torch.from_numpy(legal).to(self.device)
 
     def random_actions(self) -> Tensor:
-        """Uniform among the legal ones of a discrete task, on the CPU."""
+        """Uniform, among the legal ones or within the bounds, on the CPU."""
+        if not self.envs.task.is_discrete:
+            return torch.empty(self.envs.count, self.envs.task.action_size).uniform_(-1, 1)
         if (legal := self.legal) is None:
             return torch.randint(self.envs.task.action_size, (self.envs.count,))
         return legal.cpu().float().multinomial(1)[:, 0]
 
     def rollout(self, length: int, choose: Choose | None) -> Rollout:
-        """Without `choose`, discrete actions are drawn uniformly."""
+        """Without `choose`, actions are drawn uniformly."""
         return self.rollout_by(length, lambda: self._act(choose).numpy())
 
     @torch.no_grad()
@@ -55,7 +57,7 @@ class Actor:
         images, vectors = (np.empty((length + 1, *part.shape), part.dtype) for part in self.envs.observation)
         images[0], vectors[0] = self.envs.observation
         actions, steps = [], []
-        with self._stopwatch.timing("acting"), converting_weights_once():
+        with self._stopwatch.timing("acting"), converting_weights_once(), self._encoder.normalisers.held():
             for time in range(1, length + 1):
                 self._beat()
                 actions.append(act())
@@ -66,7 +68,7 @@ class Actor:
             columns = (images, vectors, *map(np.stack, (actions, *zip(*steps, strict=True))))
             rollout = Rollout(first_memory, *(torch.from_numpy(column).to(self.device) for column in columns))
         if self.envs.settings.normalize:
-            self.seen.append(rollout.observations[1:].map(lambda part: part.flatten(0, 1)))
+            self.seen.append(rollout.new_observations)
         return rollout
 
     def _act(self, choose: Choose | None) -> Tensor:

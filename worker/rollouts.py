@@ -60,6 +60,30 @@ class Rollout(NamedTuple):
     truncated: Tensor
     valid: Tensor
 
+    @staticmethod
+    def in_sequence(rollouts: Sequence["Rollout"]) -> "Rollout":
+        """Each rollout goes on from the last observation of the one before."""
+        if len(rollouts) == 1:
+            return rollouts[0]
+        memories, images, vectors, *steps = zip(*rollouts, strict=True)
+        observations = ([parts[0][:1], *(part[1:] for part in parts)] for parts in (images, vectors))
+        return Rollout(memories[0], *(torch.cat(list(parts)) for parts in (*observations, *steps)))
+
+    @staticmethod
+    def side_by_side(rollouts: Sequence["Rollout"]) -> "Rollout":
+        if len(rollouts) == 1:
+            return rollouts[0]
+        memories, *columns = zip(*rollouts, strict=True)
+        return Rollout(torch.cat(memories), *(torch.cat(column, 1) for column in columns))
+
+    def to(self, device: torch.device) -> "Rollout":
+        return Rollout(*(column.to(device) for column in self))
+
+    def last(self, steps: int) -> "Rollout":
+        """For an encoder without a memory, since the one that it had then is not known."""
+        first = max(0, len(self.valid) - steps)
+        return Rollout(self.memory, *(column[first:] for column in self[1:]))
+
     @property
     def observations(self) -> Observation:
         return Observation(self.images, self.vectors)
@@ -68,6 +92,11 @@ class Rollout(NamedTuple):
     def starts(self) -> Tensor:
         """Marks, among the T + 1 observations, those where a transition starts."""
         return torch.cat([self.valid, torch.zeros_like(self.valid[:1])])
+
+    @property
+    def new_observations(self) -> Observation:
+        """Those that its steps led to, [T · N, …]."""
+        return self.observations[1:].map(lambda part: part.flatten(0, 1))
 
     def observations_at(self, time: Tensor, env: Tensor) -> Observation:
         """`observations[time, env]`, but ten times as fast on images."""
@@ -81,6 +110,9 @@ class Rollout(NamedTuple):
         actions, rewards, durations, terminated = (column[time, env] for column in columns)
         return Steps(actions, rewards, durations, terminated, self.observations[time + 1, env])
 
+    def discounts(self, gamma: float) -> Tensor:
+        return ~self.terminated * gamma**self.durations
+
     def traces(self, ld: float) -> Tensor:
         """λ for each step, but 0 where no later step of the episode is in this rollout."""
         return ld * (self.starts[1:] & self.valid)
@@ -89,3 +121,12 @@ class Rollout(NamedTuple):
         """Marks, among the T + 1 observations, those whose value enters a λ-return."""
         needed = self.valid & ~self.terminated & (self.traces(ld) < 1)
         return torch.cat([torch.zeros_like(needed[:1]), needed])
+
+
+@sendable
+class SampledRollout(NamedTuple):
+    """With what is known of the policy μ that played it."""
+
+    rollout: Rollout
+    behaviour: Tensor
+    """For IMPALA log μ(a), [T, N]. For ACER all of μ, [T, N, A]."""

@@ -12,9 +12,10 @@ from launch.backends.placement import check_spread, total_slots, with_home_named
 from launch.backends.plan import ProcessSpec, plan
 from launch.backends.spawn import spawn
 from worker.common.errors import InputError
-from worker.config.settings import Settings, parse_value
+from worker.config.flags import parse_value
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 
 class Job(Protocol):

@@ -10,8 +10,8 @@ import time
 from typing import Any, NamedTuple
 
 from launch.backends.plan import ProcessSpec, pinned_python, plan
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 

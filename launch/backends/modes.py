@@ -5,8 +5,8 @@ from launch.backends.base import Backend, Job
 from launch.backends.slurm import Slurm
 from launch.backends.tmux import Tmux
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 BACKENDS: dict[str, type[Backend]] = {"tmux": Tmux, "nohup": Nohup, "child": Child, "slurm": Slurm}
 

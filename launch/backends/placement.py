@@ -7,10 +7,10 @@ from typing import Any
 
 from launch.backends.plan import is_server, is_worker, process_names
 from worker.common.errors import InputError
-from worker.config.host_list import HOME, Host, read_host
-from worker.config.settings import Settings
+from worker.common.host_list import HOME, Host, read_host
 from worker.run.manifest import Manifest
 from worker.run.state import Assignment
+from worker.settings import Settings
 
 
 def with_home_named(hosts: Sequence[str]) -> tuple[str, ...]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from launch.backends.gpus import MASK, mask_for
+from worker.algorithms.catalogue import built_in_options
 from worker.common.machine import cores
 from worker.common.pinned import PinnedCode
-from worker.config.catalogue import spec_of
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES
+from worker.settings import Settings
 
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
@@ -50,8 +50,9 @@ def pinned_python(code: PinnedCode) -> tuple[str, ...]:
 def process_names(settings: Settings) -> list[str]:
     servers = [f"ps-{index}" for index in range(settings.num_ps)]
     workers = [f"w-{index}" for index in range(settings.num_workers)]
-    evaluator = ["evaluator"] if settings.evaluator else []
-    learner = ["learner"] if spec_of(settings.alg).has_learner else []  # First, so that it gets the first host.
+    own = built_in_options(settings).processes()
+    evaluator = ["evaluator"] if "evaluator" in own else []
+    learner = ["learner"] if "learner" in own else []  # First, so that it gets the first host.
     tensorboard = ["tb"] if settings.tensorboard else []
     tracker = ["track"] if settings.track else []
     return ["monitor", "chief", *learner, *servers, *evaluator, *workers, "test", *tensorboard, *tracker]
@@ -110,7 +111,7 @@ def _own_overrides(name: str, settings: Settings, of_host: Mapping[str, Any]) ->
     overrides = dict(of_host)
     if "remotes" in overrides:  # A worker looks its address up by its own number.
         overrides["remotes"] = [overrides["remotes"][name]] * (_number(name) + 1)
-    if settings.gpu and is_worker(name) and spec_of(settings.alg).has_learner:
+    if settings.gpu and is_worker(name) and "learner" in built_in_options(settings).processes():
         overrides.setdefault("gpu", settings.gpu[1:])  # The first is the learner's.
     return overrides
 

@@ -18,10 +18,10 @@ from launch.backends.placement import HOME, check_spread
 from launch.backends.plan import pinned_python
 from worker.common.errors import InputError
 from worker.common.files import last_lines
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.state import BatchJob
+from worker.settings import Settings
 
 _TIME_LIMIT_SIGNAL = signal.SIGUSR1
 _SRUN_OPTIONS = ("--nodes=1", "--ntasks=1", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL")

@@ -19,7 +19,7 @@ from launch.backends.forking import Forked
 from launch.backends.plan import ProcessSpec
 from launch.backends.spawn import spawn
 from worker.common.errors import InputError
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 if TYPE_CHECKING:
     from launch.backends.tmux_session import Window

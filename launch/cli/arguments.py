@@ -11,7 +11,7 @@ from launch.sweeps.folder import SweepFolder
 from launch.sweeps.newest import newest_run
 from launch.views.terminal import err
 from worker.common.errors import InputError
-from worker.config.settings import parse_values
+from worker.config.flags import parse_values
 from worker.run.folder import RunFolder
 
 RunArgument = Annotated[

@@ -9,8 +9,8 @@ from rich.text import Text
 from launch.runs.env_check import check_environment
 from launch.views.payload import print_json
 from launch.views.terminal import out
-from worker.config.settings import Settings
-from worker.envs.probe import Report
+from worker.evaluation.probe import Report
+from worker.settings import Settings
 
 _MASKS = {"info": 'info["action_mask"]', "method": "action_masks()", "observation": 'observation["action_mask"]'}
 

@@ -21,7 +21,7 @@ from launch.sweeps.trials import Trial, gist
 from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
-from worker.config.settings import as_arguments
+from worker.config.flags import as_arguments
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -2,17 +2,19 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
 from launch.views.terminal import out
-from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
-from worker.config.flags import Flag, long_flag
-from worker.config.settings import FLAGS, Settings, show_value
-from worker.config.user_options import describe_options
+from worker.algorithms.catalogue import ALGORITHMS, spec_of
+from worker.algorithms.spec import AlgorithmSpec
+from worker.algorithms.user_options import OptionsClass
+from worker.common.flags import Flag, flags_of, long_flag
+from worker.config.flags import FLAGS, show_value
+from worker.settings import Settings
 
 _WIDEST_PAGE, _WIDEST_NAMES = 120, 30
 _MOST_NEEDED = {
@@ -68,36 +70,37 @@ def print_all(title: str, description: str, parameters: Sequence[Any], commands:
 
 def print_algorithm(name: str) -> None:
     _print_usage(f"launch -a {name} [FLAGS]")
-    if name in ALGORITHMS:
-        _print_flags_of(name)
-    else:
-        _print_options_of(name)
+    settings, own = Settings(alg=name, directory=str(Path.cwd())), {}
+    if name not in ALGORITHMS:
+        from worker.algorithms.base import algorithm_class, base_of  # Imports torch, as the user's module will anyway.
+
+        settings = settings.changed(base_alg=base_of(algorithm := algorithm_class(settings)))
+        own = OptionsClass(algorithm).described()
+    spec = spec_of(settings)
+    _print_paragraph(f"{name} takes {', '.join(spec.actions)}. A task's kind may change the defaults.")
+    sections = {
+        f"The flags of {settings.base_alg}" if settings.base_alg else "Its own flags": _option_rows(spec, own),
+        "Its options, each set by --alg-arg KEY=VALUE": [(Text(key, "cyan"), text) for key, text in own.items()],
+    }
+    _print_sections({heading: rows for heading, rows in sections.items() if rows})
+    general = [long_flag(each) for each in FLAGS if each in spec.reads]
+    _print_paragraph(f"It also reads {', '.join(general)}." if general else "It uses no optimiser.")
     out.print("The flags that most runs need: launch --help. Every flag: launch --help-all")
 
 
-def _print_flags_of(name: str) -> None:
-    spec, rows = spec_of(name), []
-    for option in spec.option_names:
-        flag, default = FLAGS[option], spec.defaults.get(option, getattr(Settings, option))
-        names = Text(", ".join(filter(None, [flag.short, long_flag(option)])), "cyan")
-        rows.append(
-            (names.append("" if isinstance(default, bool) else f" {flag.metavar}", "yellow"), explained(flag, default))
+def print_options_by_algorithm() -> None:
+    _print_sections({f"Only with -a {name}": _option_rows(spec) for name, spec in ALGORITHMS.items()})
+
+
+def _option_rows(spec: AlgorithmSpec, left_out: Container[str] = ()) -> list[Row]:
+    rows = []
+    for name, flag in flags_of(spec.options).items():
+        names = Text(", ".join(filter(None, [flag.short, long_flag(name)])), "cyan")
+        names.append(f", {long_flag(f'no_{name}')}") if flag.hint is bool else names.append(
+            f" {flag.metavar}", "yellow"
         )
-    _print_paragraph(f"{name} takes {', '.join(spec.actions)}. A task's kind may change the defaults.")
-    _print_sections({"Its own flags": rows})
-    general = [long_flag(each) for each in FLAGS if each in spec.reads & PARTICULAR_FLAGS]
-    _print_paragraph(f"It also reads {', '.join(general)}." if general else "It uses no optimiser.")
-
-
-def _print_options_of(name: str) -> None:
-    from worker.algorithms.base import options_class  # Imports torch, as the user's module will anyway.
-
-    if kind := options_class(Settings(alg=name, directory=str(Path.cwd()))):
-        rows = [(Text(key, "cyan"), text) for key, text in describe_options(kind).items()]
-        _print_sections({"Its options, each set by --alg-arg KEY=VALUE": rows})
-        out.print()
-    else:
-        _print_paragraph("It declares no Options.")
+        rows += [] if name in left_out else [(names, explained(flag, spec.default_of(name)))]
+    return rows
 
 
 def _width() -> int:

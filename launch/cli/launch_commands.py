@@ -22,7 +22,7 @@ from launch.sweeps.flags import MANY_MACHINES, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import InputError
 from worker.config.presets import with_preset
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 
 @command(DEFAULT_COMMAND, Settings)
@@ -46,14 +46,16 @@ def train(
         from launch.backends.profile import versions
 
         return print(", ".join(f"{package} {number}" for package, number in versions().items()))
-    given = with_preset(preset, typed_settings(**flags))
+    given = with_preset(preset, typed := typed_settings(**flags))
     from launch.cli.follow import follow
     from launch.cli.listener import TerminalListener
     from launch.runs import start
     from launch.views.dry_run import print_plan
 
     if dry_run:
-        return print_plan(*start.dry_run(given, TerminalListener(), trust))
+        run, folder, sources = start.dry_run(given, TerminalListener(), trust)
+        chosen = {name: "your flags" if name in typed else f"the preset {preset}" for name in given}
+        return print_plan(run, folder, {name: kind for name, kind in sources.items() if name not in given} | chosen)
     raise Exit(follow(start.train(given, TerminalListener(), overwrite, waits_in_queue=wait, trust=trust), wait))
 
 
@@ -198,7 +200,10 @@ def resume(
 
     check_resume(folder, typed, trust)
     if dry_run:
-        return print_plan(resume.dry_run(folder, typed, listener, source), folder)
+        planned = resume.dry_run(folder, typed, listener, source)
+        return print_plan(
+            planned, folder, dict.fromkeys(planned.settings.values, "the run") | dict.fromkeys(typed, "your flags")
+        )
     raise Exit(follow(resume.resume(folder, typed, listener, source, waits_in_queue=wait), wait))
 
 

@@ -13,7 +13,7 @@ from launch.views.dashboard import COLOURS
 from launch.views.payload import print_json
 from launch.views.terminal import err, out
 from worker.common.files import real_path
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 _AT_ONCE = 16
 """Reading a run that is on another machine may mean waiting for its heartbeat."""

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -12,12 +12,11 @@ from typer.core import TyperCommand
 from launch.cli import help
 from launch.views.payload import reserving_stdout
 from worker.common.errors import InputError, suggestion
-from worker.config.flags import Flag, long_flag
-from worker.config.settings import FLAGS, Settings, parse_value
+from worker.common.flags import Flag, flags_of, long_flag
+from worker.config.flags import FLAGS, GENERAL_FLAGS, parse_value
+from worker.settings import Settings
 
 DEFAULT_COMMAND = "train"
-
-_POSITIONS = {name: position for position, name in enumerate(FLAGS)}
 
 Function = Callable[..., None]
 
@@ -93,18 +92,17 @@ def _with_flags(command: Command) -> Function:
 
 def _flag_parameters(command: Command) -> Iterator[inspect.Parameter]:
     for holder in command.flags:
-        for field in sorted(fields(holder), key=lambda field: _POSITIONS.get(field.name, 0)):
-            if field.metadata:
-                yield _parameter(field.name, field.metadata["flag"], field.default, command)
+        for name, flag in (FLAGS if holder is Settings else flags_of(holder)).items():
+            yield _parameter(name, flag, command)
 
 
-def _parameter(name: str, flag: Flag, default: Any, command: Command) -> inspect.Parameter:
-    is_switch, show_defaults = isinstance(default, bool), not command.keeps_values
+def _parameter(name: str, flag: Flag, command: Command) -> inspect.Parameter:
+    is_switch, show_defaults = flag.hint is bool, not command.keeps_values
     spelling = f"{long_flag(name)}/{long_flag(f'no_{name}')}" if is_switch else long_flag(name)
     option = typer.Option(
         spelling,
         *filter(None, [flag.short]),
-        help=help.explained(flag, default if show_defaults else None),
+        help=help.explained(flag, flag.default if show_defaults else None),
         metavar=None if is_switch else flag.metavar,
         rich_help_panel=flag.group,
         hidden=name in command.hidden or (flag.fixed and command.keeps_values),
@@ -116,7 +114,7 @@ def _parameter(name: str, flag: Flag, default: Any, command: Command) -> inspect
 class ExactCommand(TyperCommand):
     """Takes only exact option names, and hands on their values as text.
 
-    Left alone, typer reads -lr0.1 as -l r0.1, and loads pydantic to convert what our own parsers convert anyway.
+    Left alone, typer reads -lr0.1 as -l r0.1, and converts values that a preset or a Python caller gives in other ways.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -166,12 +164,10 @@ class ExactCommand(TyperCommand):
         is_default, parameters = self.name == DEFAULT_COMMAND, self.get_params(ctx)
         title, summaries = f"launch {self.name}", {name: summary_of(name) for name in COMMANDS}
         if values.get("help_all"):
-            help.print_all(
-                "launch [COMMAND]" if is_default else title,
-                self.help or "",
-                parameters,
-                summaries if is_default else {},
-            )
+            general = [each for each in parameters if each.name in GENERAL_FLAGS or each.name not in FLAGS]
+            heading = "launch [COMMAND]" if is_default else title
+            help.print_all(heading, self.help or "", general, summaries if is_default else {})
+            help.print_options_by_algorithm()
         elif values.get("alg"):
             help.print_algorithm(parse_value("alg", values["alg"]))
         elif is_default:

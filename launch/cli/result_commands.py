@@ -24,7 +24,7 @@ from launch.sweeps.finding import policy_source
 from launch.views.terminal import err
 from worker.common.errors import InputError
 from worker.common.files import output_file, real_path
-from worker.config.settings import parse_value
+from worker.config.flags import parse_value
 
 if TYPE_CHECKING:
     from launch.runs.evaluate import StoredAgent

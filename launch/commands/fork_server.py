@@ -20,7 +20,7 @@ import psutil
 from launch import process
 from launch.backends.command_line import show_as
 from launch.backends.forking import LARGEST_MESSAGE
-from worker.config.catalogue import ALGORITHMS
+from worker.algorithms.catalogue import spec_of
 from worker.run.folder import RunFolder
 
 _ROLES = ("chief", "server", "worker", "learner", "tester")
@@ -56,8 +56,8 @@ def _warm_up(folder: RunFolder) -> None:
     gc.disable()
     for role in _ROLES:
         importlib.import_module(f"worker.roles.{role}")
-    if built_in := ALGORITHMS.get(folder.read_run().settings.alg):
-        importlib.import_module(built_in.path.partition(":")[0])
+    if built_in := spec_of(folder.read_run().settings).path:
+        importlib.import_module(built_in.partition(":")[0])
     gc.freeze()  # A collection would write to every object, and so copy the pages that the children share.
     if psutil.Process().num_threads() > 1:
         sys.exit("Importing torch has started a thread here, so each process will import it for itself.")

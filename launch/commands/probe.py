@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from worker.common.errors import InputError
-from worker.envs.probe import probe
+from worker.evaluation.probe import probe
 
 
 def _whereabouts(error: BaseException) -> str:

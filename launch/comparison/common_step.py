@@ -6,9 +6,9 @@ from pathlib import Path
 
 from launch.comparison.grouping import Experiment
 from launch.state.status import Status, read_status
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.scores import REACHED_TARGET
+from worker.settings import Settings
 
 _TOLERANCE = 0.05
 """No two runs save at quite the same step."""

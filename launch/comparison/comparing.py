@@ -13,9 +13,9 @@ from launch.comparison.statistics import FEWEST_SEEDS_FOR_A_DIFFERENCE
 from launch.state.status import read_status
 from launch.sweeps.finding import folder_at, folders_under
 from launch.sweeps.folder import PRUNED, SweepFolder
+from worker.common.conversion import PositiveCount, checked
 from worker.common.errors import InputError
-from worker.config.parsers import count, parse_as
-from worker.config.settings import parse_value
+from worker.config.flags import parse_value
 from worker.run.folder import RunFolder
 
 EPISODES = 100
@@ -31,7 +31,7 @@ def compare(
 ) -> Comparison:
     """`on_progress` is told how many of how many runs are scored."""
     episodes = EPISODES if episodes is None else parse_value("eval_num", episodes, "--episodes")
-    step = None if step is None else parse_as("--step", count(1), step)
+    step = None if step is None else checked("--step", PositiveCount, step)
     warnings: list[str] = []
     runs = [run for path in paths for run in _runs_at(path, warnings)]
     if not runs:

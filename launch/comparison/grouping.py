@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
-from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, KEYED, PLACEMENT, Settings, show_value
+from worker.common.flags import long_flag
+from worker.config.flags import FLAGS, KEYED, show_value
 from worker.run.folder import RunFolder
+from worker.settings import PLACEMENT, Settings
 
 _OF_THE_TASK = ("env_id", "config", "env_arg", "wrapper", "max_episode_length", "eval_env_arg", "eval_max_steps")
 _BOOKKEEPING = {
@@ -41,9 +41,10 @@ def experiments(folders: Iterable[RunFolder]) -> list[Experiment]:
     tasks: dict[str, dict[str, list[RunFolder]]] = defaultdict(lambda: defaultdict(list))
     for folder in {folder.path: folder for folder in folders}.values():
         settings = _effective(folder)
+        values = settings.values
         # A config's contents count, and not where it lay.
         task = repr([settings.collect, *(getattr(settings, name) for name in _OF_THE_TASK if name != "config")])
-        tasks[task][repr([getattr(settings, name) for name in _OF_THE_METHOD])].append(folder)
+        tasks[task][repr([values.get(name) for name in _OF_THE_METHOD])].append(folder)
     groups = [list(methods.values()) for methods in tasks.values()]
     examples = [[_effective(runs[0]) for runs in of_task] for of_task in groups]
     names = _labels([of_task[0] for of_task in examples], "env_id", _OF_THE_TASK)
@@ -55,19 +56,17 @@ def experiments(folders: Iterable[RunFolder]) -> list[Experiment]:
 
 
 def _effective(run: RunFolder) -> Settings:
-    """The flags that its algorithm ignores are at their defaults, and the order of KEY=VALUE does not count."""
+    """The order of KEY=VALUE does not count."""
     settings = run.read_run().settings
-    ignored = PARTICULAR_FLAGS - spec_of(settings.alg).flags if settings.alg in ALGORITHMS else ()
-    in_order = {name: tuple(sorted(getattr(settings, name))) for name in KEYED}
-    return settings.changed(**in_order | {name: getattr(Settings, name) for name in ignored})
+    return settings.changed(**{name: tuple(sorted(getattr(settings, name))) for name in KEYED})
 
 
 def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> list[str]:
     """The `heading`, and what differs among those that share it. Another algorithm has many other defaults."""
     values: dict[tuple[Any, str], set[str]] = defaultdict(set)
     for settings in rivals:
-        for name in names:
-            values[getattr(settings, heading), name].add(show_value(getattr(settings, name)))
+        for name, value in settings.values.items():
+            values[getattr(settings, heading), name].add(show_value(value))
     # Random actions in evaluation are nobody's default, and lower a score.
     always = {"eps_eval"} if len({settings.eps_eval for settings in rivals}) > 1 else set()
     labels, seen = [], defaultdict[str, int](int)
@@ -81,7 +80,7 @@ def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> l
 
 
 def _as_typed(name: str, settings: Settings) -> str:
-    value = getattr(settings, name)
+    value = settings.values.get(name)
     if isinstance(value, bool):
         return long_flag(name if value else f"no_{name}")
     return f"{long_flag(name)} {'none' if value in (None, ()) else show_value(value)}"

@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from launch.runs.memory import check_memory
+from worker.algorithms.catalogue import ALGORITHMS, able_algorithms, built_in_options, spec_of
+from worker.common.conversion import parse_as
 from worker.common.errors import InputError
-from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS, spec_of
-from worker.config.flags import long_flag
-from worker.config.parsers import parse_as
-from worker.config.settings import Settings
+from worker.common.flags import long_flag
 from worker.envs.batch import task_of
 from worker.envs.extras import require_extra
-from worker.envs.families import able_algorithms, families, family_of
+from worker.envs.families import families, family_of
 from worker.envs.task import Task
 from worker.nets.geometry import convolutions_for
+from worker.settings import Settings
 
 
 def check_settings(settings: Settings, task: Task) -> None:
@@ -62,9 +62,9 @@ def check_variant(variant: Settings, task: Task, flag: str) -> None:
 
 
 def flag_warnings(settings: Settings, given: Collection[str]) -> Iterator[str]:
-    if settings.alg in ALGORITHMS:
-        for name in sorted((set(given) & PARTICULAR_FLAGS) - spec_of(settings.alg).flags):
-            yield f"Warning: {settings.alg} ignores {long_flag(name)}."
+    own = {text.partition("=")[0] for text in settings.alg_arg}
+    for name in sorted(set(given) - settings.values.keys() - own):
+        yield f"Warning: {settings.alg} ignores {long_flag(name)}."
 
 
 def _check_network(settings: Settings, task: Task) -> None:
@@ -85,16 +85,15 @@ def _check_evaluation(settings: Settings, task: Task) -> None:
 
 
 def _check_algorithm(settings: Settings, task: Task) -> None:
-    algorithm, actions = spec_of(settings.alg), family_of(settings).actions(task)
+    algorithm, actions = spec_of(settings), family_of(settings).actions(task)
     if actions not in algorithm.actions:
         able = " or ".join(able_algorithms(family_of(settings), task))
         raise InputError(f"--alg: {settings.alg} cannot handle the {actions} of {settings.env_id}. Use {able}.")
     owners = [name for name, other in ALGORITHMS.items() if settings.model in other.models]
-    if owners and settings.alg not in owners:
+    if owners and settings.model not in algorithm.models:
         raise InputError(f"--model: {settings.model} is for -a {' or '.join(owners)}")
-    if settings.model == "LSTM" and not algorithm.is_recurrent:
+    if settings.has_lstm and not algorithm.is_recurrent:
         raise InputError(f"--model: {settings.alg} learns from single steps, so it cannot train an LSTM")
-    if settings.evaluator and not algorithm.uses_evaluator:
-        raise InputError(f"--evaluator: {settings.alg} has no search whose positions it could judge")
-    for options in algorithm.options:
-        options.check(settings, task)
+    if settings.lstm and settings.model in ("MAP", "ATTENTION"):
+        raise InputError(f"--lstm: -mo {settings.model} cannot be followed by an LSTM")
+    built_in_options(settings).check(settings, task)

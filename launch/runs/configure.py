@@ -1,49 +1,81 @@
-"""From what a user gave to checked settings: defaults < preset < typed flags."""
+"""From what a user gave to checked settings."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from launch.backends.modes import BACKENDS, backend_for
 from launch.runs.checks import check_family_flags, check_settings, open_environment
 from launch.runs.listener import Listener
+from launch.runs.own_options import base_algorithm, with_own_options
+from worker.algorithms.catalogue import ALGORITHMS, spec_of
+from worker.algorithms.spec import NOT_FOR_ALL
 from worker.common.errors import InputError
-from worker.config.catalogue import ALGORITHMS, spec_of
-from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, Settings, layered, parse_values, show_value
-from worker.config.user_options import build_options, spelled_out
+from worker.common.flags import flags_of, long_flag
+from worker.config.defaults import table_for
+from worker.config.flags import FLAGS, layered, parse_values, show_value
+from worker.config.layers import Run
 from worker.envs.families import family_of
 from worker.envs.task import Task
+from worker.settings import NETWORK, Settings
 
-_NETWORK = ["model", "f_num", "f_size", "f_stride", "f_pad", "h_dim", "dim", "lstm_dim", "activation"]
-_NETWORK += ["normalize", "normalize_by_plane", "normalize_rewards", "separate_critic"]
-_NETWORK += ["core", "core_layers", "flat_dim", "option_heads"]
+
+class Configured(NamedTuple):
+    settings: Settings
+    sources: dict[str, str]
+    """Where each value came from, unless it was given or is the algorithm's own default."""
 
 
 def new_settings(given: dict[str, Any], task: Task | None = None) -> Settings:
+    return configure(given, task).settings
+
+
+def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     """Without the `task`, it makes an environment to learn of it."""
-    given = parse_values(given)
-    settings = Settings(**given, directory=str(Path.cwd()))
-    check_family_flags(settings, given)
-    settings = family_of(settings).recorded()
-    task = task or open_environment(settings)
-    if "alg" not in given:
-        settings = settings.changed(alg=family_of(settings).default_algorithm)
-    task = task.seen_by(spec_of(settings.alg))
-    defaults = spec_of(settings.alg).defaults | family_of(settings).defaults(task, given) | _inherited_network(settings)
-    settings = settings.changed(**{name: value for name, value in defaults.items() if name not in given})
-    return _checked(settings, task, given)
+    typed = parse_values(given)
+    settings = Settings.before_defaults(typed, directory=str(Path.cwd()))
+    check_family_flags(settings, typed)
+    family = family_of(settings := family_of(settings).recorded())
+    task, source = task or open_environment(settings), _initial_settings(settings)
+    settings = settings.changed(alg=typed.get("alg") or (source.alg if source else family.default_algorithm))
+    settings = settings.changed(base_alg=base_algorithm(settings))
+    inherited = _inherited(source, settings) if source else {}
+    given = with_own_options(settings, layered(inherited, typed), typed) | {
+        "alg": settings.alg,
+        "env_arg": settings.env_arg,
+    }
+
+    spec, name = spec_of(settings), settings.base_alg or settings.alg
+    task = replace(task, joins_choices=spec.joins_choices)
+    run = Run(task, name, spec, table_for(name, family, task, given), given)
+    # A user's encoder or algorithm may read any general flag.
+    unread = frozenset() if ":" in run.model + run.alg else NOT_FOR_ALL - spec.reads
+    settings = Settings(
+        **{flag: getattr(run, flag) for flag in flags_of(Settings) if flag not in unread},
+        options={flag: getattr(run, flag) for flag in flags_of(spec.options)},
+        unread=unread,
+        directory=settings.directory,
+        collect=settings.collect,
+        base_alg=settings.base_alg,
+        joins_choices=spec.joins_choices,
+    )
+    sources = {flag: f"the defaults for {kind}" for flag, kind in run.kinds.items()} | dict.fromkeys(
+        inherited, "--init-from"
+    )
+    return Configured(_checked(settings, task, typed), sources)
 
 
 def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
-    given = parse_values(given)
+    given, values = parse_values(given), old.values
     for name, value in given.items():
-        if FLAGS[name].fixed and value != getattr(old, name):
+        if FLAGS[name].fixed and value != values.get(name, value):
             raise InputError(
                 f"{long_flag(name)} cannot change on a resume: the run was trained with "
-                f"{show_value(getattr(old, name)) or 'none'}. "
+                f"{show_value(values[name]) or 'none'}. "
                 "Start a new run, with --init-from if the network is the same."
             )
-    settings = old.changed(**layered({"alg_arg": old.alg_arg, "eval_env_arg": old.eval_env_arg}, given))
+    changes = with_own_options(old, layered({"alg_arg": old.alg_arg, "eval_env_arg": old.eval_env_arg}, given), given)
+    settings = old.changed(**{name: value for name, value in changes.items() if name in values})
     return _checked(settings, open_environment(settings), given)
 
 
@@ -57,17 +89,25 @@ def with_available_mode(settings: Settings, given: dict[str, Any], listener: Lis
     return settings.changed(mode=backend.fallback)
 
 
-def _inherited_network(settings: Settings) -> dict[str, Any]:
-    """Weights from --init-from need the network that they were trained in, whatever today's defaults are."""
+def _initial_settings(settings: Settings) -> Settings | None:
     if not settings.init_from:
-        return {}
+        return None
     from worker.run.checkpoints import load_best  # Imports torch, which takes seconds.
 
     try:
-        source = load_best(settings.init_from)[0].settings
+        return load_best(settings.init_from)[0].settings
     except InputError:  # A real launch refuses it later. For a dry run, the file may be yet to come.
-        return {}
-    return {name: getattr(source, name) for name in _NETWORK} if source.alg == settings.alg else {}
+        return None
+
+
+def _inherited(source: Settings, settings: Settings) -> dict[str, Any]:
+    """Weights from --init-from need the network that they were trained in, whatever today's defaults are."""
+    values = source.values
+    fixed = [name for name in source.options if name in FLAGS and FLAGS[name].fixed]
+    network = {name: values[name] for name in (*NETWORK, *fixed) if name in values}
+    if source.alg == settings.alg:
+        return network | {"alg": source.alg} | ({} if source.alg in ALGORITHMS else {"alg_arg": source.alg_arg})
+    return network if (source.base_alg or source.alg) == (settings.base_alg or settings.alg) else {}
 
 
 def _checked(settings: Settings, task: Task, given: dict[str, Any]) -> Settings:
@@ -77,24 +117,6 @@ def _checked(settings: Settings, task: Task, given: dict[str, Any]) -> Settings:
         for name in other.flags:
             if given.get(name) and name not in backend.flags:
                 raise InputError(f"{long_flag(name)} is for -m {mode}")
-    settings = _with_options_recorded(backend.placed(given), given.get("alg_arg", ()))
+    settings = backend.placed(given)
     check_settings(settings, task)
     return settings
-
-
-def _with_options_recorded(settings: Settings, typed: tuple[str, ...]) -> Settings:
-    if settings.alg in ALGORITHMS:
-        if typed:
-            own = ", ".join(map(long_flag, spec_of(settings.alg).option_names))
-            raise InputError(f"--alg-arg is for your own algorithm. The options of {settings.alg} are flags: {own}.")
-        return settings
-    from worker.algorithms.base import algorithm_class, options_class  # The user's module needs torch anyway.
-
-    if (kind := options_class(settings)) is None:
-        if isinstance(getattr(algorithm_class(settings), "Options", None), type):
-            raise InputError(f"--alg: the class Options in {settings.alg} needs @dataclass")
-        if typed:
-            raise InputError(f"--alg-arg: {settings.alg} has no options. Give it a nested dataclass named Options.")
-        return settings
-    build_options(kind, settings.alg_arg, typed)
-    return settings.changed(**layered({"alg_arg": settings.alg_arg}, {"alg_arg": spelled_out(kind, settings.alg_arg)}))

@@ -9,8 +9,8 @@ from pathlib import Path
 from launch.backends.modes import backend_for
 from worker.common.errors import InputError
 from worker.common.files import real_path
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 RUNS = Path("runs")
 _LONGEST_PART = 60

@@ -13,14 +13,15 @@ from typing import Any
 from launch.backends.plan import PYTHON
 from launch.backends.signalling import OWNER, kill_left_behind
 from launch.runs.checks import check_family_flags
-from launch.runs.configure import new_settings
+from launch.runs.configure import Configured, configure
 from launch.runs.listener import Listener
 from worker.common.errors import InputError
 from worker.common.files import last_lines
-from worker.config.settings import Settings, parse_values
+from worker.config.flags import parse_values
 from worker.envs.families import family_of
-from worker.envs.probe import BRIEF, THOROUGH, Effort, Report, probe
 from worker.envs.task import Task
+from worker.evaluation.probe import BRIEF, THOROUGH, Effort, Report, probe
+from worker.settings import Settings
 
 
 def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -> tuple[Report, Task]:
@@ -30,13 +31,13 @@ def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -
     return probe(settings, "action_mask" not in given, effort)
 
 
-def checked_settings(given: dict[str, Any], listener: Listener) -> Settings:
-    """`new_settings`, after a look at the environment. How it behaves in the check changes none of them."""
+def checked_configuration(given: dict[str, Any], listener: Listener) -> Configured:
+    """`configure`, after a look at the environment. How it behaves in the check changes none of them."""
     settings = _settings(given)
     if not (family_of(settings).is_checked or settings.wrapper):
-        return new_settings(given)
+        return configure(given)
     report, task = check_environment(given, BRIEF if settings.check_env else None)
-    settings = new_settings({"action_mask": report.action_mask} | given, task)
+    settings, sources = configure({"action_mask": report.action_mask} | given, task)
     for warning in report.warnings:
         listener.warn(warning)
     if report.seems_endless and "eval_max_steps" not in given and settings.eval_max_steps:
@@ -44,11 +45,11 @@ def checked_settings(given: dict[str, Any], listener: Listener) -> Settings:
             f"No episode of {settings.env_id} ended in {report.steps:,} random steps. Evaluation plays at most "
             f"{settings.eval_max_steps:,} of each, and --eval-max-steps changes that."
         )
-    return settings
+    return Configured(settings, sources | {"action_mask": "the environment"})
 
 
 def _settings(given: dict[str, Any]) -> Settings:
-    settings = Settings(**parse_values(given), directory=str(Path.cwd()))
+    settings = Settings.before_defaults(parse_values(given), directory=str(Path.cwd()))
     check_family_flags(settings, given)
     return family_of(settings).recorded()
 

@@ -12,17 +12,17 @@ from launch.runs.decline import decline_warning
 from launch.runs.evaluation import Baseline, Evaluation
 from launch.runs.provenance import code_warnings
 from launch.runs.trust import trusted_settings
+from worker.algorithms.catalogue import built_in_options
+from worker.common.conversion import checked
 from worker.common.errors import EnvironmentFault, InputError, RunFailed
 from worker.common.files import real_path, write_atomically
 from worker.common.seeds import derive_seed
-from worker.config.catalogue import spec_of
-from worker.config.parsers import parse_as
-from worker.config.placement import gpu_number
-from worker.config.settings import layered, parse_value, parse_values
+from worker.config.flags import layered, parse_value, parse_values
 from worker.envs.episodes import Episodes
 from worker.envs.families import family_of
 from worker.evaluation import scoring
 from worker.evaluation.agent import Agent
+from worker.placement import GpuNumber
 from worker.run.checkpoints import Checkpoint, load_best
 from worker.run.folder import RunFolder
 from worker.run.scores import Score
@@ -62,12 +62,11 @@ def open_agent(
         if open_environment(settings) != task:
             raise InputError(f"--config: {config} changes the observations, which the network depends on")
     if branch or beam is not None:
-        if not spec_of(settings.alg).plans:
+        if "branch" not in settings.options:
             raise InputError(f"{'--branch' if branch else '--beam'}: {settings.alg} does not plan")
-        tree = changes.get("branch") or settings.for_evaluation().branch
+        tree = changes.get("branch") or settings.options["eval_branch"] or settings.options["branch"]
         settings = settings.changed(branch=tree, eval_branch=None, beam=changes.get("beam", 0))
-        for options in spec_of(settings.alg).options:
-            options.check(settings, task)
+        built_in_options(settings).check(settings, task)
     if env_arg:
         variant = parse_value("eval_env_arg", env_arg, "--env-arg")
         settings = settings.changed(**layered({"eval_env_arg": settings.eval_env_arg}, {"eval_env_arg": variant}))
@@ -94,7 +93,7 @@ def evaluate(
     With a `gpu`, the agent's network moves there.
     """
     settings = agent.network.settings
-    device = device_for(None if gpu is None else parse_as("--gpu", gpu_number, gpu))
+    device = device_for(None if gpu is None else checked("--gpu", GpuNumber, gpu))
     count = settings.eval_num if episodes is None else parse_value("eval_num", episodes, "--episodes")
     # The tester's episodes chose the best checkpoint, so they would flatter it.
     seed = derive_seed(settings.seed, "unseen") if seed is None else parse_value("seed", seed)

@@ -10,7 +10,7 @@ from typing import Any
 from launch.backends.gpus import MASK, allowed_gpus, mask_for
 from launch.backends.plan import PYTHON, gpu_of
 from worker.common.errors import InputError
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 _SECONDS_TO_ANSWER = 180
 _AT_ONCE = 8

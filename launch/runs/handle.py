@@ -14,9 +14,9 @@ from launch.runs.following import Launch
 from launch.runs.listener import Listener
 from launch.runs.stop import stop
 from launch.state.status import Status, read_status
+from worker.common.conversion import Text, checked
 from worker.common.errors import InputError, RunFailed, suggestion
 from worker.common.files import output_file
-from worker.config.parsers import parse_as, text
 from worker.run.folder import RunFolder
 from worker.run.scores import read_scoreboard
 
@@ -112,7 +112,7 @@ class Run:
         """Scores the best checkpoint, or the `last`, as `launch eval` does."""
         from launch.runs.evaluate import evaluate, open_agent
 
-        rows = None if csv is None else output_file(parse_as("csv", text, csv), ".csv")
+        rows = None if csv is None else output_file(checked("csv", Text, csv), ".csv")
         agent = open_agent(self.path, last, branch, config, env_arg, max_steps, beam, trust=trust)
         return evaluate(agent, episodes, seed, baselines, samples=sample, rows=rows, gpu=gpu)
 
@@ -124,7 +124,7 @@ class Run:
         """Writes a .pt2 file that needs only torch, or an .onnx file."""
         from worker.evaluation.export import export
 
-        file = output_file(parse_as("path", text, path), ".pt2", ".onnx")
+        file = output_file(checked("path", Text, path), ".pt2", ".onnx")
         export(load_agent(self.path, last, trust), file)
         return file
 

@@ -17,9 +17,9 @@ from launch.backends.placement import HOME, shares
 from launch.backends.plan import PYTHON
 from worker.common.errors import InputError
 from worker.common.machine import this_network
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.manifest import LOOPBACK
+from worker.settings import Settings
 
 _AT_ONCE = 32
 _SECONDS_TO_ANSWER = 120

@@ -3,7 +3,6 @@
 import inspect
 import subprocess
 import sys
-from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,28 +10,27 @@ from typing import Any
 import gymnasium as gym
 
 from launch.runs.naming import importable_name
+from worker.common.conversion import parse_as
 from worker.common.errors import InputError
+from worker.common.flags import long_flag
 from worker.common.imports import module_being_imported
 from worker.common.script_definitions import GUARD_ADVICE
-from worker.config.flags import long_flag
-from worker.config.parsers import parse_as
-from worker.config.settings import FLAGS, Settings, parse_value
+from worker.config.flags import parse_value
 from worker.envs.families import families, family_of
 from worker.envs.family import Family
+from worker.settings import WORKED_OUT, Settings
 
 _NAMING_CODE = ("env_id", "wrapper", "model", "alg")
-_RECORDED = [each.name for each in fields(Settings) if each.name not in FLAGS]
-"""Keys of run.json's settings that a launch works out itself."""
 
 
 def typed_values(keywords: dict[str, Any]) -> dict[str, Any]:
     if module := module_being_imported():
         raise InputError(f"{module} starts a run as it is imported, and the run's processes import it. {GUARD_ADVICE}")
-    typed = {name: typed_value(name, value) for name, value in keywords.items() if name not in _RECORDED}
-    if not keywords.keys() & _RECORDED:
+    typed = {name: typed_value(name, value) for name, value in keywords.items() if name not in WORKED_OUT}
+    if not keywords.keys() & WORKED_OUT:
         return typed
-    family = family_of(Settings(**typed, directory=str(Path.cwd())))
-    for name in keywords.keys() & _RECORDED:
+    family = family_of(Settings.before_defaults(typed, directory=str(Path.cwd())))
+    for name in keywords.keys() & {"directory", "collect"}:
         if keywords[name] != (own := getattr(family.recorded(), name)):
             raise InputError(f"{name}: a launch works that out itself, and here it is {own!r}. Leave it out.")
     # A whole `settings` also holds the flags of other families, at their defaults.

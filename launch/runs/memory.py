@@ -7,14 +7,16 @@ import math
 from launch.backends.modes import backend_for
 from launch.backends.placement import HOME, shares
 from launch.backends.plan import is_worker
+from worker.algorithms.catalogue import built_in_options, spec_of
 from worker.common.errors import InputError
-from worker.common.machine import memory_limit
-from worker.config.catalogue import spec_of
-from worker.config.settings import Settings
+from worker.common.machine import address_space_limit, memory_limit
 from worker.envs.task import Task
 from worker.nets.geometry import convolutions_for
+from worker.settings import Settings
 
 _BYTES_OF_A_PROCESS = 150_000_000
+_ADDRESSES_OF_TORCH = 850_000_000
+"""What a worker maps with the smallest build of torch."""
 _COPIES_IN_A_WORKER = 2
 """Of the weights: themselves and their gradient."""
 _COPIES_ELSEWHERE = 6
@@ -27,6 +29,7 @@ _ALL_STEPS = 10**15
 
 
 def check_memory(settings: Settings, task: Task) -> None:
+    _check_one_process(settings, task)  # A job inherits the limit.
     backend = backend_for(settings)
     if backend.is_scheduler and not backend.allocation():
         return
@@ -50,12 +53,11 @@ def check_room_for(workers: int) -> None:
 def replay_needs(settings: Settings, task: Task, steps: int | None = None) -> dict[str, int]:
     """The bytes of each buffer after so many steps, or else at the run's end, by the flags that size it."""
     steps = steps or settings.max_step or _ALL_STEPS
-    needs = (options.replay_bytes(settings, task, steps) for options in spec_of(settings.alg).options)
-    return {flags: size for each in needs for flags, size in each.items()}
+    return built_in_options(settings).replay_bytes(settings, task, steps)
 
 
 def _needs(settings: Settings, task: Task, processes: int, weights: int) -> dict[str, int]:
-    algorithm, workers = spec_of(settings.alg), settings.num_workers
+    algorithm, workers = spec_of(settings), settings.num_workers
     copies = _COPIES_IN_A_WORKER * workers + _COPIES_ELSEWHERE
     needs = {
         "--num-workers": (processes - 1) * _BYTES_OF_A_PROCESS,  # The monitor does without torch.
@@ -65,9 +67,18 @@ def _needs(settings: Settings, task: Task, processes: int, weights: int) -> dict
     if algorithm.keeps_rollouts:
         steps = workers * settings.num_envs * settings.t_max
         needs["--num-envs and --t-max"] = _COPIES_OF_A_ROLLOUT * steps * task.observation_bytes
-    for options in algorithm.options:
-        needs |= options.working_bytes(settings, task, weights)
-    return needs
+    return needs | built_in_options(settings).working_bytes(settings, task, weights)
+
+
+def _check_one_process(settings: Settings, task: Task) -> None:
+    """Against `ulimit -v`, with a worker's share of the buffers and rollouts."""
+    needs = _needs(settings, task, 1, 0) | replay_needs(settings, task, _ALL_STEPS)
+    needs = {flags: size // settings.num_workers for flags, size in needs.items()} | {"torch": _ADDRESSES_OF_TORCH}
+    if (total := sum(needs.values())) > (limit := address_space_limit()):
+        raise InputError(
+            f"{max(needs, key=needs.__getitem__)}: a process needs over {total / 1e9:,.1f} GB of address space, "
+            f"and ulimit -v allows {limit / 1e9:,.1f} GB"
+        )
 
 
 def _check(needs: dict[str, int], limit: int) -> None:
@@ -84,10 +95,7 @@ def _rough_weights(settings: Settings, task: Task) -> int:
     for layer in convolutions_for(settings, task):
         weights += channels * layer.filters * layer.kernel**2
         channels, features = layer.filters, layer.filters * layer.area
-    memory = [settings.lstm_dim] * 2 if settings.model == "LSTM" else []
+    memory = [settings.lstm_dim] * 2 if settings.has_lstm else []
     widths = [features + task.vector_size, *settings.h_dim, *memory, settings.dim, settings.dim + task.action_size]
-    # A model of the environment maps a state to the next, for each action.
-    transition = task.action_size * max(channels, *settings.h_dim[-1:], 0) ** 2 if spec_of(settings.alg).plans else 0
-    if settings.core == "general":
-        weights += 2 * settings.core_layers * 9 * channels**2
-    return weights + transition + sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
+    weights += built_in_options(settings).weights_of_core(task, channels, max(channels, *settings.h_dim[-1:], 0))
+    return weights + sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))

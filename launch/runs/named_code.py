@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium as gym
 
 from worker.common.errors import InputError
-from worker.config.flags import long_flag
-from worker.config.parsers import assigned
-from worker.config.settings import FLAGS, Settings, parse_value
+from worker.common.flags import long_flag
+from worker.common.literals import assigned
+from worker.config.flags import FLAGS, parse_value
 from worker.envs.families import families
+from worker.settings import Settings
 
 PLACES = ("hosts", "sbatch", "interface", "insecure_rpc")
 """They choose whom a start connects to, what Slurm is told to run, and who may connect to the run."""
@@ -26,8 +27,9 @@ _PLAIN_WORDS = re.compile(r"[\w -]*", re.ASCII)
 def named_code(settings: Settings) -> list[str]:
     """Nothing that the settings name is imported to find this out."""
     # Stored values pass no parser as they are read, and some end up in module names, paths and commands.
-    malformed = {name: value for name in FLAGS if not _could_be_typed(name, value := getattr(settings, name))}
-    sound = settings.changed(**{name: getattr(Settings, name) for name in malformed})
+    values = {name: value for name, value in settings.values.items() if name in FLAGS}
+    malformed = {name: value for name, value in values.items() if not _could_be_typed(name, value)}
+    sound = settings.changed(**{name: FLAGS[name].default for name in malformed})
     return [as_flag(name, value) for name, value in (*malformed.items(), *_code_in(sound))]
 
 
@@ -64,7 +66,7 @@ def _code_in(settings: Settings) -> Iterator[tuple[str, str]]:
 
 def _could_be_typed(name: str, value: Any) -> bool:
     try:
-        return value == getattr(Settings, name) or parse_value(name, value) == value
+        return value == FLAGS[name].default or parse_value(name, value) == value
     except (InputError, RuntimeError):  # A tensor has no truth value.
         return False
 

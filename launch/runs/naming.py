@@ -8,11 +8,11 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+from worker.algorithms.catalogue import ALGORITHMS
 from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.common.imports import import_object
 from worker.common.script_definitions import GUARD_ADVICE
-from worker.config.catalogue import ALGORITHMS
 
 _as_imported: dict[Any, dict[str, str]] = {}
 """The constants of each imported copy, from before our own checks could change them."""

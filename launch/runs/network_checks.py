@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
-from worker.algorithms.base import Policy, build_policy
+from worker.algorithms.base import Policy, build_policy, update_rules_of
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.batch import task_of
 from worker.envs.task import Task
 from worker.run.checkpoints import load_best
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 from worker.training.devices import seeded
 from worker.training.vectors import check_shapes
 
@@ -48,7 +48,8 @@ def _check_fit(policy: Policy, source: str | Path, flag: str) -> str | None:
 def _build(settings: Settings, task: Task) -> Policy:
     try:
         with seeded(settings.seed):
-            return build_policy(task, settings)
+            update_rules_of(policy := build_policy(task, settings))
+            return policy
     except InputError:
         raise
     except Exception as error:  # A user's encoder or algorithm may raise anything.

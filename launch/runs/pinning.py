@@ -15,8 +15,8 @@ from worker.common import pinned
 from worker.common.files import PARTIAL_SUFFIX, atomic_file, real_path
 from worker.common.imports import import_root
 from worker.common.pinned import OUR_PACKAGES, PinnedCode
-from worker.config.settings import Settings
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 _INSTALLATION = Path(__file__).parents[2]
 _MOST_MODULES = 500

@@ -16,8 +16,8 @@ from launch.runs.trust import is_own
 from worker.common import pinned
 from worker.common.files import PARTIAL_SUFFIX, real_path, user_path
 from worker.common.pinned import OUR_PACKAGES, PinnedCode
-from worker.config.settings import Settings
 from worker.run.manifest import CodeVersion, Manifest
+from worker.settings import Settings
 
 _SOURCES = (".py", ".pyx", ".c", ".cc", ".cpp", ".h", ".cu", ".rs", ".xml", ".urdf", ".yaml", ".yml", ".toml")
 """A change to a README or to results is none to the code."""

@@ -7,9 +7,9 @@ from launch.backends.plan import process_names
 from launch.runs.configure import with_available_mode
 from launch.runs.gpu_checks import check_gpus, crowding
 from launch.runs.listener import Listener
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.manifest import LOOPBACK, Manifest
+from worker.settings import Settings
 from worker.training.transport_choice import check_transport
 
 

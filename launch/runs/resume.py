@@ -18,14 +18,15 @@ from launch.runs.trust import remember, without_foreign_directory
 from launch.state.presence import is_live
 from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down
+from worker.algorithms.spec import OPTIMISER_FLAGS
 from worker.common.errors import InputError, RunFailed
-from worker.config.algorithm_spec import OPTIMISER_FLAGS
-from worker.config.settings import Settings
+from worker.config.flags import FLAGS, scoring_values
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import KILLED, Ending
 from worker.run.upkeep import forget_upkeep
+from worker.settings import Settings
 
 
 def resume(
@@ -113,14 +114,19 @@ def _configured(
         return settings, None
     from worker.run.rewind import find_own_checkpoint
 
-    return settings, find_own_checkpoint(folder, source, settings)
+    fixed = {name: value for name, value in settings.values.items() if name in FLAGS and FLAGS[name].fixed}
+    return settings, find_own_checkpoint(folder, source, settings, fixed)
 
 
 def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
     ending, progress = folder.ending(), folder.progress.find()
     if ending and ending.state == "finished" and folder.is_over() and progress:
         # Under other evaluation flags, the best score has yet to be taken again.
-        confirmed = read_scoreboard(folder).confirmed if settings.scores_as(folder.read_run().settings) else None
+        confirmed = (
+            read_scoreboard(folder).confirmed
+            if scoring_values(settings) == scoring_values(folder.read_run().settings)
+            else None
+        )
         if reason := reason_to_finish(settings, progress.step, progress.seconds, confirmed):
             raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
 

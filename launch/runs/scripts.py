@@ -8,9 +8,10 @@ from typing import Any
 from launch.backends.plan import PYTHON
 from worker.common.files import write_atomically
 from worker.common.secret_names import holds_a_secret
-from worker.config.settings import Settings, as_arguments
+from worker.config.flags import as_arguments
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 _LAUNCH = shlex.join([*PYTHON, "-m", "launch"])
 _REPEAT = shlex.join([*PYTHON, "-m", "launch.commands.repeat"])

@@ -6,16 +6,18 @@ from typing import Any
 from launch.backends.modes import backend_for
 from launch.runs import claim, default_folder, startup
 from launch.runs.checks import flag_warnings
-from launch.runs.env_check import checked_settings
+from launch.runs.configure import Configured
+from launch.runs.env_check import checked_configuration
 from launch.runs.following import Launch
 from launch.runs.listener import Listener
 from launch.runs.readiness import planned, ready_to_start
 from launch.runs.resume import resume
 from launch.runs.trust import check_init_from, remember
 from worker.common.errors import InputError
-from worker.config.settings import Settings
+from worker.common.files import user_path
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 
 def train(
@@ -26,7 +28,7 @@ def train(
     trust: bool = False,
 ) -> Launch:
     """Returns once the run trains, waits in a queue, or has ended."""
-    settings = _configured(given, listener, trust)
+    settings = _configured(given, listener, trust).settings
     named = given.get("log") or default_folder.of_requeued_job(settings)
     with nullcontext(named) if named else default_folder.reserved(_default_name(settings)) as path:
         return _train_in(RunFolder(path), settings, given, listener, overwrite, waits_in_queue)
@@ -67,23 +69,27 @@ def _train_in(
     return launch
 
 
-def dry_run(given: dict[str, Any], listener: Listener, trust: bool = False) -> tuple[Manifest, RunFolder]:
-    settings = _configured(given, listener, trust)
+def dry_run(
+    given: dict[str, Any], listener: Listener, trust: bool = False
+) -> tuple[Manifest, RunFolder, dict[str, str]]:
+    """Also where the values came from."""
+    settings, sources = _configured(given, listener, trust)
     folder = RunFolder(given.get("log") or default_folder.next_free(_default_name(settings)))
-    _check_network(settings.changed(init_from=None), folder, listener)  # That file may be yet to come.
-    return planned(settings, given, listener), folder
+    is_yet_to_come = settings.init_from and not user_path(settings.init_from).exists()
+    _check_network(settings.changed(init_from=None) if is_yet_to_come else settings, folder, listener)
+    return planned(settings, given, listener), folder, sources
 
 
 def _default_name(settings: Settings) -> str:
     return default_folder.folder_name(settings.env_id, settings.alg)
 
 
-def _configured(given: dict[str, Any], listener: Listener, trust: bool) -> Settings:
+def _configured(given: dict[str, Any], listener: Listener, trust: bool) -> Configured:
     check_init_from(given, trust)
-    settings = checked_settings(given, listener)
-    for warning in flag_warnings(settings, given):
+    configured = checked_configuration(given, listener)
+    for warning in flag_warnings(configured.settings, given):
         listener.warn(warning)
-    return settings
+    return configured
 
 
 def _check_network(settings: Settings, folder: RunFolder, listener: Listener) -> None:

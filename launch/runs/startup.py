@@ -21,15 +21,16 @@ from launch.runs import scripts
 from launch.runs.host_checks import check_hosts
 from launch.runs.pinning import pin_code
 from launch.runs.provenance import code_versions
+from worker.accelerated import kernels
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
 from worker.common.machine import BFLOAT16_FEATURES, processor_features
 from worker.common.secret_names import holds_a_secret
-from worker.config.settings import Settings, as_arguments
-from worker.nets import kernels
+from worker.config.flags import as_arguments
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.state import BatchJob, Home
+from worker.settings import Settings
 from worker.training.transport_choice import uses_insecure_rpc
 
 _SILENCE_OF_A_HUNG_MONITOR = 10

@@ -7,12 +7,14 @@ from typing import Any
 
 from launch.runs.authorship import has_launched, record_launch, was_written_here
 from launch.runs.claim import check_owner
-from launch.runs.named_code import PLACES, as_flag, named_code, named_places, quoted
+from launch.runs.named_code import PLACES, named_code, named_places, quoted
+from worker.common.conversion import checked
 from worker.common.errors import InputError
 from worker.common.files import real_path
-from worker.config.parsers import boolean, parse_as
-from worker.config.settings import Settings, parse_value
+from worker.common.flags import long_flag
+from worker.config.flags import parse_value
 from worker.run.folder import RunFolder
+from worker.settings import NETWORK, Settings
 
 _MOST_LISTED = 20
 
@@ -58,8 +60,8 @@ def check_resume(folder: RunFolder, given: Collection[str], trust: bool) -> None
 
 
 def check_init_from(given: dict[str, Any], trust: bool) -> None:
-    """A new run takes its encoder from the checkpoint, unless it has its own or another algorithm."""
-    if not (source := parse_value("init_from", given.get("init_from"))) or "model" in given:
+    """A new run takes its algorithm and its encoder from the checkpoint, unless it names its own."""
+    if not (source := parse_value("init_from", given.get("init_from"))):
         return
     from worker.run.checkpoints import load_best  # Imports torch, which takes seconds.
 
@@ -67,10 +69,12 @@ def check_init_from(given: dict[str, Any], trust: bool) -> None:
         stored = load_best(source)[0].settings
     except InputError:  # The launch says so later. For a dry run, the file may be yet to come.
         return
-    if ":" in str(stored.model) and given.get("alg", stored.alg) == stored.alg:
-        code = [as_flag("model", stored.model)]
-        if not is_own(stored, source, code):
-            refuse_unless(trust, source, code, str(Path.cwd()))
+    inherited = [name for name in (*NETWORK, "alg", *stored.options) if name not in given]
+    inherited += ["alg_arg"] if given.get("alg", stored.alg) == stored.alg else []
+    flags = set(map(long_flag, inherited))
+    code = [finding for finding in named_code(stored) if finding.split()[0] in flags]
+    if not is_own(stored, source, code):
+        refuse_unless(trust, source, code, str(Path.cwd()))
 
 
 def links_out_of(folder: Path) -> Iterator[str]:
@@ -82,7 +86,7 @@ def links_out_of(folder: Path) -> Iterator[str]:
 
 
 def refuse_unless(trust: bool, source: str | Path, findings: Sequence[str], directory: str) -> None:
-    if parse_as("--trust", boolean, trust) or not findings:
+    if checked("--trust", bool, trust) or not findings:
         return
     unlisted = len(findings) - _MOST_LISTED
     lines = [*findings[:_MOST_LISTED], *([f"and {unlisted:,} more"] if unlisted > 0 else [])]

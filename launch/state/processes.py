@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from launch.backends.plan import process_names
 from launch.backends.signalling import find, is_frozen
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder, is_joined
 from worker.run.state import ProcessReport, Supervision
+from worker.settings import Settings
 
 
 @dataclass(frozen=True)

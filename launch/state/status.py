@@ -11,12 +11,12 @@ from launch.backends.plan import ONLOOKERS
 from launch.state import presence
 from launch.state.processes import ProcessStatus, read_processes
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder, is_joined
 from worker.run.scores import Score, read_scoreboard
 from worker.run.secrets import read_secret
 from worker.run.state import KILLED, Ending, TrainingProgress
 from worker.run.upkeep import upkeep_warnings
+from worker.settings import Settings
 from worker.training.schedules import fraction_done
 
 _IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients"]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from launch.sweeps.flags import Limits
 from launch.sweeps.machine import GB, FreeResources
-from worker.config.catalogue import spec_of
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 _MEMORY_OF_A_PROCESS = 0.25 * GB
 _GPU_MEMORY_OF_A_PROCESS = 1 * GB
@@ -32,9 +31,9 @@ class Reservation:
     gpu: int | None = None
 
 
-def needs_of(settings: Settings, limits: Limits, replay_bytes: int, peak_memory: float) -> Needs:
-    """`peak_memory` is the most that any trial was seen to use."""
-    computing = settings.num_workers + 1 + settings.evaluator + spec_of(settings.alg).has_learner  # With the tester.
+def needs_of(settings: Settings, others: int, limits: Limits, replay_bytes: int, peak_memory: float) -> Needs:
+    """`others` compute beside the workers, and `peak_memory` is the most that any trial was seen to use."""
+    computing = settings.num_workers + 1 + others  # With the tester.
     memory = max((computing + settings.num_ps + 1) * _MEMORY_OF_A_PROCESS + replay_bytes, peak_memory)
     return Needs(
         settings.num_workers if limits.trial_cpus is None else limits.trial_cpus,

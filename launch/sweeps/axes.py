@@ -4,11 +4,13 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
+from worker.common.conversion import between, convert
 from worker.common.errors import InputError, suggestion
-from worker.config.parsers import literal, number
-from worker.config.settings import FLAGS, KEYED, PLACEMENT, Settings, parse_value, setting_spelled, show_value
+from worker.common.literals import literal
+from worker.config.flags import FLAGS, KEYED, parse_value, setting_spelled, show_value
+from worker.settings import PLACEMENT
 
 PRESET, SEED = "preset", "seed"
 
@@ -125,7 +127,7 @@ def _range(axis: Axis, values: str) -> Axis:
     low, high = (axis.parse(end) for end in ends[:2])
     if axis.key:
         kind = int if all(end.lstrip("-").isdecimal() for end in ends[:2]) else float
-        low, high = (kind(number(-1e15, 1e15)(end)) for end in ends[:2])
+        low, high = (kind(convert(Annotated[float, between(-1e15, 1e15)], end)) for end in ends[:2])
     if type(low) not in (int, float) or axis.setting == SEED:
         raise InputError("this flag has no range to sample from. List its values with --grid.")
     if low >= high:
@@ -136,7 +138,7 @@ def _range(axis: Axis, values: str) -> Axis:
 
 
 def takes_list(setting: str) -> bool:
-    return isinstance(getattr(Settings, setting), tuple) or "," in FLAGS[setting].metavar
+    return FLAGS[setting].is_list or "," in FLAGS[setting].metavar
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from launch.backends.modes import BACKENDS
 from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings, open_environment
-from launch.runs.env_check import checked_settings
+from launch.runs.env_check import checked_configuration
 from launch.runs.listener import Listener
 from launch.runs.memory import replay_needs
 from launch.sweeps.axes import PRESET, SEED, read_axes
@@ -19,9 +19,10 @@ from launch.sweeps.machine import free_gpu_memory
 from launch.sweeps.trust import check_new
 from worker.common.errors import InputError
 from worker.common.files import real_path
-from worker.config.flags import long_flag
+from worker.common.flags import long_flag
+from worker.config.flags import FLAGS
 from worker.config.presets import read_preset
-from worker.config.settings import FLAGS, Settings
+from worker.settings import Settings
 
 _MODES = [mode for mode, backend in BACKENDS.items() if not backend.is_scheduler]
 _MOST_CHECKED = 200
@@ -90,7 +91,7 @@ def check_networks(sweep: SweepDefinition, folder: Path) -> None:
         if source and real_path(source).is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
         if (env := str([given.get(name) for name in _OF_THE_ENVIRONMENT])) not in tried and len(tried) < _MOST_TRIED:
-            checked_settings(given, Listener())
+            checked_configuration(given, Listener())
             tried.add(env)
         if (source or ":" in alg + model) and (alg, model, source) not in rehearsed:
             from launch.runs import network_checks  # Imports torch, which takes seconds.

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import random
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,9 +14,10 @@ from launch.sweeps.flags import PLACE, Limits, Search, take_flags
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import InputError
 from worker.common.files import write_atomically
-from worker.config.settings import FLAGS, layered, parse_values
+from worker.config.flags import FLAGS, layered, parse_values
+from worker.run.manifest import Manifest
 
-FORMAT = 1
+FORMAT = 2
 
 Values = dict[str, str]
 """By the name of each axis."""
@@ -105,17 +106,26 @@ class SweepDefinition:
     def read(cls, folder: SweepFolder) -> Self:
         try:
             stored = json.loads(folder.sweep_json.read_bytes())
-            if stored["format"] != FORMAT:
+            if stored["format"] not in range(1, FORMAT + 1):
                 raise InputError(f"it has format {stored['format']}, and this version reads {FORMAT}. Upgrade launch.")
             search, limits = take_flags(Search, stored["search"]), take_flags(Limits, stored["limits"])
             _refuse_unknown({*stored["search"], *stored["limits"]})
             presets = {name: _settings(values) for name, values in stored["presets"].items()}
             place, typed = _settings(stored["place"]), _settings(stored["typed"])
             needs = stored["replay_bytes"], _settings(stored.get("processes", {}))
-            return cls(search, limits, place, typed, stored["preset"], presets, stored["directory"], *needs)
+            sweep = cls(search, limits, place, typed, stored["preset"], presets, stored["directory"], *needs)
+            return sweep._with_first_algorithm(folder) if stored["format"] == 1 else sweep
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else repr(error)
             raise InputError(f"cannot read {folder.sweep_json}: {cause}") from None
+
+    def _with_first_algorithm(self, folder: SweepFolder) -> Self:
+        """Format 1 left the algorithm to a default that has since changed, and its trials must all have the same."""
+        is_named = any("alg" in values for values in (self.typed, *self.presets.values()))
+        first = min(folder.path.glob("trial-*/run.json"), default=None)
+        if is_named or not first or any(axis.setting in ("alg", "env_id") for axis in self.axes):
+            return self
+        return replace(self, typed=self.typed | {"alg": Manifest.load(first).settings.alg})
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from launch.runs.listener import Listener
 from launch.sweeps.claim import settle_abandoned_overwrite
 from launch.sweeps.folder import SweepFolder
 from worker.common.errors import RunFailed
-from worker.config.settings import parse_values
+from worker.config.flags import parse_values
 
 if TYPE_CHECKING:
     from launch.sweeps.status import SweepStatus

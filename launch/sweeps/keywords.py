@@ -6,8 +6,8 @@ from typing import Any
 from launch.runs.keywords import typed_value
 from launch.sweeps.axes import PRESET, read_axes, takes_list
 from worker.common.errors import InputError
-from worker.config.parsers import as_literal
-from worker.config.settings import KEYED, setting_spelled, show_value
+from worker.common.literals import as_literal
+from worker.config.flags import KEYED, setting_spelled, show_value
 
 
 def grid_texts(grid: Any) -> Any:

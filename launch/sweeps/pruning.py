@@ -13,8 +13,8 @@ import numpy as np
 from launch.sweeps.definition import configuration_of
 from launch.sweeps.flags import Limits
 from launch.sweeps.trials import Trial, configurations
-from worker.config.settings import Settings
 from worker.run.scores import STANDARD_ERRORS, Score
+from worker.settings import Settings
 
 _SCORES_JUDGED = 2
 _MOST_RIVALS = 1024

@@ -36,8 +36,8 @@ def write_results(status: SweepStatus) -> None:
 
 def _columns(status: SweepStatus) -> list[str]:
     figures = ["score", "last_score", "rank", "configuration_score", "step", "seconds"]
-    descent = ["generation", "parent"] if status.definition.search.pbt else []
-    return ["trial", "state", *(axis.name for axis in status.definition.axes), *figures, "reason", *descent]
+    optimiser = ["generation", "parent"] if status.definition.search.pbt else []
+    return ["trial", "state", *(axis.name for axis in status.definition.axes), *figures, "reason", *optimiser]
 
 
 def _name(number: int | None) -> str | None:

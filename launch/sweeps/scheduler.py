@@ -20,9 +20,11 @@ from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.sampling import next_trial
 from launch.sweeps.status import Observer
 from launch.sweeps.trials import Trial, gist
+from worker.algorithms.catalogue import spec_of
 from worker.common.errors import InputError
-from worker.config.settings import Settings
+from worker.common.flags import flags_of
 from worker.run.state import KILLED, Ending
+from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -177,8 +179,11 @@ class Scheduler:
         log.info("%s %s%s: %s", trial_name(trial.number), verb, where, describe(trial.values))
 
     def _needs(self, trial: Trial) -> Needs:
-        settings = Settings(**self._sweep.processes | self._sweep.given_for(trial.values))
-        return needs_of(settings, self._sweep.limits, self._sweep.replay_bytes, self._peak_memory)
+        given = self._sweep.processes | self._sweep.given_for(trial.values)
+        settings = Settings.before_defaults(given)
+        options = spec_of(settings).options
+        others = options(**{name: given[name] for name in flags_of(options) if name in given}).processes()
+        return needs_of(settings, len(others), self._sweep.limits, self._sweep.replay_bytes, self._peak_memory)
 
     def _reservation(self, trial: Trial) -> Reservation:
         slot = self._slots[trial.number]

@@ -29,10 +29,10 @@ from launch.sweeps.study import Study
 from launch.sweeps.trust import remember, trusted_definition
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import last_lines
-from worker.config.flags import long_flag
-from worker.config.settings import Settings
+from worker.common.flags import long_flag
 from worker.run.folder import RunFolder
 from worker.run.state import Ending
+from worker.settings import Settings
 
 
 @dataclass(frozen=True)

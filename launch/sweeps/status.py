@@ -14,7 +14,7 @@ from launch.sweeps.population import schedule
 from launch.sweeps.study import Study
 from launch.sweeps.trials import STATES, Configuration, Trial, ranked
 from worker.common.errors import InputError
-from worker.config.settings import as_arguments
+from worker.config.flags import as_arguments
 from worker.run.state import Ending
 
 KILLED = Ending("failed", "Its processes were killed. `launch resume` continues it.")

@@ -14,8 +14,9 @@ from launch.sweeps.definition import SweepDefinition
 from launch.sweeps.folder import SweepFolder, TrialLaunch, trial_name
 from launch.sweeps.population import limits_of
 from launch.sweeps.trials import Trial
-from worker.config.settings import FLAGS, Settings
+from worker.config.flags import FLAGS
 from worker.run.state import Ending
+from worker.settings import Settings
 
 SECONDS_TO_LEAVE = 30
 _STOPPED = Ending("stopped", "the sweep was stopped")

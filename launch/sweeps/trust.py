@@ -12,8 +12,8 @@ from launch.runs.trust import check_init_from, check_resume, links_out_of, refus
 from launch.sweeps.definition import SweepDefinition, Values
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.status import Observer
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 
 def remember(sweep: SweepDefinition) -> None:
@@ -54,7 +54,7 @@ def _named_by(sweep: SweepDefinition, trials: Iterable[Values]) -> list[str]:
 
 
 def _named_in(given: dict[str, Any]) -> Iterator[str]:
-    settings = Settings(**given)
+    settings = Settings.before_defaults(given)
     yield from (*named_code(settings), *named_places(settings))
-    if settings.init_from:  # Its network may name an encoder.
+    if settings.init_from:  # Its network may name an encoder and an algorithm.
         yield as_flag("init_from", settings.init_from)

@@ -14,7 +14,7 @@ from ps.client import Client
 from ps.messages import Follower, Layout, NotLoaded, Progress, Push, Snapshot, Unavailable
 from ps.rules import SGD, Adam, Add, RMSprop
 from ps.shared_memory import SharedShard
-from worker.training.optimisers import LocalOptimiser
+from worker.training.update_rules import LocalOptimiser
 
 SIZE = 103
 RULES = [

@@ -4,10 +4,11 @@ from actor_and_learner import ActorAndLearner
 from parts import CPU, OneProcess, make_learner
 
 from ps.messages import Progress
+from worker.algorithms.base import update_rules_of
 from worker.evaluation.scoring import evaluate
 from worker.rollouts import Observation
-from worker.training.descent import Descent, flat_gradient
 from worker.training.devices import seed_globals
+from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.vectors import flatten, share_buffers
 
 SMALL = {"h_dim": (16,), "dim": 16, "lr": 0.01, "lr_schedule": "constant", "num_envs": 16, "shared": False}
@@ -57,12 +58,12 @@ class OneWorker:
     def __init__(self, learner):
         self.learner, self.steps = learner, 0
         if learner.settings.normalize:
-            learner.policy.encoder.absorb(Observation.from_arrays(learner.actor.envs.observation, CPU)[:1])
+            learner.policy.encoder.normalisers.absorb(Observation.from_arrays(learner.actor.envs.observation, CPU)[:1])
         self.rule = learner.target_rule(learner.settings)
         self.vectors, self.target = flatten(learner.policy), flatten(learner.target)
         share_buffers(learner.policy, learner.target.requires_grad_(False))
         learner.target = learner.target if self.rule else learner.policy
-        self.descent = Descent(learner.settings, learner.policy, self.vectors)
+        self.optimiser = Optimiser(learner.settings, update_rules_of(learner.policy), self.vectors)
 
     def train(self, updates):
         learner = self.learner
@@ -71,8 +72,8 @@ class OneWorker:
             update.loss.backward()
             self.steps += update.steps
             while learner.actor.seen:
-                learner.policy.encoder.absorb(learner.actor.seen.pop())
-            if changes := self.descent.push(flat_gradient(learner.policy), {}, 0, {}, progress).gradients:
+                learner.policy.encoder.normalisers.absorb(learner.actor.seen.pop())
+            if changes := self.optimiser.push(flat_gradient(learner.policy), {}, 0, {}, progress).gradients:
                 self.vectors["weights"] += changes["weights"]
             if self.rule:
                 self.target["weights"].lerp_(self.vectors["weights"], 0.1 if self.rule.period else self.rule.rate)

@@ -11,15 +11,16 @@ from harness import USER_CODE
 from launch.runs.configure import new_settings
 from ps import wire
 from ps.messages import Progress
+from worker.accelerated.choice import accelerated
 from worker.actor import Actor
-from worker.algorithms.base import algorithm_class, build_policy
+from worker.algorithms.base import algorithm_class, build_policy, update_rules_of
 from worker.algorithms.rounds import WorkerPool
 from worker.common.imports import import_module
 from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch, task_of
 from worker.rollouts import Observation, Rollout
-from worker.training.descent import Descent
 from worker.training.devices import seed_globals
+from worker.training.optimiser import Optimiser
 from worker.training.vectors import flatten
 
 tasks = import_module("tasks", str(USER_CODE))
@@ -35,13 +36,13 @@ PLAIN |= {"core": "paper", "action_gap": 0.0, "centre_advantages": False, "overl
 
 def make_learner(device=CPU, **flags):
     settings = new_settings({"num_workers": 1, "buf": 0} | flags)
-    policy = build_policy(task_of(settings), settings).to(device)
+    policy = accelerated(build_policy(task_of(settings), settings).to(device))
 
     def make_actor(purpose):
         envs = EnvBatch(settings, settings.num_envs, len(purpose))
         return Actor(envs, policy.encoder, device, Stopwatch("test"), lambda: None)
 
-    return algorithm_class(settings)(policy, copy.deepcopy(policy), make_actor)
+    return accelerated(algorithm_class(settings)(policy, copy.deepcopy(policy), make_actor))
 
 
 def sent(message):
@@ -111,12 +112,12 @@ class OneProcess(WorkerPool):
         self.envs = self.contexts["w-0"].envs
         policy = build_policy(self.envs.task, settings)
         if settings.normalize:
-            policy.encoder.absorb(Observation.from_arrays(self.envs.observation, CPU)[:1])
+            policy.encoder.normalisers.absorb(Observation.from_arrays(self.envs.observation, CPU)[:1])
         self.chief, self.workers = algorithm_class(settings)(policy, flatten(policy)), {}
         for name in self.contexts:
             self.restart(name)
         self._stored = {name: vector.clone() for name, vector in self.chief.vectors.items()}
-        self.descent = Descent(settings, policy, self.chief.vectors)
+        self.optimiser = Optimiser(settings, update_rules_of(policy), self.chief.vectors)
         self.jobs, self.notices, self.steps, self.metrics, self.gradient = [], [], 0, {}, None
 
     @property
@@ -128,8 +129,8 @@ class OneProcess(WorkerPool):
         return Progress(self.steps)
 
     def restart(self, name):
-        policy = copy.deepcopy(self.chief.policy).to(self.device)
-        self.workers[name] = type(self.chief)(policy, flatten(policy))
+        policy = accelerated(copy.deepcopy(self.chief.policy).to(self.device))
+        self.workers[name] = accelerated(type(self.chief)(policy, flatten(policy)))
 
     def play(self, rounds=1):
         for _ in range(rounds):
@@ -154,12 +155,12 @@ class OneProcess(WorkerPool):
     def assign(self, jobs):
         return {name: result for name, job in jobs.items() if (result := self._do(name, job)) is not None}
 
-    def descend(self, gradient, changes, steps, metrics):
+    def apply_gradient(self, gradient, changes, steps, metrics):
         self.gradient = gradient.clone()
-        self._apply(self.descent.push(gradient, changes, steps, metrics, self.progress))
+        self._apply(self.optimiser.push(gradient, changes, steps, metrics, self.progress))
 
     def add(self, changes, steps, metrics):
-        self._apply(self.descent.addition(changes, steps, metrics))
+        self._apply(self.optimiser.addition(changes, steps, metrics))
 
     def notify(self, text):
         self.notices.append(text)

@@ -1,6 +1,6 @@
 """The flags of a tiny run of each algorithm, in which every part of it comes into play within a few hundred steps."""
 
-from worker.config.catalogue import ALGORITHMS
+from worker.algorithms.catalogue import ALGORITHMS
 
 COMMON = {"h_dim": (8,), "eval_num": 2, "eval_freq": 200, "num_envs": 4}
 OWN = {

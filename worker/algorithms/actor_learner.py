@@ -2,18 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic
+from typing import Any
 
 from worker.actor import Actor
 from worker.algorithms.base import Algorithm, P, Update
 
 
-class ActorLearner(Algorithm, Generic[P]):
-    """The learner and each worker have one. Its `AlgorithmSpec` must say that it `has_learner`."""
-
-    def __init__(self, policy: P) -> None:
-        self.policy = policy
-        self.settings = policy.settings
+class ActorLearner(Algorithm[P]):
+    """The learner and each worker have one. Its options must name the `learner` among their `processes`."""
 
     @property
     @abstractmethod

@@ -1,9 +1,8 @@
 """What an algorithm provides: a `Policy` that acts, and a `Learner` that computes losses, or else `Rounds`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, is_dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -11,15 +10,16 @@ from torch import Tensor, nn
 
 from ps.messages import Follower, Progress
 from worker.actor import Actor
+from worker.algorithms.catalogue import ALGORITHMS, ALL_SPECS, spec_of
+from worker.algorithms.user_options import OptionsClass
 from worker.common.errors import InputError
 from worker.common.imports import import_object
-from worker.config.catalogue import spec_of
-from worker.config.settings import Settings
-from worker.config.user_options import build_options
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation, Rollout
+from worker.settings import Settings
+from worker.training.update_rules import ParameterGroup, UpdateRules
 
 
 class Policy(nn.Module, ABC):
@@ -86,52 +86,68 @@ class Update:
     """Global steps that were consumed."""
     metrics: Mapping[str, Tensor | float]
     """Scalars for TensorBoard."""
+    td_errors: Tensor | None = None
+    """One for each transition of a replayed batch, from which priorities follow."""
+
+    def plus(self, **terms: Tensor) -> "Update":
+        """With further terms in the loss. Each gets a curve under loss/."""
+        assert self.loss is not None
+        curves = {f"loss/{name}": term for name, term in terms.items()}
+        return replace(self, loss=sum(terms.values(), self.loss)).with_metrics(curves)
 
     def with_metrics(self, more: Mapping[str, Tensor | float]) -> "Update":
-        return Update(self.loss, self.steps, {**self.metrics, **more})
+        return Update(self.loss, self.steps, {**self.metrics, **more}, self.td_errors)
 
     def with_means(self, **per_step: Tensor) -> "Update":
         """Each becomes a curve under train/, unless the rollout had no step to take it from."""
         return self.with_metrics({f"train/{name}": own.detach().mean() for name, own in per_step.items() if len(own)})
 
     def scalars(self) -> dict[str, float]:
-        return {name: torch.as_tensor(value).item() for name, value in self.metrics.items()}
+        return {
+            name: value.item() if isinstance(value, Tensor) else float(value) for name, value in self.metrics.items()
+        }
 
 
 def weighted_sum(losses: Mapping[str, Tensor], steps: int, **weights: float) -> Update:
     """Each loss counts once unless it has a weight, and gets a curve of its own."""
-    total = torch.stack([weights.get(name, 1.0) * loss for name, loss in losses.items()]).sum()
-    return Update(total, steps, {f"loss/{name}": loss for name, loss in losses.items()})
+    first, *rest = (weights[name] * loss if name in weights else loss for name, loss in losses.items())
+    return Update(sum(rest, first), steps, {f"loss/{name}": loss for name, loss in losses.items()})
 
 
 P = TypeVar("P", bound=Policy)
 
 
-class Algorithm(ABC):
+class Algorithm(ABC, Generic[P]):
     make_policy: Callable[[Task, Settings], Policy]
     """Usually the policy's class."""
+    Options: ClassVar[Any]
+    """A dataclass. A subclass's own adds to those of its bases."""
     takes_gradients: ClassVar[bool] = True
+
+    def __init__(self, policy: P) -> None:
+        self.policy = policy
+        self.settings = policy.settings
+        self.options: Any = options_of(policy.settings)
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
         """How the servers make a target network follow the weights, if there is one."""
         return None
 
+    @staticmethod
+    def parameter_groups(policy: Any) -> Sequence[ParameterGroup]:
+        """The parts of the policy that have an optimiser of their own. The rest has the run's."""
+        return ()
 
-class Learner(Algorithm, Generic[P]):
+
+class Learner(Algorithm[P]):
     """Between calls of `update`, the worker writes fresh weights into `policy` and `target`."""
 
     def __init__(self, policy: P, target: P, make_actor: Callable[[str], Actor]) -> None:
         """`make_actor` gives a new batch of environments, seeded by the name that it is passed."""
-        self.policy = policy
+        super().__init__(policy)
         self.target = target
-        self.settings = policy.settings
         self.actor = make_actor("training")
-
-    @cached_property
-    def options(self) -> Any:
-        """The nested dataclass `Options`, if the class has one, with the values of --alg-arg."""
-        return options_of(self.settings)
 
     @abstractmethod
     def update(self, progress: Progress) -> Update:
@@ -139,23 +155,34 @@ class Learner(Algorithm, Generic[P]):
 
 
 def algorithm_class(settings: Settings) -> Any:
-    """A subclass of `Learner`, or of `Rounds`."""
-    found = import_object(spec_of(settings.alg).path, settings.directory)
+    spec = ALGORITHMS.get(settings.alg)
+    found = import_object(spec.path if spec else settings.alg, settings.directory)
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
-        raise InputError(f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of Rounds")
+        raise InputError(
+            f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of a built-in one"
+        )
     return found
 
 
-def options_class(settings: Settings) -> type | None:
-    kind = getattr(algorithm_class(settings), "Options", None)
-    return kind if isinstance(kind, type) and is_dataclass(kind) else None
+def base_of(algorithm: type) -> str:
+    """The name of the nearest built-in algorithm that it extends, if any."""
+    names = {spec.path: name for name, spec in ALL_SPECS.items()}
+    return next(filter(None, (names.get(f"{base.__module__}:{base.__name__}") for base in algorithm.__mro__)), "")
 
 
 def options_of(settings: Settings) -> Any:
-    """What the learner has as `options`, for its policy and its `target_rule`."""
-    kind = options_class(settings)
-    return kind and build_options(kind, settings.alg_arg)
+    """What the algorithm has as `options`, for its policy and its `target_rule`."""
+    return OptionsClass(algorithm_class(settings)).build(settings.options, settings.alg_arg)
 
 
 def build_policy(task: Task, settings: Settings) -> Policy:
-    return algorithm_class(settings).make_policy(task, settings)
+    policy = algorithm_class(settings).make_policy(task, settings)
+    if policy.encoder.is_recurrent and not spec_of(settings).is_recurrent:
+        raise InputError(
+            f"--model: {settings.alg} learns from single steps, so it cannot train an encoder with a memory"
+        )
+    return policy
+
+
+def update_rules_of(policy: Policy) -> UpdateRules:
+    return UpdateRules(policy.settings, policy, algorithm_class(policy.settings).parameter_groups(policy))

@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ps.messages import Metrics, Progress, Vectors
-from worker.algorithms.base import Algorithm, P
+from worker.algorithms.base import Algorithm, P, Update
 from worker.envs.batch import EnvBatch
 from worker.run.checkpoints import State
+from worker.training.optimiser import flat_gradient
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class WorkerPool(ABC):
         """Each named worker does its own job. One that is gone, or whose result is None, is left out."""
 
     @abstractmethod
-    def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
+    def apply_gradient(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
         """One step of the optimiser. `changes` are added to the other vectors."""
 
     @abstractmethod
@@ -74,13 +75,12 @@ class JobContext(Protocol):
         """`Policy.infer`, here or in the evaluator process."""
 
 
-class Rounds(Algorithm, Generic[P]):
+class Rounds(Algorithm[P]):
     """The chief and each worker have one. `vectors` are the policy's, and are current in `round` and `work`."""
 
     def __init__(self, policy: P, vectors: Vectors) -> None:
-        self.policy = policy
+        super().__init__(policy)
         self.vectors = vectors
-        self.settings = policy.settings
 
     @abstractmethod
     def round(self, workers: WorkerPool) -> None:
@@ -100,3 +100,10 @@ class Rounds(Algorithm, Generic[P]):
 def shares(total: int, most: int) -> list[int]:
     """`total`, cut into jobs of at most `most`."""
     return [min(most, total - first) for first in range(0, total, most)]
+
+
+def summed_gradient(update: Update, network: nn.Module, count: int) -> tuple[Tensor, Metrics]:
+    """From a loss that is a mean over `count` samples to sums over them, which add up over the workers."""
+    assert update.loss is not None
+    update.loss.backward()
+    return flat_gradient(network).mul_(count), {name: (mean * count, count) for name, mean in update.scalars().items()}

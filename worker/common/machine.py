@@ -5,6 +5,7 @@ import functools
 import hashlib
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,6 +54,12 @@ def memory_limit(proc: Path = Path("/proc/self")) -> int:
             with contextlib.suppress(OSError, ValueError):  # "max" stands for no limit.
                 limits.append(int((folder / name).read_text()))
     return min(limits)
+
+
+def address_space_limit() -> float:
+    """In bytes, for each process by itself, as `ulimit -v` sets it."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return math.inf if limit == resource.RLIM_INFINITY else limit
 
 
 def _cgroups(proc: Path, controller: str) -> Iterator[Path]:

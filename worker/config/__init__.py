@@ -1,1 +1,1 @@
-"""Settings, flags, parsers, presets and the catalogue. Free of torch."""
+"""From what a user gave to a run's settings: flags, presets and defaults. Free of torch."""

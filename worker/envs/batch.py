@@ -10,7 +10,6 @@ from gymnasium.vector.utils import iterate
 
 from worker.common.directories import is_working_in, working_in
 from worker.common.errors import BrokenEnvironment, EnvironmentFault, RunFailed
-from worker.config.settings import Settings
 from worker.envs.conforming import conformer, first_not_finite, has_choices, info_numbers
 from worker.envs.families import family_of
 from worker.envs.guard import ABSENT, FINAL, HAS_OPTIONS, OVER, place
@@ -18,6 +17,7 @@ from worker.envs.make import first_remote
 from worker.envs.novelty import FirstVisits
 from worker.envs.observer import MASK, Observer
 from worker.envs.task import Task
+from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,8 @@
 import functools
 import pkgutil
 
-from worker.config.catalogue import ALGORITHMS
-from worker.config.settings import Settings
 from worker.envs.family import Family
-from worker.envs.task import Task
+from worker.settings import Settings
 
 _PATHS = (
     "collect.family:Collect",
@@ -26,7 +24,3 @@ def families() -> list[type[Family]]:
 
 def family_of(settings: Settings) -> Family:
     return next(family for family in families() if family.takes(settings))(settings)
-
-
-def able_algorithms(family: Family, task: Task) -> list[str]:
-    return [name for name, spec in ALGORITHMS.items() if family.actions(task.seen_by(spec)) in spec.actions]

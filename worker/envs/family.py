@@ -1,6 +1,6 @@
 """A family of environments owns its quirks. This one is that of plain Gymnasium, and the base of the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
@@ -10,15 +10,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from worker.common.action_kinds import Actions
 from worker.common.errors import InputError
-from worker.config.algorithm_spec import Actions
-from worker.config.flags import long_flag
-from worker.config.settings import Settings
+from worker.common.flags import long_flag
 from worker.envs import make
-from worker.envs.defaults import suited_defaults
 from worker.envs.observer import MASK, Observer, has_mask_entry
 from worker.envs.stuck import ExactLoop, LoopDetector
 from worker.envs.task import Task
+from worker.settings import Settings
 
 _LONGEST_EVALUATION_WITHOUT_A_LIMIT = 10_000
 
@@ -42,6 +41,8 @@ class Family:
     """General flags that it cannot honour."""
     default_algorithm: ClassVar[str] = "PPO"
     """The one most likely to learn its tasks."""
+    original_algorithms: ClassVar[tuple[str, ...]] = ()
+    """Those that get the defaults of the original VPN code here."""
     evaluation_batch: ClassVar[int] = 10
     clips_rewards: ClassVar[bool] = False
     truncation_is_a_cap: ClassVar[bool] = False
@@ -88,12 +89,10 @@ class Family:
         """Settings that no longer depend on a user's file, or on the defaults of this version."""
         return self.settings
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        """Only what the environment declares may count, and not how it behaved in some trial."""
-        defaults = suited_defaults(self.settings, task, given)
-        if not self.is_checked:
-            return defaults
-        return defaults | ({} if task.time_limit else {"eval_max_steps": _LONGEST_EVALUATION_WITHOUT_A_LIMIT})
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
+        """The family's row of the table of defaults. `given` names the flags that a user or a preset has set."""
+        is_unlimited = self.is_checked and not task.time_limit
+        return {"eval_max_steps": _LONGEST_EVALUATION_WITHOUT_A_LIMIT} if is_unlimited else {}
 
     def observer(self, envs: VectorEnv, xp: ModuleType = np) -> Observer:
         spaces = envs.single_observation_space, envs.single_action_space

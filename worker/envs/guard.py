@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from worker.common.errors import BrokenEnvironment, EnvironmentFault
-from worker.config.settings import Settings
 from worker.envs.actions import ActionLayout
 from worker.envs.conforming import conformer, info_numbers, one_flag, one_number, shown
 from worker.envs.observer import MASK
+from worker.settings import Settings
 
 FINAL = "final_numbers"
 """The key in info, at an episode's end, of the pairs of a name and a number that its own info held."""

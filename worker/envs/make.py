@@ -16,15 +16,16 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from worker.common.conversion import parse_as
 from worker.common.errors import InputError, suggestion
 from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
+from worker.common.literals import assigned, call
 from worker.common.seeds import derive_seed, seed_python_and_numpy
-from worker.config import parsers
-from worker.config.settings import Settings
 from worker.envs.extras import require_engine
 from worker.envs.guard import NEW_API, Guard
 from worker.envs.indices import own_index
 from worker.run.shared_memory import needing_shared_memory
+from worker.settings import Settings
 
 
 def first_remote(settings: Settings) -> str | None:
@@ -102,7 +103,7 @@ def make_vector(
 
 def env_arguments(settings: Settings) -> dict[str, Any]:
     try:
-        return parsers.assigned(settings.env_arg)
+        return assigned(settings.env_arg)
     except InputError as error:
         raise InputError(f"--env-arg: {error}") from None
 
@@ -125,7 +126,7 @@ class _Holding(gym.Wrapper):
 
 
 def _wrapper(text: str, directory: str) -> Callable[[gym.Env], gym.Env]:
-    path, arguments, keywords = parsers.parse_as("--wrapper", parsers.call, text)
+    path, arguments, keywords = parse_as("--wrapper", call, text)
     kind = import_object(path, directory)
     try:
         inspect.signature(kind).bind(None, *arguments, **keywords)

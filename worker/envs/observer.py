@@ -1,7 +1,8 @@
 """Any observation as one image and one vector."""
 
 from collections.abc import Callable, Iterator
-from operator import itemgetter
+from functools import partial, reduce
+from operator import getitem
 from types import ModuleType
 from typing import Any
 
@@ -10,9 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from worker.common.errors import InputError
-from worker.config.catalogue import spec_of
-from worker.config.settings import Settings
-from worker.envs.task import Task
+from worker.envs.task import Part, Task
+from worker.settings import Settings
 
 MASK = "action_mask"
 _MOST_FEATURES = 10_000_000
@@ -42,12 +42,16 @@ class Observer:
         self.mask_source = settings.action_mask if settings else "none"
         images: list[tuple[spaces.Box, Convert]] = []
         vectors: list[tuple[gym.Space, Convert]] = []
-        channels, size = 0, None
-        for leaf, pick in _leaves(observation_space, lambda observation: observation):
+        channels, numbers, size, parts = 0, 0, None, []
+        for leaf, keys in _leaves(observation_space, ()):
+            pick = partial(reduce, getitem, keys)
             if isinstance(leaf, spaces.Box) and (shape := _image_shape(leaf)) and size in (None, shape[1:]):
-                channels, size = channels + shape[0], shape[1:]
+                parts.append(Part(keys, True, channels, channels := channels + shape[0], shape))
+                size = shape[1:]
                 images.append((leaf, pick))
             else:
+                shape = leaf.shape if isinstance(leaf, spaces.Box) else (spaces.flatdim(leaf),)
+                parts.append(Part(keys, False, numbers, numbers := numbers + spaces.flatdim(leaf), shape))
                 vectors.append((leaf, pick))
         if not 0 < sum(spaces.flatdim(leaf) for leaf, _ in images + vectors) <= _MOST_FEATURES:
             raise InputError(f"an observation must hold 1 to {_MOST_FEATURES:,} numbers: {observation_space}")
@@ -62,15 +66,15 @@ class Observer:
             image_shape=(channels, *(size or (0, 0))),
             image_scale=1 / max(peaks, default=1.0) if as_bytes else 1.0,
             image_bytes=1 if as_bytes else 4,
-            vector_size=sum(spaces.flatdim(leaf) for leaf, _ in vectors),
+            vector_size=numbers,
+            joins_choices=bool(settings and settings.joins_choices),
+            parts=tuple(parts),
             action_space=action_space,
             is_masked=self.mask_source != "none",
             agents=agents,
             time_limit=time_limit,
             is_tabular=isinstance(observation_space, spaces.Discrete),
         )
-        if settings:
-            self.task = self.task.seen_by(spec_of(settings.alg))
         if not self.task.actions.choices and self.task.is_masked:
             raise InputError(f"--action-mask: the actions {action_space} have no options to mask")
         if self.mask_source == "observation" and not has_mask_entry(observation_space):
@@ -96,13 +100,13 @@ def has_mask_entry(space: gym.Space) -> bool:
     return isinstance(space, spaces.Dict) and MASK in space.spaces
 
 
-def _leaves(space: gym.Space, pick: Convert) -> Iterator[tuple[gym.Space, Convert]]:
-    """Each simple space inside `space`, with the function that picks its part from an observation."""
+def _leaves(space: gym.Space, keys: tuple[Any, ...]) -> Iterator[tuple[gym.Space, tuple[Any, ...]]]:
+    """Each simple space inside `space`, with the keys that lead to its part of an observation."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(part, _then(pick, itemgetter(key)))
+            yield from _leaves(part, (*keys, key))
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield space, pick
+        yield space, keys
     else:
         raise InputError(f"observations of the kind {type(space).__name__} need a --wrapper that makes arrays")
 

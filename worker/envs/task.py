@@ -1,16 +1,26 @@
 """What the networks see of an environment."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from worker.config.algorithm_spec import Actions, AlgorithmSpec
 from worker.envs.actions import ActionLayout
 
 _LARGE_IMAGE = 36
+
+
+class Part(NamedTuple):
+    """Where one simple space of an observation lies: among the image's channels, or in the vector."""
+
+    keys: tuple[Any, ...]
+    is_image: bool
+    start: int
+    stop: int
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class Task:
     """Per value."""
     vector_size: int
     action_space: gym.Space
-    flattens_choices: bool = False
+    joins_choices: bool = False
     is_masked: bool = False
     agents: int = 1
     """How many share each environment, and the one policy."""
@@ -33,6 +43,7 @@ class Task:
     """The most steps of an episode, or 0 if the environment declares no limit."""
     is_tabular: bool = field(default=False, compare=False)
     """Whether an observation is just the index of a state. Only defaults depend on it."""
+    parts: tuple[Part, ...] = field(default=(), compare=False)
 
     @property
     def has_image(self) -> bool:
@@ -49,7 +60,7 @@ class Task:
 
     @cached_property
     def actions(self) -> ActionLayout:
-        return ActionLayout(self.action_space, self.flattens_choices)
+        return ActionLayout(self.action_space, self.joins_choices)
 
     @property
     def is_discrete(self) -> bool:
@@ -65,8 +76,25 @@ class Task:
     def mask_size(self) -> int:
         return sum(self.actions.choices) if self.is_masked else 0
 
-    def seen_by(self, algorithm: AlgorithmSpec) -> "Task":
-        return replace(self, flattens_choices=Actions.COMPOUND not in algorithm.actions)
+    @property
+    def observation_shapes(self) -> Any:
+        """Of the tensors that an encoder with one argument gets, nested in dicts as the space is."""
+        return self._nested(lambda part: part.shape)
+
+    def structured(self, image: Any, vector: Any) -> Any:
+        """A batch's parts, nested in dicts as the space is."""
+        return self._nested(
+            lambda part: (image if part.is_image else vector)[:, part.start : part.stop].reshape(
+                len(vector), *part.shape
+            )
+        )
+
+    def _nested(self, value_of: Callable[[Part], Any]) -> Any:
+        root: dict[Any, Any] = {}
+        for part in self.parts:
+            *outer, key = ("", *part.keys)
+            reduce(lambda inner, name: inner.setdefault(name, {}), outer, root)[key] = value_of(part)
+        return root[""]
 
     def legal(self, vectors: Any) -> Any:
         """Which options are allowed after these observations, as an array or a tensor, or None if all always are."""

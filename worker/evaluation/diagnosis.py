@@ -7,11 +7,12 @@ import math
 from itertools import pairwise
 from statistics import fmean
 
-from worker.config.catalogue import spec_of
-from worker.config.flags import long_flag
-from worker.config.settings import Settings, show_value
+from worker.algorithms.catalogue import spec_of
+from worker.common.flags import long_flag
+from worker.config.flags import show_value
 from worker.evaluation.history import RECENT_POINTS, History
 from worker.run.scores import STANDARD_ERRORS, Score, best_first
+from worker.settings import Settings
 from worker.training.schedules import fraction_done
 
 _LEAST_SHARE_OF_ENTROPY = 0.03
@@ -63,7 +64,7 @@ def lost_entropy(history: History) -> str | None:
         first = history.values("train/return")[0]
         if now > first + abs(first) / 4:
             return None
-    bonus = max(0.01, 5 * settings.entropy_coef)
+    bonus = max(0.01, 5 * settings.options.get("entropy_coef", 0))
     return (
         f"The policy's entropy is gone, and its score of {latest.reward:,.2f} is no better than the untrained "
         f"{untrained.reward:,.2f}. Try a new run with {_advice(settings, entropy_coef=bonus, lr=settings.lr / 5)}."
@@ -98,7 +99,7 @@ def fallen_score(history: History) -> str | None:
             return None
     return (
         f"The score has fallen to {scores[-1].reward:,.2f}, from {best.reward:,.2f} at step {best.step:,}, which "
-        f"best.pt keeps. Try {_advice(settings, lr=settings.lr / 3, sigma=settings.sigma / 3)}."
+        f"best.pt keeps. Try {_advice(settings, lr=settings.lr / 3, sigma=settings.options.get('sigma', 0) / 3)}."
     )
 
 
@@ -114,7 +115,10 @@ def no_reward(history: History) -> str | None:
     if not is_due or has_scored or any(history.values("train/return")):
         return None
     exploration = {} if settings.novelty_bonus else {"novelty_bonus": 0.002}
-    exploration |= {"entropy_coef": max(0.01, 5 * settings.entropy_coef), "eps_step": max(step, 5 * settings.eps_step)}
+    exploration |= {
+        "entropy_coef": max(0.01, 5 * settings.options.get("entropy_coef", 0)),
+        "eps_step": max(step, 5 * settings.options.get("eps_step", 0)),
+    }
     return (
         f"All rewards have been zero for {step:,} steps, so there is nothing to learn from. Check the environment's "
         f"reward, shape it with --wrapper, or explore more with {_advice(settings, **exploration, max_step=10 * step)}."
@@ -201,7 +205,7 @@ def _largest_plausible_value(history: History) -> float | None:
 
 def _advice(settings: Settings, **changes: float) -> str:
     """The first two of these changes that the algorithm would heed. A user's own is known only to heed the rate."""
-    heeded = (spec_of(settings.alg).flags or {"lr"}) | {"max_step"}
+    heeded = settings.values if spec_of(settings).path else {"lr", "max_step"}
     rounded = {name: float(f"{value:.1g}") for name, value in changes.items() if name in heeded}
     options = [f"{long_flag(name)} {show_value(value)}" for name, value in rounded.items()]
     return " or ".join(options[:2]) or "another --seed"

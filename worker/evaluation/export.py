@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from worker.algorithms.catalogue import spec_of
 from worker.common.errors import InputError
-from worker.config.catalogue import spec_of
 from worker.envs.extras import require_extra
 from worker.evaluation.agent import Agent
 
 
 def export(agent: Agent, output: Path) -> None:
-    if not spec_of(agent.network.settings.alg).is_exportable:
+    if not spec_of(agent.network.settings).is_exportable:
         raise InputError("a search needs the game's rules, so it cannot be exported. Use launch.load_policy.")
     if is_onnx := output.suffix.lower() == ".onnx":
         require_extra("onnx", output.name)

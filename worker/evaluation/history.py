@@ -8,10 +8,10 @@ from itertools import pairwise
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.run.events import Point
 from worker.run.scores import Score
+from worker.settings import Settings
 from worker.training.schedules import is_at_limit
 
 RECENT_POINTS = 3

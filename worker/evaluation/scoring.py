@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from ps.messages import Metrics, merge_metrics
+from worker.accelerated.choice import accelerated
 from worker.algorithms.base import Policy, build_policy
 from worker.common.seeds import derive_seed
-from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.episodes import Episodes, play_episodes
 from worker.envs.families import family_of
 from worker.envs.make import first_remote
 from worker.rollouts import Observation
 from worker.run.checkpoints import Checkpoint
+from worker.settings import Settings
 from worker.training.vectors import load_weights
 
 
@@ -62,7 +63,7 @@ class Tally:
 def restore_policy(checkpoint: Checkpoint, device: torch.device) -> Policy:
     """The checkpoint's policy, set up for evaluation."""
     settings = checkpoint.settings.for_evaluation()
-    policy = build_policy(task_of(settings), settings).to(device)
+    policy = accelerated(build_policy(task_of(settings), settings).to(device))
     load_weights(policy, checkpoint)
     return policy.eval().requires_grad_(False)
 

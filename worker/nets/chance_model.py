@@ -20,7 +20,7 @@ class Outcomes(NamedTuple):
     logit: Tensor
     reward: Tensor
     duration: Tensor
-    goes_on: Tensor
+    continue_logit: Tensor
     """The logit of the episode not ending."""
     vector_change: Tensor
     """In `LEVELS`ths."""
@@ -38,8 +38,8 @@ class ChanceDynamics(MapMoves):
     def forward(self, states: Tensor, options: Tensor) -> Outcomes:
         """`options` is [N, n]."""
         outputs = self.network(self.ahead(states, options)).unflatten(1, (self._count, -1)).unflatten(0, options.shape)
-        logit, reward, duration, goes_on = outputs[..., :4].unbind(3)
-        return Outcomes(logit, reward, duration, goes_on, outputs[..., 4:])
+        logit, reward, duration, continue_logit = outputs[..., :4].unbind(3)
+        return Outcomes(logit, reward, duration, continue_logit, outputs[..., 4:])
 
     @torch.no_grad()
     def next_states(self, states: Tensor, rows: Tensor, options: Tensor, outcomes: Tensor, changes: Tensor) -> Tensor:

@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from worker.nets.encoder import Encoder
-from worker.nets.kernels.tiled import convolution, tower
 from worker.nets.layers import Init, dense, features, he, initialised
 
 _OPTION_GAIN = 3.0
 """An option is one input beside a whole summary, and would otherwise be drowned at the start."""
-_LOGIT_OF_GOING_ON = 3.0
+_FIRST_CONTINUE_LOGIT = 3.0
 _STATES_FOR_A_VARIANCE = 32
 
 
@@ -25,19 +24,8 @@ def _scaled(gain: float) -> Init:
     return lambda weight: nn.init.normal_(weight, std=gain / weight[0].numel() ** 0.5)
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, gain: float = 1.0) -> nn.Conv2d:
-    return initialised(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), _scaled(gain))
-
-
 def _standardised(vectors: Tensor) -> Tensor:
     return F.layer_norm(vectors, vectors.shape[1:])
-
-
-def _convolved(layer: nn.Module, planes: Tensor, kernels: bool, is_residual: bool = False) -> Tensor:
-    if kernels and convolution.can_take(planes, planes.shape[1]):
-        return convolution.convolve(layer, planes, is_residual)
-    planes = planes.movedim(1, -1).contiguous().movedim(-1, 1)
-    return layer(planes.relu()).add_(planes) if is_residual else layer(planes)
 
 
 def _pooled(planes: Tensor) -> Tensor:
@@ -69,6 +57,18 @@ class StateSpace(NamedTuple):
         return summary, cells.unflatten(1, (*self.grid, self.channels)).movedim(-1, 1)
 
 
+class Convolution(nn.Conv2d):
+    """3×3, and keeps the planes' shape."""
+
+    def __init__(self, channels: int, gain: float = 1.0) -> None:
+        super().__init__(channels, channels, 3, padding=1)
+        initialised(self, _scaled(gain))
+
+    def forward(self, planes: Tensor, is_residual: bool = False) -> Tensor:
+        planes = planes.movedim(1, -1).contiguous().movedim(-1, 1)
+        return super().forward(planes.relu()).add_(planes) if is_residual else super().forward(planes)
+
+
 class GatedBlock(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -85,16 +85,15 @@ class GatedBlock(nn.Module):
 class Tower(nn.Module):
     """Residual convolutions, on planes that have first been told the summary."""
 
-    def __init__(self, space: StateSpace, layers: int, kernels: bool) -> None:
+    def __init__(self, space: StateSpace, layers: int) -> None:
         super().__init__()
-        self._kernels = kernels
         self.from_summary = dense(space.summary, space.channels, _scaled(0.2))
-        self.layers = nn.ModuleList(_convolution(space.channels, space.channels, 3, 0.7) for _ in range(layers))
+        self.layers = nn.ModuleList(Convolution(space.channels, 0.7) for _ in range(layers))
 
     def forward(self, planes: Tensor, summary: Tensor, shift: Tensor | float = 0.0) -> Tensor:
         hidden = planes + (self.from_summary(summary) + shift).to(planes.dtype)[:, :, None, None]
         for layer in self.layers:
-            hidden = _convolved(layer, hidden, self._kernels, is_residual=True)
+            hidden = layer(hidden, is_residual=True)
         return hidden.relu()
 
 
@@ -124,11 +123,11 @@ class Embedding(nn.Module):
 class Readout(nn.Module):
     """From abstract states to some numbers for each, such as a value."""
 
-    def __init__(self, space: StateSpace, layers: int, outputs: int, kernels: bool = False) -> None:
+    def __init__(self, space: StateSpace, layers: int, outputs: int) -> None:
         super().__init__()
-        self._space, self._kernels = space, kernels
+        self._space = space
         if space.channels:
-            self.first, self.tower = _convolution(space.channels, space.channels, 3), Tower(space, layers - 1, kernels)
+            self.first, self.tower = Convolution(space.channels), Tower(space, layers - 1)
         self.block = GatedBlock(space.summary + 2 * space.channels, space.summary)
         self.output = dense(space.summary, outputs, _scaled(0.1))
 
@@ -137,18 +136,17 @@ class Readout(nn.Module):
             return _in_float32(self.output, self.block(_standardised(states)))
         summary, planes = self._space.split(states)
         summary = _standardised(summary)
-        if self._kernels and tower.can_take(states, self._space.channels):
-            pooled = tower.pooled([self.first, *self.tower.layers], planes, self.tower.from_summary(summary))
-        else:
-            pooled = _pooled(self.tower(_convolved(self.first, planes, self._kernels), summary))
-        return _in_float32(self.output, self.block(torch.cat([summary, pooled], 1)))
+        return _in_float32(self.output, self.block(torch.cat([summary, self._pooled(states, planes, summary)], 1)))
+
+    def _pooled(self, states: Tensor, planes: Tensor, summary: Tensor) -> Tensor:
+        return _pooled(self.tower(self.first(planes), summary))
 
 
 class Prediction(NamedTuple):
     states: Tensor
     reward: Tensor
     duration: Tensor
-    goes_on: Tensor
+    continue_logit: Tensor
     """The logit of the episode not ending."""
 
 
@@ -159,20 +157,18 @@ class Dynamics(nn.Module):
     all options, so that what one option teaches them serves the others.
     """
 
-    def __init__(
-        self, space: StateSpace, layers: int, options: int, kernels: bool = False, option_heads: bool = False
-    ) -> None:
+    def __init__(self, space: StateSpace, layers: int, options: int, option_heads: bool = False) -> None:
         super().__init__()
-        self._space, self._options, self._kernels, self._has_option_heads = space, options, kernels, option_heads
+        self._space, self._options, self._has_option_heads = space, options, option_heads
         self._option_gain = 1.0 if option_heads else _OPTION_GAIN
         if channels := space.channels:
-            self.first, self.tower = _convolution(channels, channels, 3), Tower(space, layers - 1, kernels)
+            self.first, self.tower = Convolution(channels), Tower(space, layers - 1)
             self.gain = nn.Parameter(0.5 + 0.7 * torch.randn(options, channels))
             self.shift = nn.Parameter(0.3 * torch.randn(options, channels))
             if option_heads:
                 nn.init.ones_(self.gain)
                 nn.init.zeros_(self.shift)
-            self.planes_change = _convolution(channels, channels, 1, 0.1)
+            self.planes_change = initialised(nn.Conv2d(channels, channels, 1), _scaled(0.1))
         self.block = GatedBlock(space.summary + options + 2 * channels, space.summary)
         width = space.summary * (1 + options if option_heads else 1)
         self.summary_change = dense(width, space.summary, _scaled(0.1))
@@ -186,11 +182,13 @@ class Dynamics(nn.Module):
         chosen = (options[:, None] == every).to(states.dtype)
         summary, planes = self._space.split(states) if self._space.channels else (states, None)
         inputs = [_standardised(summary).repeat(copies, 1), self._option_gain * chosen]
-        if planes is not None and self._kernels and tower.can_take(states, self._space.channels):
-            return self._in_one_kernel(summary, planes, inputs, chosen)
+        return self._step(states, planes, inputs, chosen)
+
+    def _step(self, states: Tensor, planes: Tensor | None, inputs: list[Tensor], chosen: Tensor) -> Prediction:
+        copies = len(chosen) // len(states) if len(states) else 1
         if planes is not None:
             gains = (chosen @ self.gain).view(copies, len(states), 1, 1, self._space.channels)
-            modulated = _convolved(self.first, planes, self._kernels).movedim(1, -1) * gains
+            modulated = self.first(planes).movedim(1, -1) * gains
             planes = self.tower(modulated.flatten(0, 1).movedim(-1, 1), inputs[0], chosen @ self.shift)
             inputs.append(_pooled(planes))
         hidden = self._hidden(inputs, chosen)
@@ -198,16 +196,6 @@ class Dynamics(nn.Module):
         if planes is not None:
             change = self._space.join(change, self.planes_change(planes))
         return self._prediction((change.view(copies, *states.shape) + states).flatten(0, 1), hidden)
-
-    def _in_one_kernel(self, summary: Tensor, planes: Tensor, inputs: list[Tensor], chosen: Tensor) -> Prediction:
-        next_states = summary.new_empty(len(chosen), summary.shape[1] + planes[0].numel())
-        next_summary, next_planes = self._space.split(next_states)
-        shifts = self.tower.from_summary(inputs[0]) + chosen @ self.shift
-        step = tower.Step(chosen @ self.gain, self.planes_change, next_planes)
-        pooled = tower.pooled([self.first, *self.tower.layers], planes, shifts, step)
-        hidden = self._hidden([*inputs, pooled], chosen)
-        next_summary[:] = (self.summary_change(hidden).view(-1, *summary.shape) + summary).flatten(0, 1)
-        return self._prediction(next_states, hidden)
 
     def _hidden(self, inputs: list[Tensor], chosen: Tensor) -> Tensor:
         hidden = self.block(torch.cat(inputs, 1))
@@ -217,8 +205,8 @@ class Dynamics(nn.Module):
         return torch.cat([hidden, in_its_options_place.flatten(1)], 1)
 
     def _prediction(self, next_states: Tensor, hidden: Tensor) -> Prediction:
-        reward, duration, goes_on = _in_float32(self.output, hidden).unbind(1)
-        return Prediction(next_states, reward, duration + 1, goes_on + _LOGIT_OF_GOING_ON)
+        reward, duration, continue_logit = _in_float32(self.output, hidden).unbind(1)
+        return Prediction(next_states, reward, duration + 1, continue_logit + _FIRST_CONTINUE_LOGIT)
 
 
 class Consistency(nn.Module):

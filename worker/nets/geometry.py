@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.settings import NetworkConfig
 
 
 class Convolution(NamedTuple):
@@ -23,10 +23,10 @@ def centred_shape(size: int) -> tuple[int, int, int]:
     return 2, side, side
 
 
-def convolutions(settings: Settings, height: int, width: int) -> list[Convolution]:
-    pads = settings.f_pad * len(settings.f_num) if len(settings.f_pad) == 1 else settings.f_pad
+def convolutions(config: NetworkConfig, height: int, width: int) -> list[Convolution]:
+    pads = config.f_pad * len(config.f_num) if len(config.f_pad) == 1 else config.f_pad
     layers: list[Convolution] = []
-    for filters, kernel, stride, pad in zip(settings.f_num, settings.f_size, settings.f_stride, pads, strict=True):
+    for filters, kernel, stride, pad in zip(config.f_num, config.f_size, config.f_stride, pads, strict=True):
         if pad == "VALID" and min(height, width) < kernel:
             raise InputError(
                 f"--f-size: convolution {len(layers) + 1} is {kernel} wide with VALID padding, "
@@ -38,11 +38,11 @@ def convolutions(settings: Settings, height: int, width: int) -> list[Convolutio
     return layers
 
 
-def convolutions_for(settings: Settings, task: Task) -> list[Convolution]:
+def convolutions_for(config: NetworkConfig, task: Task) -> list[Convolution]:
     """Those that the model has on this task, if any."""
-    if not task.has_image or settings.model not in ("CNN", "LSTM"):
+    if not task.has_image or config.model not in ("CNN", "LSTM"):
         return []
-    return convolutions(settings, *(centred_shape(task.image_shape[1]) if settings.centred else task.image_shape)[1:])
+    return convolutions(config, *(centred_shape(task.image_shape[1]) if config.centred else task.image_shape)[1:])
 
 
 def _along_one_axis(size: int, kernel: int, stride: int, pad: str) -> tuple[int, int, int]:

@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from worker.nets.winograd import StateConvolution
-
 Init = Callable[[Tensor], Any]
 Layer = TypeVar("Layer", bound=nn.Conv2d | nn.Linear)
 
@@ -55,7 +53,7 @@ def state_layer(shape: Sequence[int], kernel: int, init: Init) -> nn.Conv2d | nn
     """Maps a state to one of the same shape."""
     if len(shape) == 1:
         return dense(shape[0], shape[0])
-    return initialised(StateConvolution(shape[0], kernel), init)
+    return initialised(nn.Conv2d(shape[0], shape[0], kernel, padding=kernel // 2), init)
 
 
 def features(states: Tensor) -> Tensor:
@@ -64,9 +62,7 @@ def features(states: Tensor) -> Tensor:
 
 
 def concatenate(batches: Sequence[Tensor]) -> Tensor:
-    """`torch.cat` that keeps the memory order of `StateConvolution`, and otherwise channels last."""
-    if batches[0].dim() == 4 and batches[0].stride(0) < batches[0].stride(3):
-        return torch.cat([batch.permute(2, 3, 0, 1) for batch in batches], 2).permute(2, 3, 0, 1)
+    """`torch.cat` that keeps the channels last in memory."""
     return torch.cat([batch.movedim(1, -1) for batch in batches]).movedim(-1, 1)
 
 
@@ -75,9 +71,6 @@ class PerOption(nn.ModuleList):
 
     def __init__(self, shape: Sequence[int], options: int, init: Init) -> None:
         super().__init__(state_layer(shape, 3, init) for _ in range(options))
-        for layer in self:
-            if isinstance(layer, StateConvolution):  # Each sees only its option's share of a batch.
-                layer.fewest_while_learning //= min(options, 4)
 
     def forward(self, states: Tensor, options: Tensor | None) -> Tensor:
         """With no `options`, every option for every state: [A · N, …], option by option."""

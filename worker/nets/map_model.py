@@ -23,7 +23,7 @@ class Prediction(NamedTuple):
 
     reward: Tensor
     duration: Tensor
-    goes_on: Tensor
+    continue_logit: Tensor
     """The logit of the episode not ending."""
     vector_change: Tensor
     """In `LEVELS`ths."""
@@ -141,8 +141,8 @@ class MapDynamics(MapMoves):
     def forward(self, states: Tensor, options: Tensor) -> Prediction:
         """`options` is [N, n]."""
         outputs = self.network(self.ahead(states, options)).unflatten(0, options.shape)
-        reward, duration, goes_on, vector_change, slide = outputs.split(self._outputs, 2)
-        return Prediction(reward[..., 0], duration[..., 0], goes_on[..., 0], vector_change, slide)
+        reward, duration, continue_logit, vector_change, slide = outputs.split(self._outputs, 2)
+        return Prediction(reward[..., 0], duration[..., 0], continue_logit[..., 0], vector_change, slide)
 
     @torch.no_grad()
     def next_states(self, states: Tensor, options: Tensor, prediction: Prediction) -> Tensor:

@@ -2,24 +2,24 @@
 
 from torch import nn
 
-_USUAL_MOMENTUM = 0.1
-
 
 class ModeSwitch:
     """Leaves alone the parts that the module's author has put into evaluation mode, such as a frozen backbone."""
 
     def __init__(self, module: nn.Module) -> None:
+        self.workers = 1
+        """How many move the same running averages at once. At their full momentum, many would overshoot."""
         self._parts = [part for part in module.modules() if part.training]
+        norms = (part for part in self._parts if isinstance(part, nn.modules.batchnorm._NormBase))
+        self._momenta = {norm: norm.momentum or 0.0 for norm in norms}
+        self._batches = max((int(norm.num_batches_tracked or 0) for norm in self._momenta), default=0)
         self.set(False)
 
     def set(self, is_learning: bool) -> None:
         if self._parts and self._parts[0].training != is_learning:
             for part in self._parts:
                 part.training = is_learning
-
-
-def share_running_averages(network: nn.Module, workers: int) -> None:
-    """Asynchronous workers all move the same averages. At their full rate, many would overshoot."""
-    for layer in network.modules():
-        if isinstance(layer, nn.modules.batchnorm._NormBase):
-            layer.momentum = (_USUAL_MOMENTUM if layer.momentum is None else layer.momentum) / workers
+        self._batches += is_learning
+        for norm, momentum in self._momenta.items() if is_learning else ():
+            # At first a plain mean, since acting would otherwise long rely on the initial 0 and 1.
+            norm.momentum = max(momentum, 1 / self._batches) / self.workers

@@ -1,8 +1,8 @@
 """Standardising observations by running statistics that all workers share."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -29,11 +29,14 @@ class Normaliser(nn.Module):
         """Where `shape` is 1, a sample's numbers share their statistics. If it `is_bounded`, float32 can sum them."""
         super().__init__()
         self._is_bounded = is_bounded
+        self._held: tuple[Tensor, Tensor] | None = None
         for name, own in {"origin": shape, "count": (), "total": shape, "squares": shape}.items():
             self.register_buffer(name, torch.zeros(own, dtype=torch.float64))
 
     def mean_and_inverse_std(self) -> tuple[Tensor, Tensor]:
         """In float32. Before the first sample they are 0 and 1."""
+        if self._held:
+            return self._held
         mean, variance = self._mean_and_variance()
         return mean.float(), variance.rsqrt().clamp(max=_LARGEST_FACTOR).float().where(self.count > 0, 1.0)
 
@@ -43,9 +46,13 @@ class Normaliser(nn.Module):
         mean, inverse_std = self.mean_and_inverse_std()
         return (batch - mean).mul_(inverse_std).clamp(-LIMIT, LIMIT)
 
-    def for_arrays(self) -> Callable[[np.ndarray], np.ndarray]:
-        shift, scale = (part.numpy() for part in self.mean_and_inverse_std())
-        return lambda batch: np.minimum(np.maximum((batch - shift) * scale, -LIMIT), LIMIT)
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        outer, self._held = self._held, self.mean_and_inverse_std()
+        try:
+            yield
+        finally:
+            self._held = outer
 
     def absorb(self, batch: Tensor) -> None:
         """The first batch sets the origin, so one process must absorb it before the sums are shared."""

@@ -57,7 +57,7 @@ class RewardNormaliser(nn.Module):
         if not occasions[first:].any() or not occasions[:first].any():
             return rewards
         largest = _top_of(np.flatnonzero(occasions[:first])[-1])
-        return rewards.clamp(-largest, largest)
+        return rewards.where(rewards.abs() < _top_of(first - 1), rewards.sign() * largest)
 
     def follow(self, rollout: Rollout) -> Tensor:
         """What the rollout adds to the `levels`. Pass every rollout of one actor, in order."""

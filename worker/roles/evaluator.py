@@ -53,7 +53,7 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
     run, inbox, pulled_for = folder.read_run(), Inbox(), set[str]()
     policy = build_policy(task_of(run.settings), run.settings).to(own_device(run.settings))
     vectors = flatten(policy)
-    client = connect(folder, run, layout_of(vectors, run.settings), beat)
+    client = connect(folder, run, layout_of(policy, vectors), beat)
     serve(folder, name, heartbeat, inbox)
     heartbeat.publish(ready=True)
     while True:

@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import torch
 
-from worker.algorithms.parts.replay import ReplayLearner
+from worker.algorithms.off_policy import ReplayLearner
+from worker.common.flags import long_flag
 from worker.common.signals import ignore_requests_to_leave
-from worker.config.flags import long_flag
-from worker.config.settings import Settings
+from worker.config.flags import FLAGS
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.run.upkeep import signature
 from worker.run.worker_state import DamagedState, WorkerState
-from worker.training.optimisers import LocalOptimiser
+from worker.settings import Settings
+from worker.training.update_rules import LocalOptimiser
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,7 @@ class StateKeeper:
         self._heartbeat = heartbeat
         self._optimiser = optimiser
         self._replay = learner if isinstance(learner, ReplayLearner) and settings.save_replay else None
-        names = ["optimizer", *(self._replay.memory_depends_on if self._replay else ())]
-        self._made_with = {name: getattr(settings, name) for name in names}
+        self._made_with = {"optimizer": settings.optimizer} | (self._replay.buffer_depends_on if self._replay else {})
         self._upkeep = folder.upkeep(name)
         self._contents = "replay buffer" if self._replay else "optimiser statistics"
         self._interval = settings.checkpoint_interval
@@ -83,7 +83,7 @@ class StateKeeper:
     def _take_up(self, state: WorkerState) -> str | None:
         """Returns what had to be left out, if that is the replay buffer."""
         # A setting that is newer than the file had its default.
-        earlier = {name: state.made_with.get(name, getattr(Settings, name)) for name in self._made_with}
+        earlier = {name: state.made_with.get(name, FLAGS[name].default) for name in self._made_with}
         changed = {name for name, value in self._made_with.items() if earlier[name] != value}
         if self._optimiser and state.slots and "optimizer" not in changed:
             self._optimiser.load({"updates": state.updates, "slots": list(map(torch.from_numpy, state.slots))})
@@ -91,7 +91,7 @@ class StateKeeper:
         if self._replay and state.columns:
             if outdating := changed - {"optimizer"}:
                 return f"started without the replay buffer, which was filled under another {long_flag(min(outdating))}."
-            self._replay.refill(list(map(torch.from_numpy, state.columns)), state.oldest)
+            self._replay.restore_buffer(list(map(torch.from_numpy, state.columns)), state.oldest)
             log.info("Restored %s steps of replay.", f"{self._replay.stored_steps:,}")
         return None
 
@@ -101,7 +101,7 @@ class StateKeeper:
             own = self._optimiser.save()
             state = replace(state, updates=own["updates"], slots=[slot.numpy() for slot in own["slots"]])
         if self._replay:
-            columns, oldest = self._replay.ring.as_it_lies()
+            columns, oldest = self._replay.buffer.save()
             state = replace(state, columns=[column.numpy() for column in columns], oldest=oldest)
         self._heartbeat.publish(saving=True)
         try:

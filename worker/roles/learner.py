@@ -5,18 +5,19 @@ import logging
 import torch
 
 from ps.messages import Metrics, Progress, Push, Unavailable, merge_metrics
+from worker.accelerated.choice import accelerated
 from worker.algorithms.actor_learner import ActorLearner
-from worker.algorithms.base import algorithm_class, build_policy
+from worker.algorithms.base import algorithm_class, build_policy, update_rules_of
 from worker.algorithms.layout import layout_of
 from worker.common.seeds import derive_seed
 from worker.common.stopwatch import Stopwatch
-from worker.config.settings import Settings
 from worker.envs.batch import task_of
 from worker.roles.keeper import StateKeeper
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
-from worker.training.descent import Descent, flat_gradient
+from worker.settings import Settings
 from worker.training.devices import beat_while_computing, own_device, seed_globals
+from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.rollout_queue import Delivery, RolloutQueue
 from worker.training.schedules import is_at_limit
 from worker.training.servers import connect, serve
@@ -56,14 +57,14 @@ class CentralLearner:
         self.is_connected = False
         self._heartbeat = heartbeat
         seed_globals(derive_seed(settings.seed, name, folder.count_start(name)))
-        self._policy = build_policy(task_of(settings), settings).to(self._device(settings, folder))
+        self._policy = accelerated(build_policy(task_of(settings), settings).to(self._device(settings, folder)))
         self._vectors = flatten(self._policy)
         beat_while_computing(self._policy, self.beat)
         self._algorithm: ActorLearner = algorithm_class(settings)(self._policy)
-        self._descent = Descent(settings, self._policy, self._vectors)
-        self.keeper = StateKeeper(folder, name, heartbeat, settings, self._descent.optimiser)
+        self._optimiser = Optimiser(settings, update_rules_of(self._policy), self._vectors)
+        self.keeper = StateKeeper(folder, name, heartbeat, settings, self._optimiser.local)
         self._stopwatch = Stopwatch("learning")
-        self._client = connect(folder, run, layout_of(self._vectors, settings), self.beat)
+        self._client = connect(folder, run, layout_of(self._policy, self._vectors), self.beat)
         self._queue = RolloutQueue(_BATCHES_IN_THE_QUEUE * self._algorithm.rollouts_per_update)
         serve(folder, name, heartbeat, self._queue)
 
@@ -95,7 +96,7 @@ class CentralLearner:
         if update.loss is None:
             return Push(changes, steps=update.steps, metrics=metrics)
         update.loss.backward()
-        return self._descent.push(flat_gradient(self._policy), changes, update.steps, metrics, progress)
+        return self._optimiser.push(flat_gradient(self._policy), changes, update.steps, metrics, progress)
 
     def _metrics(self, batch: list[Delivery], progress: Progress) -> Metrics:
         metrics: Metrics = {"train/queued_rollouts": (self._queue.size(), 1)} | self._stopwatch.shares("learner_time")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from worker.algorithms.base import Policy
 from worker.common.errors import InputError
-from worker.config.settings import FLAGS
+from worker.config.flags import scoring_values
 from worker.envs.batch import task_of
 from worker.evaluation.diagnosis import diagnose
 from worker.evaluation.history import History
@@ -185,8 +185,7 @@ class Tester:
 
     def _as_scored(self, checkpoint: Checkpoint) -> Checkpoint:
         """best.pt holds the flags under which it earned its score."""
-        flags = {name: getattr(self.settings, name) for name, flag in FLAGS.items() if flag.affects_score}
-        return replace(checkpoint, settings=checkpoint.settings.changed(**flags))
+        return replace(checkpoint, settings=checkpoint.settings.changed(**scoring_values(self.settings)))
 
     def _save(self, board: Scoreboard, best: Checkpoint | None) -> None:
         """Waits out a full disk, as long as the run goes on."""

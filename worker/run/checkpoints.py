@@ -12,11 +12,11 @@ import torch
 from ps.messages import Progress, Snapshot
 from worker.common.errors import InputError, RunFailed
 from worker.common.files import write_atomically
-from worker.config.settings import Settings
+from worker.run.checkpoint_migrations import migrate_checkpoint
 from worker.run.folder import RunFolder
 from worker.run.manifest import FORMAT, check_format
-from worker.run.migrations import migrate_checkpoint
 from worker.run.scores import best_first, checkpoints_best_first, read_scoreboard
+from worker.settings import Settings
 
 Shapes = dict[str, dict[str, list[int]]]
 """For each vector, the names and shapes of the tensors in it, in order."""

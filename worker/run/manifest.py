@@ -8,8 +8,9 @@ from typing import Any
 
 from worker.common.errors import InputError
 from worker.common.files import write_atomically
-from worker.config.host_list import HOME, read_host
-from worker.config.settings import Settings
+from worker.common.host_list import HOME, read_host
+from worker.run.migrations import migrate_settings
+from worker.settings import Settings
 
 FORMAT = 2
 LOOPBACK = "lo"
@@ -69,7 +70,7 @@ class Manifest:
             check_format(values["format"], path)
             own = json.loads(os.environ.get(OVERRIDES, "{}"))
             interface = own.pop("interface", values["interface"])
-            settings = Settings.from_json(values["settings"] | own)
+            settings = Settings.from_json(migrate_settings(values["settings"], values["format"]) | own)
             code, earlier = (
                 tuple(CodeVersion(**each) for each in values.get(key, ())) for key in ("code", "earlier_code")
             )

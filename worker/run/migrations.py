@@ -1,63 +1,61 @@
-"""Bringing what earlier releases stored into today's format."""
+"""Bringing the settings that earlier releases stored into today's format. Its tables describe the past, and stay."""
 
-import math
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from worker.nets.reward_normaliser import LEVELS, level_of
-
-_SUMS = ("origin", "count", "total", "squares")
-
-
-def migrate_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
-    if contents["format"] == 1:
-        state = contents["state"]
-        state.pop("unrecorded", None)  # What was too little to change a float32 sum.
-        if contents["settings"]["alg"] in ("PPO", "REINFORCE") and state:
-            state["variances"] = []
-        if "statistics" in contents["shapes"]:
-            if "baseline" in state:
-                _split_statistics(dict(contents["shapes"]), state["baseline"], contents["settings"])
-            _split_statistics(contents["shapes"], contents["vectors"], contents["settings"])
-    return contents
-
-
-def _split_statistics(all_shapes: dict[str, Any], vectors: dict[str, Tensor], settings: dict[str, Any]) -> None:
-    """Format 1 had all buffers in one float32 vector, a plane's sums by pixel, and the returns' in one place."""
-    shapes, vector = all_shapes.pop("statistics"), vectors.pop("statistics")
-    pieces = vector.split([math.prod(shape) for shape in shapes.values()])
-    buffers = {name: piece.view(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
-    statistics: dict[str, Tensor] = {}
-    for owner in [name.removesuffix("origin") for name in buffers if _is_normaliser(name)]:
-        sums = [buffers.pop(owner + name).double() for name in _SUMS]
-        if owner == "reward_normaliser.":
-            statistics[f"{owner}levels"] = _as_levels(*sums)
-        else:
-            is_by_plane = settings.get("normalize_by_plane") and sums[0].dim() == 3 and sums[0].numel()
-            names = (owner + name for name in _SUMS)
-            statistics.update(zip(names, _by_plane(*sums) if is_by_plane else sums, strict=True))
-    for name, tensors in {"statistics": statistics, "buffers": buffers}.items():
-        if tensors:
-            all_shapes[name] = {key: list(tensor.shape) for key, tensor in tensors.items()}
-            vectors[name] = torch.cat([tensor.flatten() for tensor in tensors.values()])
+# fmt: off
+_ADDED_DURING_FORMAT_1 = {
+    "separate_critic": False, "normalize_rewards": False, "initial_std": 1.0, "eps_spread": 0.0, "action_gap": 0.0,
+    "core": "paper", "core_layers": 3, "flat_dim": 0, "centre_advantages": False, "beam": 0, "consistency_coef": 1.0,
+    "overlap": True, "option_heads": False, "chance_nodes": False, "rollout_steps": 2048, "update_epochs": 10,
+    "clip_range": 0.2, "transport": "auto", "alg_arg": [], "track": [], "stop_at": 0, "env_processes": False,
+    "check_env": True, "action_mask": "none", "normalize_by_plane": False, "activation": "elu", "bfloat16": False,
+    "kernels": True, "novelty_bonus": 0.0, "eval_max_steps": 0, "eval_env_arg": [], "save_replay": True,
+}
+"""With the values that earlier runs behaved as if they had."""
+_ADDED_IN_FORMAT_2 = {
+    "lstm": False, "insecure_rpc": False, "base_alg": "", "n_step": 1, "priority_exponent": 0.0,
+    "importance_exponent": 0.5,
+}
+# fmt: on
+_OPTIMISER = "optimizer lr lr_schedule decay decay_step betas alpha momentum optimizer_eps weight_decay max_grad_norm"
+_STEPWISE = f"{_OPTIMISER} t_max gamma reward_scale novelty_bonus normalize_rewards"
+_ASYNCHRONOUS = f"{_STEPWISE} shared update_freq"
+_CRITIC, _POPULATION = "ld value_coef entropy_coef separate_critic", "pop_size pop_episodes sigma"
+_REPLAY = "batch_size buffer_size learning_starts replay_ratio tau"
+_VALUES = f"{_ASYNCHRONOUS} ld dim sync eps eps_step eps_spread action_gap core core_layers flat_dim"
+_FLAGS_IN_FORMAT_2 = {
+    "A3C": f"{_ASYNCHRONOUS} {_CRITIC} initial_std",
+    "IMPALA": f"{_STEPWISE} shared {_CRITIC} initial_std batch_size",
+    "PPO": f"{_STEPWISE} {_CRITIC} initial_std batch_size rollout_steps update_epochs clip_range",
+    "ACER": f"{_ASYNCHRONOUS} {_CRITIC} {_REPLAY} truncation trust_region",
+    "SAC": f"{_ASYNCHRONOUS} dim separate_critic {_REPLAY} n_step priority_exponent importance_exponent",
+    "Q": f"{_VALUES} centre_advantages",
+    "VPN": f"{_VALUES} prediction_step branch eval_branch beam buf outcome_coef consistency_coef overlap "
+    "option_heads chance_nodes",
+    "NES": f"{_OPTIMISER} shared {_POPULATION} noise fitness",
+    "CMAES": _POPULATION,
+    "REINFORCE": f"{_OPTIMISER} shared dim batch_size initial_std baseline_freq baseline_episodes",
+    "AlphaZero": f"{_OPTIMISER} shared dim ld value_coef batch_size buffer_size simulations eval_simulations puct "
+    "root_noise sampled_moves games train_steps evaluator",
+}
+"""Of the flags that not every algorithm has."""
 
 
-def _is_normaliser(name: str) -> bool:
-    return name.endswith(("normalisers.0.origin", "normalisers.1.origin", "reward_normaliser.origin"))
+def migrate_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    return _from_format_1(stored) if version == 1 else stored
 
 
-def _by_plane(origin: Tensor, count: Tensor, total: Tensor, squares: Tensor) -> list[Tensor]:
-    shared = origin.mean((1, 2), keepdim=True)
-    shift = origin - shared
-    moved = total + count * shift, squares + 2 * shift * total + count * shift**2
-    return [shared, count, *(part.mean((1, 2), keepdim=True) for part in moved)]
-
-
-def _as_levels(_: Tensor, count: Tensor, total: Tensor, squares: Tensor) -> Tensor:
-    """As if rewards of the returns' own spread had recurred, which keeps the scale."""
-    levels = torch.zeros(4, LEVELS, dtype=torch.float64)
-    deviation = (squares / count - (total / count) ** 2).clamp(min=1e-8).sqrt()
-    levels[:, int(level_of(deviation.numpy()))] = torch.stack([torch.full_like(count, 2), count, total, squares])
-    return levels
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It had every algorithm's options on every run. A user's algorithm keeps them, for its `Options` to pick from."""
+    values: dict[str, Any] = _ADDED_DURING_FORMAT_1 | _ADDED_IN_FORMAT_2 | stored
+    alg = values["alg"]
+    values["joins_choices"] = alg not in ("A3C", "IMPALA", "PPO", "NES", "CMAES", "REINFORCE")
+    if alg not in _FLAGS_IN_FORMAT_2:
+        return values
+    kept = set(_FLAGS_IN_FORMAT_2[alg].split())
+    if ":" in values["model"]:  # A user's encoder may read any general flag.
+        kept |= {*_ASYNCHRONOUS.split(), "ld", "dim"}
+    elif values["normalize_rewards"]:  # Even where it was ignored, the network has its statistics.
+        kept.add("normalize_rewards")
+    foreign = {name for flags in _FLAGS_IN_FORMAT_2.values() for name in flags.split()} - kept
+    return {name: value for name, value in values.items() if name not in foreign}

@@ -5,15 +5,16 @@ import itertools
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from worker.common.errors import InputError
 from worker.common.files import PARTIAL_SUFFIX, link_or_copy, user_path
-from worker.config.flags import long_flag
-from worker.config.settings import FLAGS, Settings
+from worker.common.flags import long_flag
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
 from worker.run.scores import read_scoreboard, reason_to_finish, write_csv, write_scoreboard
 from worker.run.state import TrainingProgress
+from worker.settings import Settings
 
 _GROWTH_OF_A_BLOW_UP = 100
 """Of the largest weight, from one checkpoint to the next."""
@@ -40,16 +41,16 @@ def last_healthy(folder: RunFolder, since_best: bool) -> Path | None:
     return None if healthy == newest else healthy
 
 
-def find_own_checkpoint(folder: RunFolder, name: str, settings: Settings) -> Path:
-    """By its path, its file name or its step, if the run can train on from it under `settings`."""
+def find_own_checkpoint(folder: RunFolder, name: str, settings: Settings, fixed: dict[str, Any]) -> Path:
+    """By its path, its file name or its step, if the run can train on from it under `settings` and `fixed` flags."""
     in_run = [folder.checkpoints / user_path(each) for each in (name, f"{name}.pt", f"step-{name}.pt")]
     file = next((path for path in (*in_run, folder.path / name, user_path(name)) if path.is_file()), None)
     if file is None:
         there = ", ".join(sorted(path.name for path in folder.checkpoints.glob("*.pt"))[-_MOST_EXAMINED:])
         raise InputError(f"--from: there is no checkpoint {name}. The run has {there or 'none'}.")
     checkpoint = Checkpoint.load(file)
-    for setting, flag in FLAGS.items():
-        if flag.fixed and getattr(checkpoint.settings, setting) != getattr(settings, setting):
+    for setting, value in fixed.items():
+        if checkpoint.settings.values.get(setting) != value:
             raise InputError(f"--from: {name} is of a run with another {long_flag(setting)}. See --init-from.")
     progress = checkpoint.snapshot.progress
     if reason := reason_to_finish(settings, progress.step, progress.seconds, None):

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from worker.common.files import write_atomically
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 REACHED_TARGET = "reached --target-score"
 STANDARD_ERRORS = 2

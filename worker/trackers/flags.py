@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from worker.common.secret_names import is_secret_name, masked
-from worker.config.settings import FLAGS, Settings
+from worker.settings import Settings
 
 _CODE_NAME = re.compile(r"[\w./~-]+:[\w./-]+(?=\s*\(|$)")
 """As in key_door:KeyDoor-v0, where nothing is the value of a key."""
 
 
 def public_flags(settings: Settings) -> dict[str, Any]:
-    return {flag: _public(getattr(settings, flag)) for flag in FLAGS}
+    return {flag: _public(value) for flag, value in settings.values.items()}
 
 
 def _public(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from worker.config.settings import show_value
+from worker.config.flags import show_value
 from worker.run.state import Mirrored
 from worker.trackers import Row
 

@@ -10,7 +10,7 @@ import torch
 
 from worker.common.errors import InputError
 from worker.common.seeds import derive_seed, seed_python_and_numpy
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 CPU = torch.device("cpu")
 

@@ -2,7 +2,7 @@
 
 import math
 
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 
 def fraction_done(settings: Settings, step: int, seconds: float) -> float:
@@ -25,10 +25,3 @@ def learning_rate(settings: Settings, step: int, seconds: float) -> float:
         "constant": 1.0,
     }
     return settings.lr * factors[settings.lr_schedule]
-
-
-def epsilon(settings: Settings, step: int, rank: float = 0.0) -> float:
-    """For the environment of that `rank`, from 0 to 1. As in Ape-X (Horgan et al., 2018), but most stay near --eps."""
-    final = settings.eps ** (1 + settings.eps_spread * rank**4)
-    left = max(0.0, 1 - step / settings.eps_step) if settings.eps_step else 0.0
-    return final + (1 - final) * left

@@ -25,12 +25,13 @@ from launch.runs.host_checks import check_hosts
 from launch.state import presence
 from launch.supervision import shutdown
 from worker.common.errors import InputError
-from worker.config.host_list import host_list
-from worker.config.settings import Settings, parse_values
+from worker.common.host_list import host_list
+from worker.config.flags import parse_values
 from worker.run import heartbeat
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES, Manifest
 from worker.run.state import BatchJob, Counter, Home, ProcessFacts
+from worker.settings import Settings
 
 SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
 

@@ -10,13 +10,14 @@ import pytest
 from launch.cli.options import COMMANDS
 from launch.runs.configure import new_settings
 from worker.algorithms.base import build_policy
+from worker.common.flags import long_flag
 from worker.common.machine import cores
 from worker.common.seeds import derive_seed
-from worker.config.flags import long_flag
+from worker.config.flags import FLAGS, as_arguments
 from worker.config.presets import read_preset, shipped_presets
-from worker.config.settings import FLAGS, Settings, as_arguments
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
+from worker.settings import Settings
 from worker.training import schedules
 from worker.training.devices import seed_globals
 

@@ -7,9 +7,10 @@ import pytest
 
 from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings
+from worker.algorithms.catalogue import ALGORITHMS, PARTICULAR_FLAGS
 from worker.common.errors import InputError
-from worker.config.catalogue import ALGORITHMS, PARTICULAR_FLAGS
-from worker.config.settings import FLAGS, Settings
+from worker.config.flags import FLAGS
+from worker.settings import Settings
 
 GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
 

@@ -10,9 +10,9 @@ from harness import SMALL, processes_naming, wait_for
 
 import launch
 from launch.runs.default_folder import folder_name, next_free, of_requeued_job, reserved
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.state import BatchJob
+from worker.settings import Settings
 
 STORED = Path(__file__).parents[2] / "fixtures" / "format-1" / "run"
 STORED_SWEEP = STORED.parents[1] / "sweep-format-1"

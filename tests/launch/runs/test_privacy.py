@@ -19,8 +19,8 @@ from servers import needs_rpc
 
 from launch.runs.scripts import write_cmd_script
 from worker.common.secret_names import masked
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 TELLTALE = """
 import gymnasium, os, paced

@@ -8,9 +8,10 @@ import torch
 from tiny import TINY
 
 from launch.runs.provenance import code_versions, code_warnings
-from worker.config.settings import Settings, as_arguments
+from worker.config.flags import as_arguments
 from worker.run.checkpoints import load_best
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 _ALWAYS = ("A3C", "IMPALA")
 CASES = [pytest.param(alg, 1, marks=[] if alg in _ALWAYS else [pytest.mark.matrix]) for alg in TINY] + [("PPO", 3)]

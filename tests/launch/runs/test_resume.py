@@ -8,11 +8,11 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from ps.messages import Progress, Snapshot
 from worker.common.errors import InputError, RunFailed
 from worker.common.seeds import derive_seed
-from worker.config.settings import Settings
 from worker.run import checkpoints
 from worker.run.checkpoints import Checkpoint, DamagedCheckpoint
 from worker.run.folder import RunFolder
 from worker.run.scores import Score, write_csv
+from worker.settings import Settings
 
 
 def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):

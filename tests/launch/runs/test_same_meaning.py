@@ -11,14 +11,14 @@ from harness import USER_CODE
 
 import launch
 from launch.runs.configure import new_settings
-from launch.runs.env_check import checked_settings
+from launch.runs.env_check import checked_configuration
 from launch.runs.listener import Listener
 from worker.common.errors import BrokenEnvironment, InputError
-from worker.config.settings import Settings
 from worker.envs.actions import ActionLayout
 from worker.envs.batch import EnvBatch
 from worker.envs.conforming import conformer
-from worker.envs.probe import BRIEF, THOROUGH, probe
+from worker.evaluation.probe import BRIEF, THOROUGH, probe
+from worker.settings import Settings
 from worker.training.devices import seed_globals
 
 
@@ -43,8 +43,8 @@ def test_a_task_gets_the_algorithm_most_likely_to_learn_it(env_id, alg):
 
 @pytest.mark.parametrize("env_id", ["Walker2d-v5", "Taxi-v4", "mpe2.simple_spread_v4"])
 def test_settings_depend_neither_on_the_seed_nor_on_the_check(env_id):
-    checked = checked_settings({"env_id": env_id, "seed": 1}, Listener())
-    unchecked = checked_settings({"env_id": env_id, "seed": 2, "check_env": False}, Listener())
+    checked = checked_configuration({"env_id": env_id, "seed": 1}, Listener())
+    unchecked = checked_configuration({"env_id": env_id, "seed": 2, "check_env": False}, Listener())
     assert unchecked.changed(seed=1, check_env=True) == checked
 
 

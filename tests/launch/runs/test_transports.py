@@ -14,9 +14,9 @@ from servers import needs_rpc
 from ps import network_namespace
 from ps.service import Service
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 from worker.training.transports import network_of
 
 _FORBID = 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"'  # The limit holds only in this user namespace.

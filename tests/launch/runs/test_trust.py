@@ -15,8 +15,8 @@ from launch.runs.trust import check_resume
 from launch.sweeps.folder import SweepFolder
 from launch.sweeps.trust import trusted_definition
 from worker.config.presets import read_preset, shipped_presets
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

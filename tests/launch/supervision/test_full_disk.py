@@ -9,7 +9,7 @@ from harness import Launcher, contents_of, wait_for
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tiny import TINY
 
-from worker.config.settings import as_arguments
+from worker.config.flags import as_arguments
 from worker.run.checkpoints import Checkpoint
 from worker.run.events import EventLog, event_files, read_points
 

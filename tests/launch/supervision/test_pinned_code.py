@@ -10,8 +10,8 @@ from harness import USER_CODE, processes_naming, wait_for
 import launch
 from launch.runs.pinning import pin_code
 from worker.common.pinned import PinnedCode
-from worker.config.settings import Settings
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 TASK = """
 import importlib

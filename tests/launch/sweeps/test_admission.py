@@ -11,8 +11,8 @@ from launch.sweeps.admission import Needs, Reservation, freest_gpu, needs_of, sh
 from launch.sweeps.flags import Limits
 from launch.sweeps.machine import GB, FreeResources, free_gpu_memory
 from launch.sweeps.scheduler import Scheduler
-from worker.config.settings import Settings
 from worker.run.state import Ending
+from worker.settings import Settings
 
 NEEDS = Needs(cpus=1, memory=2 * GB, gpu_memory=3 * GB)
 STARTING, TRAINING = Reservation(NEEDS, True, gpu=0), Reservation(NEEDS, False, 2 * GB, gpu=0)

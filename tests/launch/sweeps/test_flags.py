@@ -11,7 +11,7 @@ from sweep_parts import new_sweep
 
 from launch.sweeps.flags import Limits, Search
 from worker.common.errors import InputError
-from worker.config.settings import FLAGS
+from worker.config.flags import FLAGS
 
 
 def planned(command, arguments):

@@ -26,10 +26,10 @@ from launch.sweeps.study import Study
 from launch.sweeps.trials import Trial
 from launch.sweeps.trust import remember
 from worker.common.errors import RunFailed
-from worker.config.settings import Settings
 from worker.envs import collect
 from worker.run.manifest import Manifest
 from worker.run.state import Ending
+from worker.settings import Settings
 
 
 @pytest.fixture

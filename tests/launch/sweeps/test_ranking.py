@@ -6,7 +6,7 @@ from sweep_parts import trial
 from launch.sweeps.flags import Limits
 from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.trials import ranked
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 RISING, FLAT = [0, 40, 80, 100, 100], [0, 1, 1, 2, 2]
 

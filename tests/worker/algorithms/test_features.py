@@ -19,7 +19,7 @@ from worker.evaluation import export
 from worker.evaluation.agent import Agent, as_tensors
 from worker.evaluation.scoring import evaluate, restore_policy
 from worker.run.checkpoints import Checkpoint
-from worker.training.descent import Descent, flat_gradient
+from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.vectors import flatten, shapes_of
 
 SHORT = {"max_episode_length": 25}
@@ -72,10 +72,10 @@ def trained(flags, device=CPU):
     if issubclass(algorithm_class(settings), Learner):
         learner = make_learner(device, **flags, shared=False)
         policy, vectors = learner.policy, flatten(learner.policy)
-        before, descent = vectors["weights"].clone(), Descent(learner.settings, policy, vectors)
+        before, optimiser = vectors["weights"].clone(), Optimiser(learner.settings, policy, vectors)
         for _ in range(4):
             learner.update(Progress()).loss.backward()
-            vectors["weights"] += descent.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
+            vectors["weights"] += optimiser.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]
     elif issubclass(algorithm_class(settings), ActorLearner):
         both = ActorAndLearner(device, **flags)
         policy, vectors, before = both.policy, both.vectors, both.vectors["weights"].clone()

@@ -6,16 +6,16 @@ import pytest
 import torch
 from parts import PLAIN, Function, make_learner, rollout_of
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
+from worker.algorithms.parts.replay import Ring
+from worker.algorithms.sac.critics import TwinCritics
 
 from ps.messages import Progress
 from worker.algorithms.acer.learner import policy_gradient, within_trust_region
-from worker.algorithms.parts.replay import Ring
-from worker.algorithms.sac.critics import TwinCritics
-from worker.algorithms.sac.policy import squash
+from worker.algorithms.sac.networks import squash
 from worker.nets import precision
 from worker.returns import retrace
 from worker.rollouts import Observation, Steps
-from worker.training.descent import flat_gradient
+from worker.training.optimiser import flat_gradient
 
 
 def column(*values):

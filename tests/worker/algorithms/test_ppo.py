@@ -8,8 +8,8 @@ import torch
 from parts import PLAIN, Function, OneProcess, rollout_of
 
 from launch.runs.configure import new_settings
+from worker.accelerated.ppo import DenseExperience
 from worker.algorithms.ppo import sharing
-from worker.algorithms.ppo.dense import DenseExperience
 from worker.algorithms.ppo.experience import Experience, Segments, Standardiser
 from worker.algorithms.ppo.learner import Gather, Learn
 from worker.algorithms.ppo.sharing import Differentiate, is_worth_sharing
@@ -67,7 +67,7 @@ def test_the_loss_by_hand():
 @pytest.mark.parametrize("env_id", ["Acrobot-v1", "Pendulum-v1"])
 def test_the_gradient_by_hand_is_autograds(env_id, activation):
     policy, segments = gathered(env_id=env_id, activation=activation, entropy_coef=0.1, clip_range=0.1, initial_std=2)
-    policy.encoder.absorb(segments.rollout.observations.map(lambda part: part.flatten(0, 1)))
+    policy.encoder.normalisers.absorb(segments.rollout.observations.map(lambda part: part.flatten(0, 1)))
     both = Experience(policy, segments), DenseExperience(policy, segments)
     for experience in both:
         experience.estimate()

@@ -12,9 +12,9 @@ from parts import OneProcess
 from worker.algorithms.alphazero.learner import Play
 from worker.algorithms.alphazero.puct import Forest
 from worker.algorithms.alphazero.self_play import Resignation, self_play, value_targets
-from worker.config.settings import Settings
 from worker.envs.games.rules import load_game, outcome
 from worker.roles.evaluator import Request, answer_together
+from worker.settings import Settings
 
 GAME = load_game("tic_tac_toe")
 SMALL = {"alg": "AlphaZero", "env_id": "openspiel:tic_tac_toe", "f_num": (4, 4, 4), "h_dim": (8,), "simulations": 4}

@@ -5,11 +5,11 @@ import math
 import pytest
 
 from worker.common.errors import InputError
-from worker.config.host_list import host_list
+from worker.common.host_list import host_list
 from worker.config.presets import read_preset
-from worker.config.settings import Settings
 from worker.envs.collect.config import Config, read_config
 from worker.envs.make import env_arguments
+from worker.settings import Settings
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from parts import MIXED, make_learner
 from launch.runs.configure import new_settings
 from ps.messages import Progress
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.families import family_of
 from worker.envs.observer import Observer
 from worker.evaluation.scoring import evaluate
+from worker.settings import Settings
 
 GO_ON, STOP = 0, 1
 OBSERVATIONS = [spaces.Discrete(5), spaces.Box(0, 1, (2, 9, 9)), spaces.Box(0, 255, (8, 8), np.uint8), MIXED]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from launch.runs.configure import new_settings
-from launch.runs.env_check import checked_settings
+from launch.runs.env_check import checked_configuration
 from launch.runs.listener import Listener
 from worker.common.errors import InputError
 from worker.config.presets import with_preset
@@ -119,4 +119,4 @@ def test_a_body_that_can_fall_gets_a_longer_horizon(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)  # MuJoCo leaves its log there.
     walker = {"env_id": "Walker2d-v5", "alg": "PPO"}
     upright = walker | {"env_arg": {"terminate_when_unhealthy": False}}
-    assert [checked_settings(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.99]
+    assert [checked_configuration(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.99]

@@ -10,10 +10,10 @@ from harness import USER_CODE
 
 from launch.runs.configure import new_settings
 from worker.common.errors import InputError, RunFailed
-from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.indices import own_index
-from worker.envs.probe import BRIEF, THOROUGH, probe
+from worker.evaluation.probe import BRIEF, THOROUGH, probe
+from worker.settings import Settings
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from harness import USER_CODE
 from learning import trained_policy
 
 from launch.runs.configure import new_settings
-from launch.runs.env_check import checked_settings
+from launch.runs.env_check import checked_configuration
 from launch.runs.listener import Listener
 from worker.common.errors import InputError
 from worker.envs.batch import EnvBatch
@@ -53,5 +53,7 @@ def test_what_cannot_work_is_refused(flags, message):
 
 
 def test_short_episodes_get_a_short_horizon_unless_one_is_given():
-    gammas = [checked_settings({"env_id": "teams:Shifts"} | given, Listener()).gamma for given in ({}, {"gamma": 0.5})]
+    gammas = [
+        checked_configuration({"env_id": "teams:Shifts"} | given, Listener()).gamma for given in ({}, {"gamma": 0.5})
+    ]
     assert gammas == [0.9, 0.5]

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from worker.config.settings import Settings
 from worker.envs.atari.stuck import Idleness
 from worker.envs.batch import EnvBatch
 from worker.envs.episodes import play_episodes
 from worker.envs.stuck import ExactLoop
 from worker.evaluation.scoring import waves
+from worker.settings import Settings
 
 NOOP, FIRE, RIGHT, LEFT = range(4)
 PATIENCE, LENGTH = 50, 400

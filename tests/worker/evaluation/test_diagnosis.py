@@ -9,12 +9,12 @@ import pytest
 from gymnasium import spaces
 from harness import USER_CODE
 
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.evaluation.diagnosis import diagnose
 from worker.evaluation.history import History
 from worker.run.events import Point
 from worker.run.scores import Score
+from worker.settings import Settings
 
 EPOCH = 10_000
 DISCRETE, BOX = (Task((0, 0, 0), 1, 4, 2, actions) for actions in (spaces.Discrete(3), spaces.Box(-1, 1, (2,))))

@@ -21,7 +21,6 @@ from launch.runs.trust import remember
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.batch import task_of
 from worker.envs.families import family_of
 from worker.evaluation import export
@@ -30,6 +29,7 @@ from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.scores import Score, read_scoreboard, write_csv
+from worker.settings import Settings
 from worker.training.vectors import flatten, shapes_of
 
 RUN_EXPORTED = """

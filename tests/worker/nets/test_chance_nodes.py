@@ -10,7 +10,7 @@ from worker.common.errors import InputError
 from worker.config.presets import read_preset
 from worker.envs.collect.mazes import Mazes
 from worker.nets.centred import centre
-from worker.training.optimisers import LocalOptimiser, update_rule
+from worker.training.update_rules import LocalOptimiser, update_rule
 from worker.training.vectors import WEIGHTS, flatten
 
 RIGHT = torch.tensor([1])

@@ -11,7 +11,7 @@ from worker.config.presets import read_preset
 from worker.envs.collect.env import CollectVectorEnv
 from worker.nets.centred import centre
 from worker.training.muon import Muon
-from worker.training.optimisers import LocalOptimiser, update_rule
+from worker.training.update_rules import LocalOptimiser, update_rule
 from worker.training.vectors import WEIGHTS, flatten
 
 

@@ -4,12 +4,12 @@ from parts import make_learner, recorded_rollouts
 from torch import nn
 
 from ps.messages import Progress
-from worker.config.settings import Settings
+from worker.accelerated.kernels.winograd import StateConvolution
 from worker.nets.geometry import convolutions
 from worker.nets.layers import PerOption, he
 from worker.nets.normaliser import Normaliser
-from worker.nets.winograd import StateConvolution
-from worker.training.descent import flat_gradient
+from worker.settings import Settings
+from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
 
 

@@ -92,7 +92,7 @@ def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
     images = torch.zeros(100, 4, 10, 10, dtype=torch.uint8)
     images[0, :, 2, 3] = images[1:, :, 6, 7] = 1
     observation = Observation(images, torch.zeros(100, 0))
-    encoder.absorb(observation)
+    encoder.normalisers.absorb(observation)
     rare, usual = encoder.perceive(observation[:2])
     torch.testing.assert_close(rare.roll((4, 4), (1, 2)), usual)
     assert not torch.allclose(rare, usual)

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from ps.messages import Progress
-from worker.config.settings import Settings
 from worker.roles.chief.base import Chief
+from worker.settings import Settings
 
 
 @pytest.mark.parametrize(("waited", "trained", "is_due"), [(1, 1, False), (29.5, 1, True), (1, 29.5, True)])

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parts import make_learner
 from tiny import TINY
+from worker.algorithms.parts.replay import Ring
 
 from ps.messages import Progress
-from worker.algorithms.parts.replay import Ring
-from worker.config.settings import as_arguments
+from worker.config.flags import as_arguments
 from worker.roles import keeper
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
 from worker.run.worker_state import WorkerState, redistribute
-from worker.training.descent import Descent, flat_gradient
+from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.vectors import flatten
 
 
@@ -35,15 +35,15 @@ class Process:
         torch.manual_seed(0)
         self.learner = make_learner(**TINY[alg] | {"optimizer": "muon", "h_dim": (16, 16), "buffer_size": 100} | flags)
         settings, policy = self.learner.settings, self.learner.policy
-        self.descent = Descent(settings, policy, flatten(policy))
-        own = self.descent.optimiser, self.learner
+        self.optimiser = Optimiser(settings, policy, flatten(policy))
+        own = self.optimiser.local, self.learner
         self.keeper = keeper.StateKeeper(folder, "w-0", Heartbeat(folder, "w-0"), settings, *own)
 
     def live(self, updates):
         with self.keeper.keeping():
             for _ in range(updates):
                 self.learner.update(Progress()).loss.backward()
-                self.descent.push(flat_gradient(self.learner.policy), {}, 0, {}, Progress())
+                self.optimiser.push(flat_gradient(self.learner.policy), {}, 0, {}, Progress())
                 self.keeper.after_update()
         return self
 
@@ -60,7 +60,7 @@ def test_the_next_process_has_the_same_memory_and_momentum(folder, alg):
     assert first.learner.ring.added > first.learner.ring.capacity
     second = Process(folder, alg).live(0)
     assert second.learner.can_replay
-    for part in (lambda each: each.learner.ring.oldest_first(), lambda each: each.descent.optimiser.save()):
+    for part in (lambda each: each.learner.ring.oldest_first(), lambda each: each.optimiser.local.save()):
         torch.testing.assert_close(part(second), part(first), rtol=0, atol=0)
 
 
@@ -77,7 +77,7 @@ def test_the_next_process_has_the_same_memory_and_momentum(folder, alg):
 def test_what_a_resume_has_outdated_is_left_out(folder, flags, has_replay, has_statistics):
     Process(folder, "ACER").live(4)
     later = Process(folder, "ACER", **flags).live(0)
-    assert (bool(later.learner.ring), bool(later.descent.optimiser.save()["updates"])) == (has_replay, has_statistics)
+    assert (bool(later.learner.ring), bool(later.optimiser.local.save()["updates"])) == (has_replay, has_statistics)
     later.live(3)
 
 

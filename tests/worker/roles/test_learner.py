@@ -9,10 +9,10 @@ from harness import wait_for
 from launch.backends.placement import shares
 from launch.backends.plan import plan, process_names
 from ps.messages import Unavailable
-from worker.config.settings import Settings
 from worker.run.events import read_points
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES
+from worker.settings import Settings
 from worker.training.rollout_queue import RolloutQueue
 
 IMPALA = "-a", "IMPALA", "--num-envs", 8, "-n", 5, "--batch-size", 80, "-lr", 0.01, "-g", 0.5

@@ -9,7 +9,6 @@ import pytest
 
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
-from worker.config.settings import Settings
 from worker.envs.batch import task_of
 from worker.evaluation import target
 from worker.evaluation.scoring import Tally
@@ -20,6 +19,7 @@ from worker.run.heartbeat import Heartbeat
 from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import Ending
+from worker.settings import Settings
 from worker.training.vectors import flatten, shapes_of
 
 SETTINGS = Settings(alg="A3C", env_id="CartPole-v1", model="MLP", h_dim=(2,), eval_freq=100, keep_last=1)

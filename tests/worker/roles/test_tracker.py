@@ -9,8 +9,8 @@ from harness import wait_for
 from wandb_server import WandbServer
 
 import launch
-from worker.config.settings import Settings
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 from worker.trackers.flags import public_flags
 
 TAGS = "train/return", "eval/greedy_score"

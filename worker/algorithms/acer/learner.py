@@ -1,21 +1,22 @@
 """Actor-critic with experience replay (Wang et al., 2017), for discrete actions."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ps.messages import Progress
-from worker.actor import Actor
+from worker.algorithms.acer.config import ACEROptions
 from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.off_policy import ReplayLearner
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.parts.replay import ReplayLearner, Segments
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.layers import features, near_zero
+from worker.replay import SegmentBuffer
 from worker.returns import retrace
-from worker.rollouts import Rollout
+from worker.rollouts import SampledRollout
+from worker.settings import Settings
 
 _LEAST_PROBABILITY = 1e-6
 
@@ -49,40 +50,39 @@ class ActorActionCritic(ActorCritic):
 
 
 class ACER(ReplayLearner[ActorActionCritic]):
-    """Each new rollout is learned from at once, and followed by --replay-ratio updates from the memory."""
+    """Each new rollout is learned from at once, and later again from the buffer."""
 
     make_policy = ActorActionCritic
-    memory_depends_on = (*ReplayLearner.memory_depends_on, "t_max")
+    Options = ACEROptions
+    options: ACEROptions
+    buffer: SegmentBuffer
 
-    def __init__(
-        self, policy: ActorActionCritic, target: ActorActionCritic, make_actor: Callable[[str], Actor]
-    ) -> None:
-        super().__init__(policy, target, make_actor)
-        self.memory = Segments(self.settings.buffer_size, self.settings.t_max)
-        self.ring, self.steps_per_row = self.memory.ring, self.settings.t_max
-        self._newest: tuple[Rollout, Tensor]
+    def make_buffer(self) -> SegmentBuffer:
+        return SegmentBuffer(self.options.buffer_size, self.settings.t_max)
 
-    def update(self, progress: Progress) -> Update:
-        if self.replays_due < 1:
-            steps = self.gather(progress)
-            return replace(self.loss(*self._newest), steps=steps)
-        self.replays_due -= 1
-        *columns, behaviour = self.memory.sample(self.settings.batch_size, self.actor.device)
-        return self.loss(Rollout(*columns), behaviour)
+    @property
+    def buffer_depends_on(self) -> dict[str, Any]:
+        return super().buffer_depends_on | {"t_max": self.settings.t_max}
 
-    @torch.no_grad()
-    def remember(self, progress: Progress) -> int:
-        rollout, states = self.policy.rollout_and_states(self.actor, self.settings.t_max)
-        self.policy.absorb_rewards(rollout)
-        behaviour = self.policy.probabilities(states, self.policy.legal_at(rollout))
-        self._newest = rollout, behaviour.unflatten(0, rollout.valid.shape)
-        self.memory.add(*rollout, self._newest[1])
-        return int(rollout.valid.sum())
+    def collect(self, progress: Progress) -> Update:
+        policy = self.policy
+        with torch.no_grad():
+            rollout, states = policy.rollout_and_states(self.actor, self.settings.t_max)
+            behaviour = policy.probabilities(states, policy.legal_at(rollout)).unflatten(0, rollout.valid.shape)
+        policy.absorb_rewards(rollout)
+        self.buffer.add_rollout(rollout, behaviour)
+        update = self.loss(SampledRollout(policy.with_scaled_rewards(rollout), behaviour))
+        return replace(update, steps=int(rollout.valid.sum()))
 
-    def loss(self, rollout: Rollout, behaviour: Tensor) -> Update:
-        """−z · π + value_coef · (Q(a) − Qʳᵉᵗ)² − entropy_coef · entropy. `behaviour` is μ, [T, N, A]."""
-        settings, policy, valid = self.settings, self.policy, rollout.valid
-        rollout = rollout._replace(rewards=policy.replayed_rewards(rollout.rewards))
+    def replay(self) -> Update:
+        rollout, [behaviour] = self.buffer.sample(self.options.batch_size, self.actor.device)
+        rollout = rollout._replace(rewards=self.policy.replayed_rewards(rollout.rewards))
+        return self.loss(SampledRollout(rollout, behaviour))
+
+    def loss(self, batch: SampledRollout) -> Update:
+        """−z · π + value_coef · (Q(a) − Qʳᵉᵗ)² − entropy_coef · entropy."""
+        (rollout, behaviour), settings, options, policy = batch, self.settings, self.options, self.policy
+        valid = rollout.valid
         everything = torch.ones_like(rollout.starts)
         states, critic_states = policy.unroll(rollout, everything)
         all_probabilities = policy.probabilities(states, policy.legal_at(rollout, everything)).unflatten(
@@ -95,17 +95,16 @@ class ACER(ReplayLearner[ActorActionCritic]):
         with torch.no_grad():
             values = (all_probabilities * action_values).sum(2)
             ratios = (all_probabilities[:-1] / behaviour).gather(2, rollout.actions[..., None]).squeeze(2)
-            discounts = ~rollout.terminated * settings.gamma**rollout.durations
             traces = settings.ld * valid * ratios.clamp(max=1)
-            returns = retrace(rollout.rewards, discounts, traces, taken, values[1:])
+            returns = retrace(rollout.rewards, rollout.discounts(settings.gamma), traces, taken, values[1:])
             advantages, gains = (action_values - values[..., None])[:-1][valid], (returns - values[:-1])[valid]
             gradient = policy_gradient(
-                probabilities, behaviour[valid], advantages, rollout.actions[valid], gains, settings.truncation
+                probabilities, behaviour[valid], advantages, rollout.actions[valid], gains, options.truncation
             )
-            if settings.trust_region:
+            if options.trust_region:
                 averaged_states, _ = self.target.encoder.unroll(rollout, rollout.starts)
                 average = self.target.probabilities(averaged_states, policy.legal_at(rollout, rollout.starts))
-                gradient = within_trust_region(gradient, probabilities, average, settings.trust_region)
+                gradient = within_trust_region(gradient, probabilities, average, options.trust_region)
 
         segments, entropies = valid.shape[1], -(probabilities * probabilities.log()).sum(1)
         losses = {
@@ -113,5 +112,5 @@ class ACER(ReplayLearner[ActorActionCritic]):
             "value": (taken - returns)[valid].square().sum() / segments,
             "entropy": entropies.sum() / segments,
         }
-        update = weighted_sum(losses, 0, value=settings.value_coef, entropy=-settings.entropy_coef)
+        update = weighted_sum(losses, 0, value=options.value_coef, entropy=-options.entropy_coef)
         return update.with_means(entropy=entropies, value=values[:-1][valid])

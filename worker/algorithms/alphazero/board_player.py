@@ -8,14 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worker.algorithms.alphazero.config import AlphaZeroOptions
 from worker.algorithms.alphazero.puct import Forest, Found
-from worker.algorithms.base import Policy
-from worker.config.settings import Settings
+from worker.algorithms.base import Policy, options_of
 from worker.envs.games.rules import Position, Views, load_game
 from worker.envs.task import Task
-from worker.nets.encoder import Encoder, Unchanged
+from worker.nets.bodies import Unchanged
+from worker.nets.encoder import Encoder
 from worker.nets.layers import Head, dense, features, near_zero
 from worker.rollouts import Observation
+from worker.settings import Settings
 
 
 class BoardPlayer(Policy):
@@ -23,10 +25,11 @@ class BoardPlayer(Policy):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, Unchanged())
+        self.options: AlphaZeroOptions = options_of(settings)
         channels, *size = shape = load_game(settings.env_id).shape
         has_planes = len(shape) == 3
         image_shape, vector_size = ((2 * channels, *size), 0) if has_planes else ((0, 0, 0), 2 * math.prod(shape))
-        self.trunk = Encoder(replace(task, image_shape=image_shape, vector_size=vector_size), settings)
+        self.trunk = Encoder(replace(task, image_shape=image_shape, vector_size=vector_size, parts=()), settings)
         self.prior = dense(math.prod(self.trunk.shape), task.action_size, near_zero)
         self.value = Head(self.trunk.shape, settings.dim)
 
@@ -55,15 +58,15 @@ class BoardPlayer(Policy):
             priors, values = infer(*map(torch.from_numpy, views))
             return priors.numpy(), values.numpy()
 
-        forest = Forest(load_game(self.settings.env_id), judge, positions, simulations, self.settings.puct)
+        forest = Forest(load_game(self.settings.env_id), judge, positions, simulations, self.options.puct)
         if noise:
-            forest.add_root_noise(self.settings.root_noise, noise)
+            forest.add_root_noise(self.options.root_noise, noise)
         for _ in range(simulations):
             forest.simulate()
         return forest.found()
 
     def greedy(self, states: Tensor) -> Tensor:
-        game, settings = load_game(self.settings.env_id), self.settings
+        game, options = load_game(self.settings.env_id), self.options
         positions = [game.after(moves[moves >= 0].tolist()) for moves in states[:, -game.longest :].long()]
-        found = self.search(positions, settings.eval_simulations or settings.simulations, self.infer_from_host)
+        found = self.search(positions, options.eval_simulations or options.simulations, self.infer_from_host)
         return torch.from_numpy(found.best).to(states.device)

@@ -48,10 +48,10 @@ class Forest:
         edges = zip(last_rows.tolist(), last_moves.tolist(), strict=True)
         leaves = [self._positions[row].child(move) for row, move in edges]
         # An ended game gets no node, so the search comes to it anew each time.
-        goes_on = np.array([not leaf.is_terminal() for leaf in leaves])
+        continues = np.array([not leaf.is_terminal() for leaf in leaves])
         values = np.zeros(self._trees, np.float32)
-        values[~goes_on] = [outcome(leaves[tree]) for tree in np.flatnonzero(~goes_on)]
-        if len(trees := np.flatnonzero(goes_on)):
+        values[~continues] = [outcome(leaves[tree]) for tree in np.flatnonzero(~continues)]
+        if len(trees := np.flatnonzero(continues)):
             rows = self._simulations * self._trees + trees
             self._add(rows, [leaves[tree] for tree in trees.tolist()])
             self._children[last_rows[trees], last_moves[trees]] = rows

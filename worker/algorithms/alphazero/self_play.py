@@ -9,7 +9,6 @@ import numpy as np
 
 from ps.wire import sendable
 from worker.algorithms.alphazero.puct import Found
-from worker.config.settings import Settings
 from worker.envs.games.rules import Game, Position, outcome
 
 PLAYED_OUT_SHARE = 0.1
@@ -60,7 +59,8 @@ def self_play(
     game: Game,
     search: Callable[[Sequence[Position]], Found],
     thresholds: Sequence[float | None],
-    settings: Settings,
+    sampled_moves: int,
+    ld: float,
     rng: np.random.Generator,
 ) -> Games:
     """One game for each resignation threshold. None plays it out."""
@@ -70,7 +70,7 @@ def self_play(
     while positions:
         (boards, players, legal), visits, best, values = search(list(positions.values()))
         policies = visits.astype(float) / visits.sum(1, keepdims=True)
-        is_opening = len(turns) < settings.sampled_moves
+        is_opening = len(turns) < sampled_moves
         moves = rng.multinomial(1, policies).argmax(1) if is_opening else best
         turns.append((np.array(list(positions)), boards.astype(np.float16), players, legal, policies, values))
         for row, (index, position) in enumerate(list(positions.items())):
@@ -88,8 +88,8 @@ def self_play(
     signs, targets, lows = 1 - 2 * players, np.empty_like(values), []
     for index, result in enumerate(results):
         own = owners == index
-        targets[own] = signs[own] * value_targets(signs[own] * values[own], result, settings.ld)
+        targets[own] = signs[own] * value_targets(signs[own] * values[own], result, ld)
         if thresholds[index] is None:
             unbeaten = np.where(signs[own] * result >= 0, values[own], 1.0)
-            lows.append(float(unbeaten[settings.sampled_moves :].min(initial=1.0)))
+            lows.append(float(unbeaten[sampled_moves:].min(initial=1.0)))
     return Games(Examples(boards, players.astype(np.int8), legal, policies.astype(np.float16), targets), lows, resigned)

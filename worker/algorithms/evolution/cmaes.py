@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ps.wire import sendable
-from worker.algorithms.evolution.population import Evolution, Trial
+from worker.algorithms.evolution.config import CMAESOptions
+from worker.algorithms.evolution.population import Evolution, Scores
 from worker.algorithms.rounds import Job, JobContext, WorkerPool
 from worker.run.checkpoints import State
 from worker.training.vectors import WEIGHTS
@@ -32,6 +33,7 @@ class Candidates(Job):
 
 class CMAES(Evolution):
     takes_gradients = False
+    Options = CMAESOptions
 
     def round(self, workers: WorkerPool) -> None:
         """Ask for candidates, tell their scores, and move the weights to the distribution's new mean."""
@@ -50,7 +52,7 @@ class CMAES(Evolution):
         workers.add(changes, steps, metrics | {"train/sigma": (float(self._search.sigma), 1)})
         self.generation += 1
 
-    def work(self, job: Candidates, context: JobContext) -> Trial:
+    def work(self, job: Candidates, context: JobContext) -> Scores:
         return self.score(job.weights, job.seed, context)
 
     def save(self) -> State:
@@ -65,7 +67,7 @@ class CMAES(Evolution):
         if not self.generation:
             return
         # The package finishes setting itself up during its first generation.
-        self._search.tell(self._ask(), list(range(self.settings.pop_size)))
+        self._search.tell(self._ask(), list(range(self.options.pop_size)))
         for path, saved in state["search"].items():
             owner, _, name = path.rpartition(".")
             value = saved.numpy() if saved.dim() else saved.item()
@@ -83,7 +85,7 @@ class CMAES(Evolution):
     def _search(self) -> Any:
         import cma  # It takes seconds, which the workers and the tester are spared.
 
-        weights, size = self.vectors[WEIGHTS], self.settings.pop_size
+        weights, size = self.vectors[WEIGHTS], self.options.pop_size
         options = {
             "popsize": size,
             "CMA_diagonal": not self._is_full,
@@ -94,4 +96,4 @@ class CMAES(Evolution):
             "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
             "CMA_mirrors": 0,
         }
-        return cma.CMAEvolutionStrategy(weights.double().numpy(), self.settings.sigma, options)
+        return cma.CMAEvolutionStrategy(weights.double().numpy(), self.options.sigma, options)

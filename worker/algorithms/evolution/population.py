@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ps.messages import Metrics, Vectors
 from ps.wire import sendable
+from worker.algorithms.evolution.config import PopulationOptions
 from worker.algorithms.parts.direct import DirectPolicy
 from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 
 @sendable
-class Trial(NamedTuple):
+class Scores(NamedTuple):
     fitness: np.ndarray
     steps: int
     seen: Seen
@@ -39,12 +40,13 @@ class Generation(NamedTuple):
 
 class Evolution(Rounds[DirectPolicy]):
     make_policy = DirectPolicy
+    options: PopulationOptions
 
     def __init__(self, policy: DirectPolicy, vectors: Vectors) -> None:
         super().__init__(policy, vectors)
         self.generation = 0
         self._statistics = Statistics(policy, vectors)
-        self._group_size = self.settings.num_envs // self.settings.pop_episodes
+        self._group_size = self.settings.num_envs // self.options.pop_episodes
 
     def seed(self, purpose: str, index: int = 0) -> int:
         return derive_seed(self.settings.seed, purpose, self.generation, index)
@@ -54,24 +56,24 @@ class Evolution(Rounds[DirectPolicy]):
         return [candidates[first : first + self._group_size] for first in range(0, len(candidates), self._group_size)]
 
     def score_all(self, workers: WorkerPool, jobs: Sequence[Job]) -> Generation:
-        trials: list[Trial] = workers.map(jobs)
-        fitness = np.concatenate([trial.fitness for trial in trials])
+        results: list[Scores] = workers.map(jobs)
+        fitness = np.concatenate([result.fitness for result in results])
         if not np.isfinite(fitness).all():
             raise RunFailed("A candidate's score is not finite. Check the environment's rewards.")
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
-        changes = self._statistics.changes([trial.seen for trial in trials])
-        steps = sum(trial.steps for trial in trials)
+        changes = self._statistics.changes([result.seen for result in results])
+        steps = sum(result.steps for result in results)
         return Generation(fitness, changes, steps, metrics | {"train/best_return": (fitness.max().item(), 1)})
 
     @torch.no_grad()
-    def score(self, candidates: Tensor, seed: int, context: JobContext) -> Trial:
+    def score(self, candidates: Tensor, seed: int, context: JobContext) -> Scores:
         """`candidates` is [group, weights]."""
-        episodes = self.settings.pop_episodes
+        episodes = self.options.pop_episodes
         # A short last group is filled up with candidates whose episodes do not count.
         filled = candidates[torch.arange(self._group_size) % len(candidates)].to(context.device)
         self._statistics.begin()
         scores, steps = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
-        return Trial(scores.reshape(-1, episodes).mean(1), steps, self._statistics.seen())
+        return Scores(scores.reshape(-1, episodes).mean(1), steps, self._statistics.seen())
 
     def _start(self, candidates: Tensor, first: Observation) -> Choose:
         shapes = {name: weight.shape for name, weight in self.policy.named_parameters()}
@@ -90,7 +92,7 @@ class Evolution(Rounds[DirectPolicy]):
 
     def _act_each(self, weights: dict[str, Tensor], *inputs: Tensor) -> Sequence[Tensor]:
         """Dense networks run as one, which is much faster. Other encoders may do things that vmap cannot."""
-        if self.settings.model == "MLP":
+        if self.settings.model == "MLP" and not self.settings.lstm:
             return torch.vmap(self._act)(weights, *inputs)
         own_weights = (dict(zip(weights, own, strict=True)) for own in zip(*weights.values(), strict=True))
         outputs = itertools.starmap(self._act, zip(own_weights, *inputs, strict=True))

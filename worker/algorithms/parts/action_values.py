@@ -13,19 +13,24 @@ from torch.nn.functional import huber_loss, mse_loss
 
 from ps.messages import Follower, Progress
 from worker.actor import Actor
-from worker.algorithms.base import Learner, Policy, Update
-from worker.config.settings import Settings
+from worker.algorithms.base import Learner, Policy, Update, options_of
+from worker.algorithms.parts.value_options import ActionValueOptions
+from worker.envs.task import Task
 from worker.nets.distributions import EXCLUDED
 from worker.nets.precision import low_precision
 from worker.returns import rollout_returns
 from worker.rollouts import Rollout
-from worker.training.schedules import epsilon
+from worker.settings import Settings
 from worker.training.vectors import WEIGHTS
 
 huber = partial(huber_loss, reduction="sum")
 
 
 class ActionValuePolicy(Policy):
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.options: ActionValueOptions = options_of(settings)
+
     @abstractmethod
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
         """[N, A]. That of an action which is not `legal` never is the largest."""
@@ -54,9 +59,11 @@ V = TypeVar("V", bound=ActionValuePolicy)
 
 
 class ActionValueLearner(Learner[V]):
+    options: ActionValueOptions
+
     def __init__(self, policy: V, target: V, make_actor: Callable[[str], Actor]) -> None:
         super().__init__(policy, target, make_actor)
-        self.epsilons = torch.tensor(self.settings.eps)
+        self.epsilons = torch.tensor(self.options.eps)
         """Each environment's share of random actions in the latest rollout."""
         self._target_memory: Tensor | None = None
         self._planned: Tensor | None = None
@@ -66,15 +73,16 @@ class ActionValueLearner(Learner[V]):
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
-        return Follower(WEIGHTS, period=settings.sync) if settings.sync else None
+        period = options_of(settings).sync
+        return Follower(WEIGHTS, period=period) if period else None
 
     @abstractmethod
-    def loss(self, rollout: Rollout) -> Update: ...
+    def loss(self, batch: Rollout) -> Update: ...
 
     def update(self, progress: Progress) -> Update:
         count = self.actor.envs.count
         ranks = ((row + 0.5) / count for row in range(count))
-        self.epsilons = torch.tensor([epsilon(self.settings, progress.step, rank) for rank in ranks])
+        self.epsilons = torch.tensor([self.options.epsilon(progress.step, rank) for rank in ranks])
         rollout = self.actor.rollout(self.settings.t_max, self._explore)
         self.policy.absorb_rewards(rollout)
         return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": self.epsilons.mean()})

@@ -4,12 +4,15 @@ import math
 
 from torch import Tensor
 
+from worker.algorithms.base import options_of
 from worker.algorithms.parts.direct import StochasticPolicy
-from worker.config.settings import Settings
+from worker.algorithms.parts.policy_options import ActorCriticOptions
+from worker.common.errors import InputError
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
 from worker.nets.layers import Init, dense, features, unit_norm
-from worker.rollouts import Rollout
+from worker.rollouts import Observation, Rollout
+from worker.settings import Settings
 
 
 class ActorCritic(StochasticPolicy):
@@ -20,10 +23,19 @@ class ActorCritic(StochasticPolicy):
 
     def __init__(self, task: Task, settings: Settings, values: int = 1, init: Init = unit_norm) -> None:
         super().__init__(task, settings)
+        options: ActorCriticOptions = options_of(settings)
         self.critic = dense(math.prod(self.encoder.shape), values, init)
-        self.critic_encoder = Encoder(task, settings) if settings.separate_critic else None
+        self.critic_encoder = Encoder(task, settings) if options.separate_critic else None
         if self.critic_encoder:
+            if self.encoder.is_recurrent:
+                raise InputError("--separate-critic: the critic needs the encoder's memory. Use --no-separate-critic.")
             self.critic_encoder.normalisers = self.encoder.normalisers
+
+    def perceive(self, observations: Observation) -> tuple[Tensor, Tensor]:
+        """The actor's and the critic's states, where the encoder has no memory."""
+        inputs = self.encoder.inputs(observations)
+        states = self.encoder.encode(inputs)
+        return states, self.critic_encoder.encode(inputs) if self.critic_encoder else states
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The actor's and the critic's states of the observations that `wanted` marks."""

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from worker.actor import Actor
-from worker.algorithms.base import Policy
-from worker.config.settings import Settings
+from worker.algorithms.base import Policy, options_of
 from worker.envs.task import Task
 from worker.nets import distributions
-from worker.nets.dense import dense_network, is_dense
-from worker.nets.distributions import EXCLUDED, among
+from worker.nets.distributions import among
 from worker.nets.layers import dense, features, near_zero
 from worker.rollouts import Observation, Rollout
+from worker.settings import Settings
 
 
 class DirectPolicy(Policy):
@@ -48,10 +47,14 @@ class DirectPolicy(Policy):
 
 
 class StochasticPolicy(DirectPolicy):
+    quick_sampler: Callable[["StochasticPolicy", Actor, int], Callable[[], np.ndarray]] | None = None
+    """A faster way to draw a rollout's actions, where `worker.accelerated` has one for this network."""
+
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        first = torch.full((task.actions.numbers,), math.log(settings.initial_std))
-        self.log_std = nn.Parameter(first) if task.actions.numbers else None
+        numbers = task.actions.numbers
+        first = torch.full((numbers,), math.log(options_of(settings).initial_std) if numbers else 0.0)
+        self.log_std = nn.Parameter(first) if numbers else None
 
     def distribution(self, states: Tensor, legal: Tensor | None = None) -> Distribution:
         return distributions.distribution(self.task.actions, self.outputs(states, legal), self.log_std)
@@ -61,14 +64,14 @@ class StochasticPolicy(DirectPolicy):
 
     def rollout(self, actor: Actor, length: int) -> Rollout:
         """With sampled actions."""
-        if self.fits_numpy:
-            return actor.rollout_by(length, self._dense_sampler(actor, length))
+        if self.quick_sampler:
+            return actor.rollout_by(length, self.quick_sampler(self, actor, length))
         return actor.rollout(length, lambda states, _: self.sample_among(states, actor.legal))
 
     @torch.no_grad()
     def rollout_and_states(self, actor: Actor, length: int) -> tuple[Rollout, Tensor]:
         """Also the state that each action was drawn from, [T · N, …]."""
-        if self.fits_numpy:
+        if self.quick_sampler:
             rollout = self.rollout(actor, length)
             return rollout, self.encoder.perceive(rollout.observations[:-1].map(lambda part: part.flatten(0, 1)))
         seen = []
@@ -94,25 +97,3 @@ class StochasticPolicy(DirectPolicy):
             return self.distribution(states, self.task.legal(observation.vector))
 
         return decide
-
-    @property
-    def fits_numpy(self) -> bool:
-        return is_dense(self.settings, self.actor) and (self.task.is_discrete or not self.task.actions.choices)
-
-    @torch.no_grad()
-    def _dense_sampler(self, actor: Actor, length: int) -> Callable[[], np.ndarray]:
-        task, network = self.task, dense_network(self.settings, self.encoder.body, self.actor)
-        normalise, squashed, is_discrete = self.encoder.array_normaliser(), self.squashed.numpy(), task.is_discrete
-        like = torch.empty(length, actor.envs.count, task.action_size)
-        noises = iter(distributions.noise(task.actions, like, self.log_std).numpy())
-
-        @np.errstate(all="ignore")  # Weights that have blown up get a message of their own.
-        def act() -> np.ndarray:
-            image, vector = actor.envs.observation
-            outputs = network.forward(normalise(image, vector))
-            if not is_discrete:
-                return np.tanh(outputs, outputs, where=squashed) + next(noises)
-            outputs += next(noises)
-            return (np.where(task.legal(vector), outputs, EXCLUDED) if task.is_masked else outputs).argmax(1)
-
-        return act

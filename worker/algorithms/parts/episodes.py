@@ -12,7 +12,7 @@ from ps.wire import sendable
 from worker.algorithms.base import Policy
 from worker.algorithms.rounds import JobContext
 from worker.envs.episodes import play_episodes
-from worker.nets.encoder import Sums
+from worker.nets.preprocessing import Sums
 from worker.rollouts import Observation
 from worker.training.vectors import BUFFERS, STATISTICS, changes_since, copy_of_buffers, mean_of
 
@@ -75,15 +75,14 @@ class Statistics:
         """Since `begin`. Acting moves no running average, so the encoder is shown the latest observations again."""
         before = copy_of_buffers(self._vectors, [BUFFERS])
         if (latest := self._sum_up()) and before:
-            self._encoder.perceive(latest, is_learning=True)
+            self._encoder(latest, self._encoder.blank_memory(len(latest), latest.vector.device), is_learning=True)
         changes = changes_since(before, self._vectors)
         return Seen(_total(self._sums), {name: change.cpu() for name, change in changes.items()})
 
     def changes(self, jobs: Sequence[Seen]) -> Vectors:
         """On the chief: what the servers must add for all jobs."""
         before = copy_of_buffers(self._vectors, [STATISTICS])
-        if self._encoder.normalisers:
-            self._encoder.add_sums(_total([job.sums for job in jobs]))
+        self._encoder.normalisers.add(_total([job.sums for job in jobs]))
         changes = changes_since(before, self._vectors)
         for name, vector in before.items():
             self._vectors[name].copy_(vector)
@@ -94,7 +93,7 @@ class Statistics:
             return None
         images, vectors = zip(*((seen.image, seen.vector) for seen in self._seen), strict=True)
         latest = Observation(torch.cat(images), torch.cat(vectors))
-        self._sums.append(self._encoder.sums(latest))
+        self._sums.append(self._encoder.normalisers.sums(latest))
         self._seen.clear()
         return latest
 

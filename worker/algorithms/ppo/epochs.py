@@ -7,12 +7,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from torch import Tensor
 
-from ps.messages import Metrics, Vectors
+from ps.messages import Metrics, Vectors, merge_metrics
 from ps.wire import sendable
+from worker.algorithms.base import update_rules_of
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.parts.advantage_scale import pooled_variance, remembered
-from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient, Standardiser
-from worker.training.optimisers import update_rule
+from worker.algorithms.ppo.config import PPOOptions
+from worker.algorithms.ppo.experience import Estimate, Gradient, Standardiser
+from worker.training.update_rules import Rates
 from worker.training.vectors import BUFFERS, WEIGHTS
 
 
@@ -25,10 +27,9 @@ class Source(Protocol):
 
 
 @sendable
-class Optimiser(NamedTuple):
-    """The update rule's statistics, and the steps that it has made."""
-
+class OptimiserState(NamedTuple):
     slots: list[Tensor]
+    """The update rule's statistics."""
     steps: int
     variances: list[float]
     """Of the latest rounds' advantages, in the task's own unit."""
@@ -37,56 +38,47 @@ class Optimiser(NamedTuple):
 @sendable
 class Learned(NamedTuple):
     vectors: Vectors
-    optimiser: Optimiser
+    state: OptimiserState
     metrics: Metrics
 
 
-def run_epochs(
-    source: Source,
-    policy: ActorCritic,
-    vectors: Vectors,
-    optimiser: Optimiser,
-    lr: float,
-    seed: int,
-    beat: Callable[[], None],
-) -> Learned:
-    """Changes the policy's `vectors` in place. A gradient that is not finite spoils the weights, and ends it."""
-    settings, rng, weights = policy.settings, np.random.default_rng(seed), vectors[WEIGHTS]
-    rule = update_rule(settings, [weight.shape for weight in policy.parameters()])
-    slots, count = [slot.to(weights.device, copy=True) for slot in optimiser.slots], optimiser.steps
-    row_length = settings.t_max if policy.encoder.is_recurrent else 1
-    minibatches = min(max(1, round(source.rows * row_length / settings.batch_size)), source.rows)
-    totals, steps, norms = np.zeros(len(CURVES)), 0, 0.0
+class Epochs:
+    def __init__(self, policy: ActorCritic, vectors: Vectors, options: PPOOptions) -> None:
+        self._policy, self._vectors, self._options = policy, vectors, options
+        self.rules = update_rules_of(policy)
 
-    unit = policy.reward_normaliser.scale() if policy.reward_normaliser else 1.0
+    def run(self, source: Source, state: OptimiserState, lr: Rates, seed: int, beat: Callable[[], None]) -> Learned:
+        """Changes the policy's vectors in place. A gradient that is not finite spoils the weights, and ends it."""
+        policy, options, weights = self._policy, self._options, self._vectors[WEIGHTS]
+        slots, count = [slot.to(weights.device, copy=True) for slot in state.slots], state.steps
+        row_length = policy.settings.t_max if policy.encoder.is_recurrent else 1
+        minibatches = min(max(1, round(source.rows * row_length / options.batch_size)), source.rows)
+        unit = policy.reward_normaliser.scale() if policy.reward_normaliser else 1.0
+        earlier = [variance / unit**2 for variance in state.variances] if unit else []
+        rng, metrics = np.random.default_rng(seed), Metrics()
 
-    def standardiser(estimate: Estimate) -> Standardiser:
-        earlier = [variance / unit**2 for variance in optimiser.variances] if unit else []
-        return Standardiser(estimate.mean, pooled_variance(earlier, estimate.variance) ** 0.5)
+        first = estimate = source.estimate()
+        for epoch in range(options.update_epochs):
+            if epoch and options.separate_critic:  # Fresh advantages, where they cost little.
+                estimate = source.estimate()
+            standardise = Standardiser(estimate.mean, pooled_variance(earlier, estimate.variance) ** 0.5)
+            for rows in np.array_split(rng.permutation(source.rows), minibatches):
+                beat()
+                gradient, steps, own_metrics = source.gradient(rows, standardise)
+                if not steps:
+                    continue
+                norm = math.sqrt(gradient.dot(gradient)) / steps
+                if not math.isfinite(norm):
+                    return Learned({WEIGHTS: weights.fill_(math.nan).cpu()}, state, {})
+                gradient *= min(1.0, policy.settings.max_grad_norm / (norm + 1e-12)) / steps
+                count += 1
+                self.rules.rule.apply(weights, gradient, slots, self.rules.rates_for(gradient, lr), count)
+                merge_metrics(metrics, own_metrics | {"train/gradient_norm": (norm * steps, steps)})
 
-    standardise = standardiser(first := source.estimate())
-    for epoch in range(settings.update_epochs):
-        if epoch and settings.separate_critic:  # Fresh advantages, where they cost little.
-            standardise = standardiser(source.estimate())
-        for rows in np.array_split(rng.permutation(source.rows), minibatches):
-            beat()
-            gradient = source.gradient(rows, standardise)
-            if not gradient.steps:
-                continue
-            norm = math.sqrt(gradient.vector.dot(gradient.vector)) / gradient.steps
-            if not math.isfinite(norm):
-                return Learned({WEIGHTS: weights.fill_(math.nan).cpu()}, optimiser, {})
-            count += 1
-            scale = min(1.0, settings.max_grad_norm / (norm + 1e-12)) / gradient.steps
-            rule.apply(weights, gradient.vector.mul_(scale), slots, lr, count)
-            totals, steps, norms = totals + gradient.totals, steps + gradient.steps, norms + norm * gradient.steps
-
-    if not steps:  # Every worker has lost its rollout.
-        return Learned({}, optimiser, {})
-    metrics: Metrics = {name: (float(total), steps) for name, total in zip(CURVES, totals, strict=True)}
-    metrics["train/gradient_norm"] = (norms, steps)
-    metrics["train/explained_variance"] = (first.explained_variance, 1)
-    metrics["train/value"] = (first.returns - first.advantages, first.steps)
-    learned = {name: vectors[name].cpu() for name in (WEIGHTS, BUFFERS) if name in vectors}
-    variances = remembered(optimiser.variances, first.variance * unit**2)
-    return Learned(learned, Optimiser([slot.cpu() for slot in slots], count, variances), metrics)
+        if not metrics:  # Every worker has lost its rollout.
+            return Learned({}, state, {})
+        metrics["train/explained_variance"] = (first.explained_variance, 1)
+        metrics["train/value"] = (first.returns - first.advantages, first.steps)
+        learned = {name: self._vectors[name].cpu() for name in (WEIGHTS, BUFFERS) if name in self._vectors}
+        variances = remembered(state.variances, first.variance * unit**2)
+        return Learned(learned, OptimiserState([slot.cpu() for slot in slots], count, variances), metrics)

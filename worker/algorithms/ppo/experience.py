@@ -1,22 +1,37 @@
-"""One round's rollouts, their advantages, and PPO's loss on a minibatch of them."""
+"""One round's rollouts, their advantages, and the minibatches that are drawn from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ps.messages import Metrics
 from ps.wire import sendable
+from worker.algorithms.base import Update
 from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.rounds import summed_gradient
 from worker.returns import rollout_returns
-from worker.rollouts import Rollout
-from worker.training.descent import flat_gradient
+from worker.rollouts import Observation, Rollout
 
-CURVES = ("loss/policy", "loss/value", "train/entropy", "train/kl", "train/clip_fraction")
 _NUMBERS_AT_ONCE = 2**22
 
 Array = TypeVar("Array", Tensor, np.ndarray)
+
+
+class Minibatch(NamedTuple):
+    """Steps for PPO's loss. Each is [B, …]."""
+
+    observations: Observation
+    actions: Tensor
+    old_log_probabilities: Tensor
+    """Of those actions, under the policy that took them."""
+    advantages: Tensor
+    """Standardised over all workers' steps."""
+    returns: Tensor
+    segments: Rollout | None
+    """For an encoder with a memory: the stretches whose valid steps these are."""
 
 
 @sendable
@@ -57,11 +72,10 @@ class Standardiser(NamedTuple):
 
 @sendable
 class Gradient(NamedTuple):
-    """Summed over `steps` steps, as are the `totals` of `CURVES`."""
-
     vector: Tensor
+    """Summed over the steps."""
     steps: int
-    totals: np.ndarray
+    metrics: Metrics
 
 
 @sendable
@@ -73,42 +87,35 @@ class Segments(NamedTuple):
 
     @staticmethod
     def in_sequence(rollouts: Sequence[Rollout]) -> "Segments":
-        """Each rollout goes on from the last observation of the one before."""
-        if len(rollouts) == 1:
-            return Segments(rollouts[0], rollouts[0].memory[None])
-        memories, images, vectors, *steps = zip(*rollouts, strict=True)
-        observations = ([parts[0][:1], *(part[1:] for part in parts)] for parts in (images, vectors))
-        columns = (torch.cat(list(parts)) for parts in (*observations, *steps))
-        return Segments(Rollout(memories[0], *columns), torch.stack(memories))
+        return Segments(Rollout.in_sequence(rollouts), torch.stack([rollout.memory for rollout in rollouts]))
 
     @staticmethod
     def side_by_side(parts: Sequence["Segments"]) -> "Segments":
-        if len(parts) == 1:
-            return parts[0]
-        memories = torch.cat([part.memories for part in parts], 1)
-        _, *columns = zip(*(part.rollout for part in parts), strict=True)
-        return Segments(Rollout(memories[0], *(torch.cat(column, 1) for column in columns)), memories)
+        rollouts, memories = zip(*parts, strict=True)
+        return Segments(Rollout.side_by_side(rollouts), torch.cat(memories, 1))
 
     def to(self, device: torch.device) -> "Segments":
-        return Segments(Rollout(*(column.to(device) for column in self.rollout)), self.memories.to(device))
+        return Segments(self.rollout.to(device), self.memories.to(device))
 
 
 class Experience:
-    """Minibatches are drawn from its rows: single steps or, for an LSTM, segments of --t-max steps.
+    """Minibatches are drawn from its rows: single steps or, with a memory, segments of --t-max steps.
 
     Rows count through one environment after another, so those of several workers' rollouts simply follow each other.
     """
 
-    def __init__(self, policy: ActorCritic, segments: Segments) -> None:
-        self.policy, self.settings = policy, policy.settings
+    def __init__(self, policy: ActorCritic, loss: Callable[[Minibatch], Update], segments: Segments) -> None:
+        self.policy, self.settings, self._loss = policy, policy.settings, loss
         self.segments = segments
         self.rollout, self._memories = segments
         self._length = self.settings.t_max if policy.encoder.is_recurrent else 1
         self.envs, indices = self.rollout.valid.T.unflatten(1, (-1, self._length)).any(2).nonzero(as_tuple=True)
         self.times = indices * self._length
         self.rows = len(self.times)
+        self.places = self.times * self.rollout.valid.shape[1] + self.envs
+        """Where each row starts among the rollout's steps, [T · N]."""
         self.old_log_probabilities: Tensor | None = None
-        self.returns = self.advantages = torch.zeros(0)
+        self.returns = self.advantages = self.columns = torch.zeros(0)
 
     @torch.no_grad()
     def estimate(self) -> Estimate:
@@ -118,32 +125,15 @@ class Experience:
         scaled, bootstraps = policy.with_scaled_rewards(rollout), value[rollout.bootstraps(settings.ld)]
         self.returns, _ = rollout_returns(scaled, bootstraps, settings.gamma, settings.ld)
         self.advantages = self.returns - value[:-1]
+        assert self.old_log_probabilities is not None
+        self.columns = torch.stack([self.old_log_probabilities, self.advantages, self.returns]).flatten(1)
         both = self.advantages[rollout.valid].double(), self.returns[rollout.valid].double()
         return Estimate(len(both[0]), *(float(part.pow(power).sum()) for part in both for power in (1, 2)))
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
-        """Of −min(ρ A, clip(ρ) A) + value_coef · (V − return)² − entropy_coef · entropy, with ρ = π / π_old."""
-        assert self.old_log_probabilities is not None
-        policy, settings = self.policy, self.settings
-        batch, index = self._minibatch(torch.from_numpy(rows).to(self.times.device))
-        old, returns, advantages = (
-            column[index][batch.valid] for column in (self.old_log_probabilities, self.returns, self.advantages)
-        )
-        advantages = standardise(advantages)
-        states, critic_states = policy.unroll(batch, batch.starts)
-        distribution = policy.distribution(states, policy.legal_at(batch, batch.starts))
-        log_ratios = distribution.log_prob(batch.actions[batch.valid]) - old
-        ratios = log_ratios.exp()
-        clipped = ratios.clamp(1 - settings.clip_range, 1 + settings.clip_range)
-
-        policy_loss = -torch.min(ratios * advantages, clipped * advantages).sum()
-        value_loss = (policy.value(critic_states) - returns).square().sum()
-        entropy = distribution.entropy().sum()
-        (policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy).backward()
-
-        kl = (ratios - 1 - log_ratios).sum()  # An unbiased estimate of KL(π_old ‖ π) that is never negative.
-        totals = torch.stack([policy_loss, value_loss, entropy, kl, (ratios != clipped).sum()])
-        return Gradient(flat_gradient(policy), len(old), totals.detach().cpu().numpy())
+        batch = self._minibatch(torch.from_numpy(rows).to(self.times.device), standardise)
+        vector, metrics = summed_gradient(self._loss(batch), self.policy, len(batch.actions))
+        return Gradient(vector, len(batch.actions), metrics)
 
     def _values(self) -> Tensor:
         """[T + 1, N]. The first pass through the networks also gives π_old."""
@@ -160,13 +150,26 @@ class Experience:
             self.old_log_probabilities = torch.cat(log_probabilities, 1)
         return torch.cat(values, 1)
 
-    def _minibatch(self, rows: Tensor) -> tuple[Rollout, tuple[Tensor, Tensor]]:
-        """The rows as a rollout, and the index of its steps in the whole."""
+    def _minibatch(self, rows: Tensor, standardise: Standardiser) -> Minibatch:
+        places, segments = self._segments(rows) if self.policy.encoder.is_recurrent else (self.places[rows], None)
+
+        def of_steps(column: Tensor) -> Tensor:
+            return column.flatten(0, 1).index_select(0, places)
+
+        old, advantages, returns = self.columns.index_select(1, places)
+        observations, actions = self.rollout.observations.map(of_steps), of_steps(self.rollout.actions)
+        return Minibatch(observations, actions, old, standardise(advantages), returns, segments)
+
+    def _segments(self, rows: Tensor) -> tuple[Tensor, Rollout]:
+        """The places of the rows' valid steps, and the rows as a rollout."""
         starts, envs = self.times[rows], self.envs[rows]
         times = starts + torch.arange(self._length + 1, device=rows.device)[:, None]
-        memory = self._memories[starts // self._length if self.policy.encoder.is_recurrent else 0, envs]
-        seen, index = self.rollout.observations_at(times, envs), (times[:-1], envs)
-        return Rollout(memory, seen.image, seen.vector, *(column[index] for column in self.rollout[3:])), index
+        seen, steps = (
+            self.rollout.observations_at(times, envs),
+            (column[times[:-1], envs] for column in self.rollout[3:]),
+        )
+        segments = Rollout(self._memories[starts // self._length, envs], seen.image, seen.vector, *steps)
+        return (times[:-1] * self.rollout.valid.shape[1] + envs)[segments.valid], segments
 
     def _slices(self) -> Iterator[Rollout]:
         """A few environments at a time, which bounds the memory that images take."""

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from ps.messages import Vectors
+from ps.messages import Metrics, Vectors, merge_metrics
 from ps.wire import sendable
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.algorithms.ppo.experience import CURVES, Estimate, Gradient, Standardiser
+from worker.algorithms.ppo.config import PPOOptions
+from worker.algorithms.ppo.experience import Estimate, Gradient, Standardiser
 from worker.algorithms.rounds import Job, WorkerPool
+from worker.envs.task import Task
 from worker.rollouts import Observation
 from worker.training.vectors import BUFFERS, WEIGHTS, mean_of
 
@@ -31,8 +33,8 @@ class WithVectors(Job):
 
 @sendable
 @dataclass(frozen=True)
-class Appraise(WithVectors):
-    """Estimate the advantages anew."""
+class EstimateAdvantages(WithVectors):
+    pass
 
 
 @sendable
@@ -42,15 +44,15 @@ class Differentiate(WithVectors):
     standardise: Standardiser
 
 
-def is_small_rollout(policy: ActorCritic) -> bool:
+def is_small_rollout(task: Task, options: PPOOptions) -> bool:
     """Small enough to send and to copy. A larger one stays with the workers that gathered it."""
-    return policy.settings.rollout_steps * policy.task.observation_bytes <= _MOST_BYTES_TO_COPY
+    return options.rollout_steps * task.observation_bytes <= _MOST_BYTES_TO_COPY
 
 
 @torch.no_grad()
-def is_worth_sharing(policy: ActorCritic) -> bool:
+def is_worth_sharing(policy: ActorCritic, options: PPOOptions) -> bool:
     """A small network's gradient takes less time than asking for it. Convolutions use each weight many times."""
-    if not is_small_rollout(policy):
+    if not is_small_rollout(policy.task, options):
         return True
     weights = sum(weight.numel() for weight in policy.parameters())
     products = [weights]
@@ -59,12 +61,11 @@ def is_worth_sharing(policy: ActorCritic) -> bool:
         for layer in policy.encoder.modules()
         if isinstance(layer, nn.Conv2d)
     ]
-    policy.encoder.perceive(
-        Observation(torch.zeros(1, *policy.task.image_shape), torch.zeros(1, policy.task.vector_size))
-    )
+    blank = Observation(torch.zeros(1, *policy.task.image_shape), torch.zeros(1, policy.task.vector_size))
+    policy.encoder(blank, policy.encoder.blank_memory(1, blank.vector.device))
     for hook in hooks:
         hook.remove()
-    return sum(products) * policy.settings.batch_size >= _PRODUCTS_PER_CALL + _PRODUCTS_PER_WEIGHT * weights
+    return sum(products) * options.batch_size >= _PRODUCTS_PER_CALL + _PRODUCTS_PER_WEIGHT * weights
 
 
 class SharedExperience:
@@ -80,7 +81,7 @@ class SharedExperience:
         self.rows = ends[-1]
 
     def estimate(self) -> Estimate:
-        parts = self._ask({name: Appraise(0, self._vectors) for name in self._ranges})
+        parts = self._ask({name: EstimateAdvantages(0, self._vectors) for name in self._ranges})
         return Estimate(*np.sum(parts or [[0] * len(Estimate._fields)], 0).tolist())
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
@@ -88,11 +89,14 @@ class SharedExperience:
         current = {name: self._vectors[name] for name in (WEIGHTS, BUFFERS) if name in self._vectors}
         jobs = {name: (next(self._seeds), current, own, standardise) for name, own in shares.items() if len(own)}
         if not (results := self._ask({name: Differentiate(*job) for name, job in jobs.items()})):
-            return Gradient(torch.zeros(0), 0, np.zeros(len(CURVES)))
+            return Gradient(torch.zeros(0), 0, {})
         parts, buffers = zip(*results, strict=True)
         for name, vector in mean_of(buffers).items():
             self._vectors[name].copy_(vector)
-        return Gradient(*(sum(rest, first) for first, *rest in zip(*parts, strict=True)))
+        metrics: Metrics = {}
+        for part in parts:
+            merge_metrics(metrics, part.metrics)
+        return Gradient(torch.stack([part.vector for part in parts]).sum(0), sum(part.steps for part in parts), metrics)
 
     def _ask(self, jobs: dict[str, Job]) -> list[Any]:
         results = self._workers.assign(jobs)

@@ -1,43 +1,39 @@
 """Asynchronous n-step Q-learning (Mnih et al., 2016), with advantage learning (Bellemare et al., 2016)."""
 
-from contextlib import nullcontext
-
 import torch
 from torch import Tensor
 
-from ps.messages import Progress
-from worker.algorithms.base import Update, weighted_sum
+from worker.algorithms.base import Update, options_of, weighted_sum
 from worker.algorithms.parts.action_values import ActionValueLearner
+from worker.algorithms.q.config import QOptions
 from worker.algorithms.q.networks import GeneralNetwork, PaperNetwork, QNetwork
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.distributions import among
 from worker.rollouts import Rollout
+from worker.settings import Settings
 
 
 class Q(ActionValueLearner[QNetwork]):
+    Options = QOptions
+    options: QOptions
+
     @staticmethod
     def make_policy(task: Task, settings: Settings) -> QNetwork:
-        return GeneralNetwork(task, settings) if settings.core == "general" else PaperNetwork(task, settings)
+        return (GeneralNetwork if options_of(settings).core == "general" else PaperNetwork)(task, settings)
 
-    def update(self, progress: Progress) -> Update:
-        # Without a target network, the returns pass through this encoder too.
-        with nullcontext() if self.target is self.policy else self.policy.encoder.taping():
-            return super().update(progress)
-
-    def loss(self, rollout: Rollout) -> Update:
+    def loss(self, batch: Rollout) -> Update:
         """error(Q(s, o), return − action_gap · (max Q(s, ·) − Q(s, o)))"""
-        policy, targets = self.policy, self.returns(rollout)[0][rollout.valid]
-        states, _ = policy.encoder.unroll(rollout, rollout.starts)
-        if self.settings.centre_advantages and len(states):
-            values = self._centred_values(states, rollout)
+        policy, targets = self.policy, self.returns(batch)[0][batch.valid]
+        states, _ = policy.encoder.unroll(batch, batch.starts)
+        if self.options.centre_advantages and len(states):
+            values = self._centred_values(states, batch)
         else:
-            values = policy.values_of(states, rollout.actions[rollout.valid])
-        if self.settings.action_gap and len(states):
+            values = policy.values_of(states, batch.actions[batch.valid])
+        if self.options.action_gap and len(states):
             with torch.no_grad():
-                best = policy.action_values(states, policy.task.legal(rollout.vectors[rollout.starts])).amax(1)
-                targets -= self.settings.action_gap * (best - values)
-        losses = {"value": policy.error(values, targets) / rollout.valid.shape[1]}
+                best = policy.action_values(states, policy.task.legal(batch.vectors[batch.starts])).amax(1)
+                targets -= self.options.action_gap * (best - values)
+        losses = {"value": policy.error(values, targets) / batch.valid.shape[1]}
         return weighted_sum(losses, len(values)).with_means(value=values)
 
     def _centred_values(self, states: Tensor, rollout: Rollout) -> Tensor:

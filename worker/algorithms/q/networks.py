@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from worker.algorithms.parts.action_values import ActionValuePolicy
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.distributions import among
 from worker.nets.general_model import Embedding, Readout
 from worker.nets.layers import Head
 from worker.nets.model import Transition
+from worker.settings import Settings
 
 
 class QNetwork(ActionValuePolicy):
@@ -23,7 +23,7 @@ class QNetwork(ActionValuePolicy):
 class PaperNetwork(QNetwork):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size, settings.kernels)
+        self.transition = Transition(self.encoder.shape, task.action_size)
         self.value = Head(self.encoder.shape, settings.dim)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
@@ -38,8 +38,8 @@ class GeneralNetwork(QNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim, settings.flat_dim)
-        self.readout = Readout(self.embedding.space, 2 * settings.core_layers, 1 + task.action_size, settings.kernels)
+        self.embedding = Embedding(self.encoder, settings.dim, self.options.flat_dim)
+        self.readout = Readout(self.embedding.space, 2 * self.options.core_layers, 1 + task.action_size)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
         with self.precision(states):

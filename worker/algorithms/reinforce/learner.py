@@ -11,24 +11,25 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical
 
-from ps.messages import Metrics, Vectors
+from ps.messages import Metrics, Vectors, merge_metrics
 from ps.wire import sendable
+from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.advantage_scale import pooled_variance, remembered
 from worker.algorithms.parts.direct import StochasticPolicy
 from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
+from worker.algorithms.reinforce.config import REINFORCEOptions
 from worker.algorithms.reinforce.router import Router
-from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares, summed_gradient
 from worker.common.seeds import derive_seed
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.distributions import sample_logits
 from worker.rollouts import Observation
 from worker.run.checkpoints import State
-from worker.training.descent import flat_gradient
+from worker.settings import Settings
 from worker.training.vectors import flatten
 
 SIGNIFICANCE = 0.05
-_SAVED = ("baseline", "updates", "last_contest", "replacements", "variances")
+_SAVED = ("baseline", "updates", "last_test", "replacements", "variances")
 
 Player = StochasticPolicy | Router
 
@@ -40,11 +41,12 @@ class Sampling(Job):
 
     episodes: int
     baseline: Vectors
+    variances: list[float]
 
 
 @sendable
 @dataclass(frozen=True)
-class Contest(Job):
+class GreedyEpisodes(Job):
     """Play greedily with these vectors."""
 
     episodes: int
@@ -54,13 +56,21 @@ class Contest(Job):
 @sendable
 class Gradient(NamedTuple):
     vector: Tensor
-    """Of the summed loss, in multiples of `unit`, since float32 may not hold it otherwise."""
-    unit: float
+    """Summed over the episodes."""
+    metrics: Metrics
     seen: Seen
     squared_advantages: float
     steps: int
     score: float
     baseline_score: float
+
+
+class Episodes(NamedTuple):
+    """A batch for the loss. Each is [episodes]."""
+
+    log_likelihoods: Tensor
+    advantages: Tensor
+    """The score less the baseline's, divided by the recent spread of that difference."""
 
 
 def p_value(scores: np.ndarray, baseline_scores: np.ndarray) -> float:
@@ -72,50 +82,53 @@ def p_value(scores: np.ndarray, baseline_scores: np.ndarray) -> float:
 
 
 class REINFORCE(Rounds[Player]):
+    Options = REINFORCEOptions
+    options: REINFORCEOptions
+
     @staticmethod
     def make_policy(task: Task, settings: Settings) -> Player:
         return Router(task, settings) if settings.model == "ATTENTION" else StochasticPolicy(task, settings)
 
     def __init__(self, policy: Player, vectors: Vectors) -> None:
         super().__init__(policy, vectors)
-        self._rival = copy.deepcopy(policy)
-        self._rival_vectors = flatten(self._rival)
+        self._greedy = copy.deepcopy(policy)
+        self._greedy_vectors = flatten(self._greedy)
         self._statistics = Statistics(policy, vectors)
         self.baseline = self._frozen()
-        self.updates = self.last_contest = self.replacements = 0
+        self.updates = self.last_test = self.replacements = 0
         self.variances: list[float] = []
         """Of the latest updates' advantages."""
         self._baseline_scores: np.ndarray | None = None
 
     def round(self, workers: WorkerPool) -> None:
-        """One update from --batch-size episodes, after a contest with the baseline if one is due."""
-        settings = self.settings
-        contest = self._hold_contest(workers) if self.updates - self.last_contest >= settings.baseline_freq else {}
-        parts = self._parts(settings.batch_size, "practice", self.updates)
-        results: list[Gradient] = workers.map([Sampling(*part, self.baseline) for part in parts])
+        """One update from --batch-size episodes, after a test against the baseline if one is due."""
+        options = self.options
+        tested = self._test_baseline(workers) if self.updates - self.last_test >= options.baseline_freq else {}
+        parts = self._parts(options.batch_size, "practice", self.updates)
+        results: list[Gradient] = workers.map([Sampling(*part, self.baseline, self.variances) for part in parts])
         changes = self._statistics.changes([result.seen for result in results])
         metrics: Metrics = {
-            "train/return": (sum(result.score for result in results), settings.batch_size),
-            "train/baseline_return": (sum(result.baseline_score for result in results), settings.batch_size),
+            "train/return": (sum(result.score for result in results), options.batch_size),
+            "train/baseline_return": (sum(result.baseline_score for result in results), options.batch_size),
         }
-        variance = sum(result.squared_advantages for result in results) / settings.batch_size
-        spread = pooled_variance(self.variances, variance) ** 0.5 or 1.0
-        gradient = torch.stack([each.vector * (each.unit / spread) for each in results]).sum(0) / settings.batch_size
+        variance = sum(result.squared_advantages for result in results) / options.batch_size
+        for result in results:
+            merge_metrics(metrics, result.metrics)
+        gradient = torch.stack([result.vector for result in results]).sum(0) / options.batch_size
         self.variances = remembered(self.variances, variance)
-        workers.descend(gradient, changes, sum(result.steps for result in results), metrics | contest)
+        workers.apply_gradient(gradient, changes, sum(result.steps for result in results), metrics | tested)
         self.updates += 1
 
-    def work(self, job: Sampling | Contest, context: JobContext) -> Gradient | np.ndarray:
+    def work(self, job: Sampling | GreedyEpisodes, context: JobContext) -> Gradient | np.ndarray:
         return (
             self._differentiate(job, context)
             if isinstance(job, Sampling)
             else self._play_greedily(job.vectors, job, context)
         )
 
-    @staticmethod
-    def loss(log_likelihoods: Tensor, advantages: np.ndarray) -> Tensor:
-        """−log π(episode) · (score − the baseline's score), summed over the episodes."""
-        return -log_likelihoods @ torch.from_numpy(advantages).to(log_likelihoods)
+    def loss(self, batch: Episodes) -> Update:
+        """−log π(episode) · advantage"""
+        return weighted_sum({"policy": -(batch.log_likelihoods * batch.advantages).mean()}, 0)
 
     def save(self) -> State:
         return {name: getattr(self, name) for name in _SAVED}
@@ -123,21 +136,21 @@ class REINFORCE(Rounds[Player]):
     def load(self, state: State) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
 
-    def _hold_contest(self, workers: WorkerPool) -> Metrics:
+    def _test_baseline(self, workers: WorkerPool) -> Metrics:
         """The instances follow from the number of replacements, so each new baseline gets new ones."""
 
         def scores_of(vectors: Vectors) -> np.ndarray:
-            parts = self._parts(self.settings.baseline_episodes, "contest", self.replacements)
-            return np.concatenate(workers.map([Contest(*part, vectors) for part in parts]))
+            parts = self._parts(self.options.baseline_episodes, "baseline test", self.replacements)
+            return np.concatenate(workers.map([GreedyEpisodes(*part, vectors) for part in parts]))
 
         if self._baseline_scores is None:
             self._baseline_scores = scores_of(self.baseline)
-        challenger = self._frozen()
-        p = p_value(scores_of(challenger), self._baseline_scores)
+        candidate = self._frozen()
+        p = p_value(scores_of(candidate), self._baseline_scores)
         if p < SIGNIFICANCE:
-            self.baseline, self._baseline_scores = challenger, None
+            self.baseline, self._baseline_scores = candidate, None
             self.replacements += 1
-        self.last_contest = self.updates
+        self.last_test = self.updates
         return {"train/baseline_p": (p, 1), "train/baseline_replacements": (self.replacements, 1)}
 
     def _differentiate(self, job: Sampling, context: JobContext) -> Gradient:
@@ -147,10 +160,12 @@ class REINFORCE(Rounds[Player]):
         baseline_scores = self._play_greedily(job.baseline, job, context)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
         advantages = scores - baseline_scores
-        unit = float(abs(advantages).max())
-        self.loss(likelihoods, advantages / (unit or 1.0)).backward()
-        totals = float(advantages @ advantages), steps, float(scores.sum()), float(baseline_scores.sum())
-        return Gradient(flat_gradient(self.policy).cpu(), unit, self._statistics.seen(), *totals)
+        squares = float(advantages @ advantages)
+        spread = pooled_variance(job.variances, squares / job.episodes) ** 0.5 or 1.0
+        update = self.loss(Episodes(likelihoods, torch.from_numpy(advantages / spread).to(likelihoods)))
+        gradient, metrics = summed_gradient(update, self.policy, job.episodes)
+        totals = squares, steps, float(scores.sum()), float(baseline_scores.sum())
+        return Gradient(gradient.cpu(), metrics, self._statistics.seen(), *totals)
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)
@@ -165,13 +180,13 @@ class REINFORCE(Rounds[Player]):
         return choose
 
     @torch.no_grad()
-    def _play_greedily(self, vectors: Vectors, job: Sampling | Contest, context: JobContext) -> np.ndarray:
+    def _play_greedily(self, vectors: Vectors, job: Sampling | GreedyEpisodes, context: JobContext) -> np.ndarray:
         def start(first: Observation) -> Choose:
-            decide = self._rival.episode(first)
+            decide = self._greedy.episode(first)
             return lambda observation, _: decide(observation).mode
 
         for name, vector in vectors.items():
-            self._rival_vectors[name].copy_(vector)
+            self._greedy_vectors[name].copy_(vector)
         return play(context, job.seed, job.episodes, start).scores
 
     def _parts(self, episodes: int, purpose: str, number: int) -> list[tuple[int, int]]:

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 
 from worker.algorithms.base import Policy
-from worker.config.settings import Settings
 from worker.envs.mtsp.env import PROGRESS_SIZE, unpack
 from worker.envs.task import Task
+from worker.nets.bodies import DEFAULT_WIDTHS, Unchanged
 from worker.nets.distributions import sample_logits
-from worker.nets.encoder import DEFAULT_WIDTHS, Unchanged
 from worker.nets.layers import dense, near_zero
 from worker.rollouts import Observation
+from worker.settings import Settings
 
 _HEAD_SIZE = 16
 _LOGIT_BOUND = 10.0

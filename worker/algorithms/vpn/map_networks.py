@@ -10,13 +10,13 @@ from torch.nn import functional as F
 from worker.algorithms.parts.action_values import huber
 from worker.algorithms.vpn.networks import MEAN_RATE_OF_ALL_WORKERS, PlanningNetwork, expected_discounts, outcome_losses
 from worker.algorithms.vpn.planning import Expansion
-from worker.config.settings import Settings
 from worker.envs.task import Task
+from worker.nets.bodies import DEFAULT_WIDTHS
 from worker.nets.chance_model import ChanceDynamics
-from worker.nets.encoder import DEFAULT_WIDTHS
 from worker.nets.geometry import centred_shape
 from worker.nets.map_model import MapDynamics, MapMoves, MapValue
 from worker.rollouts import Steps
+from worker.settings import Settings
 
 _NEGLIGIBLE_ODDS = 0.05
 """Against an option's likeliest outcome. Leaving out the rarer ones spares most of the values."""
@@ -35,8 +35,8 @@ class OnTheMap(PlanningNetwork, Generic[D]):
 
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
         """The predicted discount stands for the end, so the value is that of going on."""
-        goes_on = ~steps.terminated
-        return self.error(self.value(next_states[goes_on]), next_returns[goes_on])
+        continues = ~steps.terminated
+        return self.error(self.value(next_states[continues]), next_returns[continues])
 
 
 class MapNetwork(OnTheMap[MapDynamics]):
@@ -49,7 +49,7 @@ class MapNetwork(OnTheMap[MapDynamics]):
         options = torch.arange(self.task.action_size, device=states.device).expand(len(states), -1)
         prediction = self.dynamics(states, options)
         next_states = self.dynamics.next_states(states, options, prediction)
-        discounts = expected_discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
+        discounts = expected_discounts(prediction.continue_logit, prediction.duration, self.settings.gamma)
         return Expansion(
             prediction.reward, discounts, self.value(next_states.flatten(0, 1)).view_as(options), next_states
         )
@@ -57,7 +57,9 @@ class MapNetwork(OnTheMap[MapDynamics]):
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         options, real = steps.actions[:, None], self.encoder.perceive(steps.next_observations)
         prediction = self.dynamics(states, options)
-        losses = outcome_losses(prediction.reward[:, 0], prediction.duration[:, 0], prediction.goes_on[:, 0], steps)
+        losses = outcome_losses(
+            prediction.reward[:, 0], prediction.duration[:, 0], prediction.continue_logit[:, 0], steps
+        )
         losses["consistency"] = self.dynamics.consistency_loss(states, options, prediction, real)
         return self.dynamics.next_states(states, options, prediction)[:, 0], losses
 
@@ -78,7 +80,7 @@ class ChanceNetwork(OnTheMap[ChanceDynamics]):
         row, option, outcome = likely = chances.nonzero(as_tuple=True)
         next_states = self.dynamics.next_states(states, row, option, outcome, outcomes.vector_change[likely])
         values = torch.zeros_like(chances).index_put(likely, self.value(next_states))
-        discounts = chances * expected_discounts(outcomes.goes_on, outcomes.duration, self.settings.gamma)
+        discounts = chances * expected_discounts(outcomes.continue_logit, outcomes.duration, self.settings.gamma)
         earned = chances * outcomes.reward + (discounts * values).scatter(2, likeliest, 0.0)
         discounts, values = (part.gather(2, likeliest)[..., 0] for part in (discounts, values))
         next_states = next_states[outcome == likeliest[row, option, 0]].unflatten(0, options.shape)
@@ -90,7 +92,7 @@ class ChanceNetwork(OnTheMap[ChanceDynamics]):
         outcomes = self.dynamics(states, steps.actions[:, None])
         actual, changes = self.dynamics.observed(states, steps.actions, self.encoder.perceive(steps.next_observations))
         own = outcomes.at(rows, 0, actual)
-        losses = outcome_losses(own.reward, own.duration, own.goes_on, steps)
+        losses = outcome_losses(own.reward, own.duration, own.continue_logit, steps)
         surprise = F.cross_entropy(outcomes.logit[:, 0], actual, reduction="sum")
         losses["consistency"] = surprise + huber(own.vector_change, changes)
         return self.dynamics.next_states(states, rows, steps.actions, actual, own.vector_change), losses

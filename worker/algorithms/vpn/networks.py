@@ -10,34 +10,37 @@ from torch.nn import functional as F
 
 from worker.algorithms.parts.action_values import ActionValuePolicy, huber
 from worker.algorithms.vpn.beam import plan_in_beam
+from worker.algorithms.vpn.config import VPNOptions
 from worker.algorithms.vpn.planning import FLOATS_PER_PASS, Expansion, best_line, plan
-from worker.config.settings import Settings
 from worker.envs.task import Task
 from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
-from worker.nets.kernels.tiled import tower
 from worker.nets.layers import Head
 from worker.nets.model import Outcome, Transition
 from worker.rollouts import Steps
+from worker.settings import Settings
 
 MEAN_RATE_OF_ALL_WORKERS = 0.1
-_FLOATS_PER_PASS_IN_A_TOWER = 2_200_000
-"""That kernel keeps to the cache by itself, so a larger pass only saves calls."""
 
 
 class PlanningNetwork(ActionValuePolicy):
+    options: VPNOptions
     value: nn.Module
 
+    @property
+    def branch(self) -> tuple[int, ...]:
+        return self.options.branch if self.training else self.options.eval_branch or self.options.branch
+
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
-        return self._planned(self.embed(states), self.settings.branch, legal)
+        return self._planned(self.embed(states), self.branch, legal)
 
     def intended_options(self, state: Tensor) -> list[int]:
-        return best_line(self.expand, self._planned, self.embed(state), self.settings.branch)
+        return best_line(self.expand, self._planned, self.embed(state), self.branch)
 
     def _planned(self, states: Tensor, branch: Sequence[int], legal: Tensor | None = None) -> Tensor:
-        search = partial(plan_in_beam, width=self.settings.beam) if self.settings.beam and len(branch) > 1 else plan
-        return search(self.expand, states, branch, self.task.action_size, legal, self._floats_per_pass(states))
+        search = partial(plan_in_beam, width=self.options.beam) if self.options.beam and len(branch) > 1 else plan
+        return search(self.expand, states, branch, self.task.action_size, legal, self.floats_per_pass(states))
 
-    def _floats_per_pass(self, states: Tensor) -> int:
+    def floats_per_pass(self, states: Tensor) -> int:
         return FLOATS_PER_PASS
 
     def embed(self, encoded: Tensor) -> Tensor:
@@ -60,8 +63,8 @@ class PaperNetwork(PlanningNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size, settings.kernels)
-        self.outcome = Outcome(self.encoder.shape, task.action_size, settings.dim, settings.kernels)
+        self.transition = Transition(self.encoder.shape, task.action_size)
+        self.outcome = Outcome(self.encoder.shape, task.action_size, settings.dim)
         self.value = Head(self.encoder.shape, settings.dim)
 
     def expand(self, states: Tensor) -> Expansion:
@@ -84,40 +87,35 @@ class GeneralNetwork(PlanningNetwork):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim, settings.flat_dim)
+        self.embedding = Embedding(self.encoder, settings.dim, self.options.flat_dim)
         space = self.embedding.space
-        self.dynamics = Dynamics(space, settings.core_layers, task.action_size, settings.kernels, settings.option_heads)
-        self.value = Readout(space, settings.core_layers, 1, settings.kernels)
+        self.dynamics = Dynamics(space, self.options.core_layers, task.action_size, self.options.option_heads)
+        self.value = Readout(space, self.options.core_layers, 1)
         self.consistency = Consistency(space, MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
 
     def embed(self, encoded: Tensor) -> Tensor:
         with self.precision(encoded):
             return self.embedding(encoded)
 
-    def _floats_per_pass(self, states: Tensor) -> int:
-        with self.precision(states):
-            is_in_a_tower = self.settings.kernels and tower.can_take(states, self.embedding.space.channels)
-        return _FLOATS_PER_PASS_IN_A_TOWER if is_in_a_tower else FLOATS_PER_PASS
-
     def expand(self, states: Tensor) -> Expansion:
         with self.precision(states):
             prediction = self.dynamics(states)
             values = self.value(prediction.states)[:, 0]
-        discounts = expected_discounts(prediction.goes_on, prediction.duration, self.settings.gamma)
+        discounts = expected_discounts(prediction.continue_logit, prediction.duration, self.settings.gamma)
         return _by_state(len(states), prediction.reward, discounts, values, prediction.states)
 
     def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         with self.precision(states):
             prediction = self.dynamics(states, steps.actions)
-        losses = outcome_losses(prediction.reward, prediction.duration, prediction.goes_on, steps)
+        losses = outcome_losses(prediction.reward, prediction.duration, prediction.continue_logit, steps)
         # With an LSTM, a state also depends on what came before its observation.
-        if self.settings.consistency_coef and not self.encoder.is_recurrent:
-            goes_on = ~steps.terminated
+        if self.options.consistency_coef and not self.encoder.is_recurrent:
+            continues = ~steps.terminated
             with torch.no_grad():
-                observed = self.embed(self.encoder.perceive(steps.next_observations[goes_on]))
+                observed = self.embed(self.encoder.perceive(steps.next_observations[continues]))
             # It trains the change. Through the state, it would teach the encoder to ignore whatever moves.
             changed = prediction.states + (states.detach() - states)
-            losses["consistency"] = self.consistency(changed[goes_on], observed)
+            losses["consistency"] = self.consistency(changed[continues], observed)
         return prediction.states, losses
 
     def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
@@ -132,14 +130,14 @@ def _by_state(count: int, *parts: Tensor) -> Expansion:
     return Expansion(*(part.unflatten(0, (-1, count)).transpose(0, 1) for part in parts))
 
 
-def expected_discounts(goes_on: Tensor, durations: Tensor, gamma: float) -> Tensor:
-    return goes_on.sigmoid() * gamma ** durations.clamp(min=1)
+def expected_discounts(continue_logit: Tensor, durations: Tensor, gamma: float) -> Tensor:
+    return continue_logit.sigmoid() * gamma ** durations.clamp(min=1)
 
 
-def outcome_losses(rewards: Tensor, durations: Tensor, goes_on: Tensor, steps: Steps) -> dict[str, Tensor]:
+def outcome_losses(rewards: Tensor, durations: Tensor, continue_logit: Tensor, steps: Steps) -> dict[str, Tensor]:
     return {
         # Squared, so that an uncertain reward is predicted by its mean.
         "reward": F.mse_loss(rewards, steps.rewards, reduction="sum") / 2,
         "duration": huber(durations, steps.durations),
-        "end": F.binary_cross_entropy_with_logits(-goes_on, steps.terminated.float(), reduction="sum"),
+        "end": F.binary_cross_entropy_with_logits(-continue_logit, steps.terminated.float(), reduction="sum"),
     }

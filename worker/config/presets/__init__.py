@@ -6,11 +6,10 @@ from typing import Any
 
 from worker.common.errors import InputError, suggestion
 from worker.common.files import read_user_text, user_path
-from worker.config import parsers
-from worker.config.settings import FLAGS, KEYED, layered, parse_value, parse_values, setting_spelled
+from worker.config.flags import FLAGS, KEYED, layered, parse_value, parse_values, setting_spelled
 
 _SHIPPED = Path(__file__).parent
-_NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.parse is parsers.boolean}
+_NEGATIONS = {f"no_{name}": name for name, flag in FLAGS.items() if flag.hint is bool}
 _TOML_EXAMPLES = 'alg = "A3C", lr = 0.001, max-step = 1e6, normalize = true and h-dim = [64, 64]'
 
 

@@ -2,15 +2,15 @@
 
 import importlib.util
 import re
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from worker.common.conversion import Fraction, between, convert
 from worker.common.errors import InputError, suggestion
-from worker.config import parsers
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 PREPROCESSING = {
     "frameskip": 4,
@@ -27,19 +27,19 @@ PREPROCESSING = {
 
 # ale-py has more, but those change what an episode is or how a batch steps. It checks few of the values itself.
 _ARGUMENTS = {
-    "frameskip": parsers.count(1, 1000),
-    "repeat_action_probability": parsers.number(0, 1),
-    "img_height": parsers.count(1, 1000),
-    "img_width": parsers.count(1, 1000),
-    "grayscale": parsers.boolean,
-    "stack_num": parsers.count(1, 1000),
-    "maxpool": parsers.boolean,
-    "noop_max": parsers.count(0, 1000),
-    "use_fire_reset": parsers.boolean,
-    "full_action_space": parsers.boolean,
-    "continuous": parsers.boolean,
-    "continuous_action_threshold": parsers.number(0, 1),
-    "num_threads": parsers.count(0, 1024),
+    "frameskip": Annotated[int, between(1, 1000)],
+    "repeat_action_probability": Fraction,
+    "img_height": Annotated[int, between(1, 1000)],
+    "img_width": Annotated[int, between(1, 1000)],
+    "grayscale": bool,
+    "stack_num": Annotated[int, between(1, 1000)],
+    "maxpool": bool,
+    "noop_max": Annotated[int, between(0, 1000)],
+    "use_fire_reset": bool,
+    "full_action_space": bool,
+    "continuous": bool,
+    "continuous_action_threshold": Fraction,
+    "num_threads": Annotated[int, between(0, 1024)],
 }
 _FRAMES_PER_GAME = 108_000
 _LARGEST_INT32 = 2**31 - 1
@@ -125,7 +125,7 @@ def checked(arguments: dict[str, Any]) -> dict[str, Any]:
         if name not in _ARGUMENTS:
             raise InputError(f"--env-arg: Atari takes no {name}, only {', '.join(_ARGUMENTS)}")
         try:
-            values[name] = _ARGUMENTS[name](value)
+            values[name] = convert(_ARGUMENTS[name], value)
         except InputError as error:
             raise InputError(f"--env-arg {name}: {error}") from None
     return values

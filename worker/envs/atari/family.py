@@ -1,5 +1,6 @@
 """Atari, as general code sees it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, cast
 
@@ -7,13 +8,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from worker.config.parsers import assignments
-from worker.config.settings import Settings
+from worker.common.literals import assignments
 from worker.envs.atari import env as atari
 from worker.envs.atari.stuck import Idleness
 from worker.envs.family import Family
 from worker.envs.stuck import LoopDetector
 from worker.envs.task import Task
+from worker.settings import Settings
 
 
 class Atari(Family):
@@ -29,8 +30,8 @@ class Atari(Family):
     def recorded(self) -> Settings:
         return replace(self.settings, env_arg=assignments(atari.PREPROCESSING | self.arguments()))
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        return super().defaults(task, given) | {"eval_num": 10, "normalize": False, "normalize_by_plane": False}
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
+        return {"eval_num": 10, "normalize": False}
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         return atari.make_vector(self._game, count, self.settings, self.arguments())

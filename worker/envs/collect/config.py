@@ -4,26 +4,30 @@ import re
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from worker.common.conversion import Fraction, between, convert
 from worker.common.errors import InputError, suggestion
 from worker.common.files import read_user_text, user_path
-from worker.config import parsers
-from worker.config.settings import Settings
+from worker.settings import Settings
 
 DEFAULT_PATH = Settings.config
 _SHIPPED = (Path(DEFAULT_PATH), Path("config/collect_stochastic.xml"))
 
 _SYNTAX = "Write a value as in <maze size=10 />, and a comment as <!-- text -->."
 _OF_XML_ITSELF = ("xmlns", "xsi:", "xml:")
-_PROBABILITY = parsers.number(0, 1)
-_REWARD = parsers.number(-1e6, 1e6)
-_TAGS: dict[str, dict[str, parsers.Parser]] = {
-    "maze": {"size": parsers.count(4, 64), "time": parsers.count(1, 10_000), "holes": parsers.count(0, 4096)},
-    "object": {"num_goal": parsers.count(1, 4096)},
+_PROBABILITY = Fraction
+_REWARD = Annotated[float, between(-1e6, 1e6)]
+_TAGS: dict[str, dict[str, Any]] = {
+    "maze": {
+        "size": Annotated[int, between(4, 64)],
+        "time": Annotated[int, between(1, 10_000)],
+        "holes": Annotated[int, between(0, 4096)],
+    },
+    "object": {"num_goal": Annotated[int, between(1, 4096)]},
     "reward": {"default": _REWARD, "lazy": _REWARD, "goal": _REWARD, "success": _REWARD},
     "random": {"p_stop": _PROBABILITY, "p_slip": _PROBABILITY, "p_goal": _PROBABILITY},
-    "meta": {"remaining_time": parsers.boolean},
+    "meta": {"remaining_time": bool},
 }
 _COMMENT_OR_UNREAD_MARKUP = re.compile(
     rf"<!--.*?(-->|\Z)|(?P<unread><!(?!doctype\s)|</[^<>]*=|<\?({'|'.join(_TAGS)})\s|&#\d{{9}})",
@@ -97,7 +101,7 @@ class _ConfigParser(HTMLParser):
                 raise self.error_here(f"{name} is set twice")
             try:
                 # In `holes=5/>` the slash counts as part of the value.
-                self.values[name] = _TAGS[tag][name]((value or "").removesuffix("/"))
+                self.values[name] = convert(_TAGS[tag][name], (value or "").removesuffix("/"))
             except InputError as error:
                 raise self.error_here(f"{name}: {error}") from None
 

@@ -1,6 +1,6 @@
 """Collect, as general code sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 from typing import Any, cast
 
@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.batch import EnvBatch
 from worker.envs.collect.baselines import SearchTooLarge, greedy_options, optimal_returns
 from worker.envs.collect.config import Config, read_config
@@ -17,6 +16,7 @@ from worker.envs.collect.env import CollectEnv, CollectVectorEnv
 from worker.envs.episodes import play_episodes
 from worker.envs.family import Family, Moment
 from worker.envs.task import Task
+from worker.settings import Settings
 
 
 class Collect(Family):
@@ -25,6 +25,7 @@ class Collect(Family):
     models = ("MAP",)
     is_checked = False
     default_algorithm = "VPN"
+    original_algorithms = ("A3C", "Q", "VPN")
     evaluation_batch = 250
 
     @staticmethod
@@ -34,9 +35,9 @@ class Collect(Family):
     def recorded(self) -> Settings:
         return replace(self.settings, collect=asdict(read_config(self.settings.config)))
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        """Those of `Settings` are the original's."""
-        return {"centred": self.settings.model == "MAP"}
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
+        """Its episodes are cheap, and their scores vary a lot."""
+        return {"eval_num": 2000}
 
     def check(self) -> None:
         settings = self.settings

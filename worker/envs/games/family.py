@@ -1,13 +1,13 @@
 """OpenSpiel's board games, as general code sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from worker.config.algorithm_spec import Actions
+from worker.common.action_kinds import Actions
 from worker.envs.family import Family
 from worker.envs.games.duel import play_against
 from worker.envs.games.rules import PREFIX, load_game
@@ -27,9 +27,9 @@ class BoardGames(Family):
     def claims(env_id: str) -> bool:
         return env_id.startswith(PREFIX)
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
         network = {"f_num": (32, 32, 32), "f_size": (3, 3, 3), "f_stride": (1, 1, 1), "h_dim": (128,)}
-        return super().defaults(task, given) | network | {"eval_num": 50, "normalize": False}
+        return network | {"eval_num": 50, "normalize": False}
 
     def actions(self, task: Task) -> Actions:
         return Actions.MOVES

@@ -1,5 +1,6 @@
 """MinAtar, as general code sees it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ from worker.envs.task import Task
 
 _NETWORK = {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
 """That of Young and Tian (2019)."""
-_AS_IT_IS = {"normalize": False, "normalize_by_plane": False}
+_AS_IT_IS: dict[str, Any] = {"normalize": False}
 """Its planes hold only 0 and 1."""
 
 
@@ -24,11 +25,9 @@ class MinAtar(Family):
     def claims(env_id: str) -> bool:
         return env_id.startswith("MinAtar/")
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        if given.keys() & {"f_num", "f_size", "f_stride", "f_pad"}:
-            return super().defaults(task, given) | _AS_IT_IS
-        # An algorithm's defaults may depend on the network.
-        return super().defaults(task, _NETWORK | given) | _NETWORK | _AS_IT_IS
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
+        has_own_network = set(given) & {"f_num", "f_size", "f_stride", "f_pad"}
+        return _AS_IT_IS | ({} if has_own_network else _NETWORK)
 
     def spec(self) -> EnvSpec:
         require_extra("minatar", self.settings.env_id)

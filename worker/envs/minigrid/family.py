@@ -1,6 +1,7 @@
 """MiniGrid, as general code sees it."""
 
 import importlib
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
@@ -19,9 +20,9 @@ class MiniGrid(Family):
     def claims(env_id: str) -> bool:
         return env_id.startswith("MiniGrid-")
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
         """Standardising one-hot codes would blow up the rare ones."""
-        return super().defaults(task, given) | {"normalize": False}
+        return {"normalize": False}
 
     def spec(self) -> EnvSpec:
         require_extra("minigrid", self.settings.env_id)

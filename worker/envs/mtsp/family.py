@@ -1,12 +1,13 @@
 """mtsp, as general code sees it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from worker.common.action_kinds import Actions
 from worker.common.errors import InputError
-from worker.config.algorithm_spec import Actions
 from worker.envs.family import Family
 from worker.envs.task import Task
 
@@ -24,8 +25,8 @@ class Mtsp(Family):
     def claims(env_id: str) -> bool:
         return env_id in ("mtsp", "MTSP-v0", "worker.envs:MTSP-v0")
 
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        return super().defaults(task, given) | {"model": "ATTENTION", "eval_num": 500, "normalize": False}
+    def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
+        return {"model": "ATTENTION", "eval_num": 500, "normalize": False}
 
     def actions(self, task: Task) -> Actions:
         return Actions.ROUTES

@@ -10,11 +10,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from worker.common.errors import InputError
-from worker.config.settings import Settings
 from worker.envs.actions import ActionLayout
 from worker.envs.conforming import conformer, info_numbers, one_flag, one_number
 from worker.envs.guard import ABSENT, FINAL, OVER, checked_mask, fault, place
 from worker.envs.observer import MASK
+from worker.settings import Settings
 
 _MOST_AGENTS = 4096
 

@@ -11,21 +11,20 @@ from typing import Any, cast
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
+from worker.common.action_kinds import Actions
 from worker.common.errors import InputError
 from worker.common.imports import import_object
-from worker.config.algorithm_spec import Actions
-from worker.config.settings import Settings
 from worker.envs import make
 from worker.envs.extras import require_extra
 from worker.envs.family import Family
 from worker.envs.observer import MASK, has_mask_entry
 from worker.envs.pettingzoo.env import AgentRows, Watched
 from worker.envs.task import Task
+from worker.settings import Settings
 
 _MODULE = re.compile(r"[\w.]+_v\d+")
 """How PettingZoo names the module of an environment."""
 _FACTORY = "parallel_env"
-_LONGEST_SHORT_EPISODE = 100
 
 
 class PettingZoo(Family):
@@ -45,16 +44,6 @@ class PettingZoo(Family):
         zoo = sys.modules.get("pettingzoo")
         is_its_class = zoo and isinstance(found, type) and issubclass(found, zoo.ParallelEnv | zoo.AECEnv)
         return bool(is_its_class) or env_id.endswith(f":{_FACTORY}")
-
-    def defaults(self, task: Task, given: dict[str, Any]) -> dict[str, Any]:
-        """A step of the environment is as many global steps as it has agents."""
-        defaults = super().defaults(task, given)
-        if "max_step" not in given:
-            defaults |= {name: task.agents * defaults[name] for name in ("max_step", "eval_freq")}
-        if 0 < task.time_limit <= _LONGEST_SHORT_EPISODE:
-            # Values that reach far past a short time limit are mostly guesses, and mislead the policy.
-            defaults["gamma"] = round(max(0.9, 1 - 2.5 / task.time_limit), 3)
-        return defaults
 
     def guards_each(self, envs: VectorEnv) -> bool:
         return True

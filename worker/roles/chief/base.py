@@ -45,7 +45,7 @@ class Chief:
         seed_globals(derive_seed(settings.seed, "weights"))
         self.policy = build_policy(task_of(settings), settings)
         self.vectors = flatten(self.policy)
-        self.client = connect(folder, run, layout_of(self.vectors, settings), self._while_waiting)
+        self.client = connect(folder, run, layout_of(self.policy, self.vectors), self._while_waiting)
         self.curves = Curves(EventLog(folder.train_events))
         self.progress = Progress()
         self.saved_at = -math.inf  # Training went on while an earlier chief was dead, so a save is due at once.
@@ -145,7 +145,7 @@ class Chief:
             load_weights(self.policy, checkpoints.load_best(settings.init_from)[0])
         elif settings.normalize:
             with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "origin"), first_remote(settings))) as envs:
-                self.policy.encoder.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
+                self.policy.encoder.normalisers.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
         return Snapshot(self.vectors, Progress())
 
     def _finish(self, reason: str) -> None:

@@ -10,14 +10,14 @@ from typing import Any
 from torch import Tensor
 
 from ps.messages import Metrics, NotLoaded, Unavailable, Vectors
-from worker.algorithms.base import algorithm_class
+from worker.algorithms.base import algorithm_class, update_rules_of
 from worker.algorithms.rounds import Job, Rounds, WorkerPool
 from worker.roles.chief.base import Chief
 from worker.run.checkpoints import State
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.training.descent import Descent
 from worker.training.job_board import JobBoard
+from worker.training.optimiser import Optimiser
 from worker.training.schedules import is_at_limit
 from worker.training.servers import serve
 
@@ -36,7 +36,7 @@ class RoundsChief(Chief, WorkerPool):
         self._board = JobBoard(f"w-{index}" for index in range(self.settings.num_workers))
         self._lock = serve(folder, "chief", heartbeat, self._board).lock
         self._next_look = 0.0
-        self._descent: Descent
+        self._optimiser: Optimiser
         self._rounds: Rounds
 
     def run(self) -> None:
@@ -67,14 +67,14 @@ class RoundsChief(Chief, WorkerPool):
 
     def _take_up(self, state: State) -> None:
         self._rounds = algorithm_class(self.settings)(self.policy, self.vectors)
-        self._descent = Descent(self.settings, self.policy, self.vectors)
+        self._optimiser = Optimiser(self.settings, update_rules_of(self.policy), self.vectors)
         if state:
             self._rounds.load(state)
-        if self._descent.optimiser and self._optimiser_key in state:
-            self._descent.optimiser.load(state[self._optimiser_key])
+        if self._optimiser.local and self._optimiser_key in state:
+            self._optimiser.local.load(state[self._optimiser_key])
 
     def _state(self) -> State:
-        own = self._descent.optimiser if self._rounds.takes_gradients else None
+        own = self._optimiser.local if self._rounds.takes_gradients else None
         return self._rounds.save() | ({self._optimiser_key: own.save()} if own else {})
 
     @property
@@ -110,12 +110,12 @@ class RoundsChief(Chief, WorkerPool):
             left -= 1
             yield result
 
-    def descend(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        push = self._descent.push(gradient, changes, steps, self._with_workers(metrics), self.progress)
+    def apply_gradient(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics) -> None:
+        push = self._optimiser.push(gradient, changes, steps, self._with_workers(metrics), self.progress)
         self.progress = self.client.push(push, self.vectors)
 
     def add(self, changes: Vectors, steps: int, metrics: Metrics) -> None:
-        push = self._descent.addition(changes, steps, self._with_workers(metrics))
+        push = self._optimiser.addition(changes, steps, self._with_workers(metrics))
         self.progress = self.client.push(push, self.vectors)
 
     def _with_workers(self, metrics: Metrics) -> Metrics:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 
 from ps.messages import Metrics, Progress
+from worker.accelerated.choice import accelerated
 from worker.actor import Actor
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
@@ -42,10 +43,10 @@ class Worker(ABC):
 
         self.device = own_device(settings)
         self.envs = self.make_envs("training")
-        self.policy = build_policy(self.envs.task, settings).to(self.device)
+        self.policy = accelerated(build_policy(self.envs.task, settings).to(self.device))
         self.vectors = flatten(self.policy)
         beat_while_computing(self.policy, self.beat)
-        self.layout = layout_of(self.vectors, settings)
+        self.layout = layout_of(self.policy, self.vectors)
         self.client = connect(folder, self.run, self.layout, self.beat)
 
     @abstractmethod

@@ -7,15 +7,16 @@ from contextlib import AbstractContextManager
 from torch import Tensor
 
 from ps.messages import Metrics, Progress, Push
+from worker.accelerated.choice import accelerated
 from worker.actor import Actor
-from worker.algorithms.base import Learner, algorithm_class
+from worker.algorithms.base import Learner, algorithm_class, update_rules_of
 from worker.common.stopwatch import Stopwatch
-from worker.nets.modes import share_running_averages
+from worker.nets.encoder import Encoder
 from worker.roles.keeper import StateKeeper
 from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
-from worker.training.descent import Descent, flat_gradient
+from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.schedules import is_at_limit
 from worker.training.vectors import TARGET, WEIGHTS, changes_since, copy_of_buffers, flatten, share_buffers
 
@@ -24,15 +25,16 @@ class LearningWorker(Worker):
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
         self._stopwatch = Stopwatch("learning")
-        self._descent = Descent(self.settings, self.policy, self.vectors)
-        share_running_averages(self.policy, self.settings.num_workers)
+        self._optimiser = Optimiser(self.settings, update_rules_of(self.policy), self.vectors)
+        for encoder in (module for module in self.policy.modules() if isinstance(module, Encoder)):
+            encoder.mode.workers = self.settings.num_workers
         target = self.policy
         if self.layout.followers:
             target = copy.deepcopy(self.policy).requires_grad_(False)
             self.vectors[TARGET] = flatten(target)[WEIGHTS]
             share_buffers(self.policy, target)
-        self._learner: Learner = algorithm_class(self.settings)(self.policy, target, self._make_actor)
-        self._keeper = StateKeeper(folder, name, heartbeat, self.settings, self._descent.optimiser, self._learner)
+        self._learner: Learner = accelerated(algorithm_class(self.settings)(self.policy, target, self._make_actor))
+        self._keeper = StateKeeper(folder, name, heartbeat, self.settings, self._optimiser.local, self._learner)
 
     def keeping_state(self) -> AbstractContextManager[None]:
         return self._keeper.keeping()
@@ -55,11 +57,11 @@ class LearningWorker(Worker):
         before = copy_of_buffers(self.vectors)
         gradient, steps, scalars = self._differentiate(progress)
         while self._learner.actor.seen:
-            self.policy.encoder.absorb(self._learner.actor.seen.pop())
+            self.policy.encoder.normalisers.absorb(self._learner.actor.seen.pop())
         changes = changes_since(before, self.vectors)
         if gradient is None:
             return Push(changes, steps=steps, metrics=self._metrics(scalars))
-        return self._descent.push(gradient, changes, steps, self._metrics(scalars), progress)
+        return self._optimiser.push(gradient, changes, steps, self._metrics(scalars), progress)
 
     def _differentiate(self, progress: Progress) -> tuple[Tensor | None, int, dict[str, float]]:
         """The gradient and steps summed over --update-freq rollouts, and their mean metrics."""

@@ -3,7 +3,9 @@
 from torch import Tensor
 
 from ps.messages import Push
+from worker.accelerated.choice import accelerated
 from worker.algorithms.base import algorithm_class
+from worker.algorithms.catalogue import built_in_options
 from worker.algorithms.rounds import Rounds
 from worker.roles.worker.base import Worker
 from worker.run.folder import RunFolder
@@ -18,9 +20,10 @@ class RoundsWorker(Worker):
 
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
-        self._rounds: Rounds = algorithm_class(self.settings)(self.policy, self.vectors)
+        self._rounds: Rounds = accelerated(algorithm_class(self.settings)(self.policy, self.vectors))
         self._chief = dial(folder, self.run, ["chief"], self.beat)
-        self._evaluator = dial(folder, self.run, ["evaluator"], self.beat) if self.settings.evaluator else None
+        has_evaluator = "evaluator" in built_in_options(self.settings).processes()
+        self._evaluator = dial(folder, self.run, ["evaluator"], self.beat) if has_evaluator else None
         self._ticket = Ticket("", 0)
 
     def work(self) -> None:

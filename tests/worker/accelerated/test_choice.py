@@ -1,0 +1,65 @@
+"""A fast path serves only the code that it was tested against."""
+
+import pytest
+import torch
+from parts import OneProcess, make_learner
+from torch import nn
+
+from ps.messages import Progress
+from worker.accelerated.choice import fitting_paths
+from worker.accelerated.ppo import DenseExperience
+from worker.accelerated.tested import FINGERPRINTS, fingerprint
+from worker.algorithms import PPO, SAC
+from worker.algorithms.ppo.networks import PPONetwork
+
+PLAIN = {"kernels": False, "num_workers": 1}
+SMALL = {"alg": "PPO", "env_id": "Pendulum-v1", "rollout_steps": 64, "num_envs": 2, "update_epochs": 1}
+
+
+def test_the_fingerprints_are_those_of_todays_code():
+    """If this fails, carry your edit over to the fast path, see its own tests pass, and then copy the new value."""
+    ppo, sac = (
+        OneProcess(**SMALL | PLAIN).worker,
+        make_learner(alg="SAC", env_id="Pendulum-v1", bfloat16=False, **PLAIN),
+    )
+    cores = [make_learner(core=core, **PLAIN).policy for core in ("paper", "general")]
+    paths = [path for subject in (ppo, ppo.policy, sac, *cores) for path in fitting_paths(subject)]
+    assert {path.name: fingerprint(path.plain_code) for path in paths} == FINGERPRINTS
+
+
+def is_fast(pool):
+    pool.play()
+    return isinstance(pool.worker._experience, DenseExperience)
+
+
+def test_an_edited_loss_is_the_one_that_trains(monkeypatch):
+    assert is_fast(OneProcess(**SMALL))
+    usual = PPO.loss
+    monkeypatch.setattr(PPO, "loss", lambda self, batch: usual(self, batch).plus(std=1e3 * self.policy.log_std.sum()))
+    assert not is_fast(pool := OneProcess(**SMALL))
+    assert pool.chief.policy.log_std < 0 and "loss/std" in pool.metrics
+
+
+def test_so_is_sacs(monkeypatch):
+    usual = SAC.loss
+    monkeypatch.setattr(SAC, "loss", lambda self, batch: usual(self, batch).plus(more=torch.zeros(())))
+    learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=2, dim=4, h_dim=(4,))
+    assert "loss/more" in learner.update(Progress()).metrics
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda policy: policy.encoder.body.layers.insert(1, nn.LayerNorm(64)),
+        lambda policy: policy.critic_encoder.body.layers.__setitem__(1, nn.ReLU()),
+        lambda policy: policy.critic.requires_grad_(False),
+        lambda policy: setattr(policy, "actor", nn.Linear(64, 1, bias=False)),
+    ],
+)
+def test_a_changed_network_is_the_one_that_trains(change, monkeypatch):
+    def make_policy(task, settings):
+        change(policy := PPONetwork(task, settings))
+        return policy
+
+    monkeypatch.setattr(PPO, "make_policy", staticmethod(make_policy))
+    assert not is_fast(OneProcess(**SMALL))

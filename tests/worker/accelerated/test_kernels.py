@@ -1,0 +1,231 @@
+"""The C kernels against torch in double precision, with each width of vectors that this processor has."""
+
+import copy
+import ctypes
+import itertools
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from parts import make_learner
+from tiny import TINY
+from torch import nn
+
+from ps.messages import Progress
+from worker.accelerated.dense import dense_layers
+from worker.accelerated.kernels import pixels, planes
+from worker.accelerated.kernels.dense import CompiledNetwork
+from worker.accelerated.kernels.tiled import convolution, tower
+from worker.accelerated.sac import DenseLoss
+from worker.common.machine import processor_features
+from worker.nets import kernels
+from worker.nets.general_model import Dynamics, Readout, StateSpace
+from worker.nets.layers import ACTIVATIONS
+from worker.nets.model import Outcome, Transition
+from worker.nets.normaliser import Normaliser
+from worker.rollouts import Observation, Steps
+from worker.training.vectors import flatten
+
+NARROWER = ["-mno-avx512f"] if platform.machine() == "x86_64" and "avx512f" in processor_features() else []
+
+
+def forget():
+    kernels.library.cache_clear()
+    planes._constant.cache_clear()
+
+
+@pytest.fixture(scope="module", params=["", *NARROWER])
+def compiled(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param:
+            patch.setenv("CC", f"cc {request.param}")
+            patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        forget()
+        if not kernels.library():
+            pytest.skip("there is no C compiler")
+        yield
+    forget()
+
+
+def assert_near(ours, exact, share=1e-5):
+    assert ours.shape == exact.shape
+    assert (ours - exact).norm() <= share * exact.norm()
+
+
+def results(widths, activation, rows, order, bfloat16=False):
+    """Pairs of ours and the exact: the outputs, the inputs' gradient, and each parameter's."""
+    linear = [nn.Linear(*pair) for pair in itertools.pairwise(widths)]
+    layers = dense_layers(*linear, of=lambda part: part.detach().numpy().copy(order))
+    gradients = [tuple(map(np.empty_like, layer)) for layer in layers]
+    network, inputs, weights = (
+        CompiledNetwork(layers, activation, gradients, bfloat16),
+        3 * torch.randn(rows, widths[0]),
+        torch.randn(rows, widths[-1]),
+    )
+    ours = [network.forward(inputs.numpy()), network.backward_to_inputs(weights.numpy())]
+    network.backward(weights.numpy())
+    reference = nn.Sequential(*[step for layer in linear for step in (layer, ACTIVATIONS[activation]())][:-1]).double()
+    outputs = reference(inputs := inputs.double().requires_grad_())
+    exact = [outputs, *torch.autograd.grad(outputs, [inputs, *reference.parameters()], weights.double())]
+    return list(zip(map(torch.from_numpy, [*ours, *itertools.chain(*gradients)]), exact, strict=True))
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("widths", "rows"), [((11, 64, 64, 3), 64), ((1, 1), 1), ((5, 83, 1, 17), 7), ((70, 130, 2), 131)]
+)
+def test_a_stack_and_its_gradients_in_either_order_of_memory(compiled, widths, rows, activation):
+    for order in "CF":
+        for ours, exact in results(widths, activation, rows, order):
+            assert_near(ours, exact)
+
+
+def test_bfloat16_is_near_and_is_used_only_where_the_processor_has_it(compiled):
+    for order in "CF":
+        pairs = results((9, 128, 70, 2), "tanh", 100, order, bfloat16=True)
+        for ours, exact in pairs:
+            assert_near(ours, exact, 0.01)
+        assert bool((pairs[0][0] - pairs[0][1]).norm() > 1e-4 * pairs[0][1].norm()) == bool(
+            kernels.library().has_bfloat16()
+        )
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_number_that_is_not_finite_is_not_hidden(compiled, activation):
+    network = CompiledNetwork(dense_layers(nn.Linear(2, 8), nn.Linear(8, 1)), activation)
+    assert np.isnan(network.forward(np.array([[1, 2], [np.nan, 0], [1e30, 0]]))[:, 0]).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "flags", [{}, {"env_id": "Hopper-v5", "h_dim": (16, 8), "activation": "tanh", "normalize": False}]
+)
+def test_sacs_gradient_by_hand_is_that_of_autograd(compiled, flags):
+    learner = make_learner(**TINY["SAC"] | {"bfloat16": False, "separate_critic": True} | flags)
+    for network in (learner.policy, learner.target):
+        flatten(network)["weights"].normal_(0, 0.4)
+    learner.policy.actor[-1].bias.data[-1] = 2  # Some of the standard deviations are clamped.
+    learner.update(Progress())
+    image, vector, *next_observation, actions, rewards, durations, _ = learner.ring.sample(32)
+    steps = Steps(actions, rewards, 1 + durations, torch.rand(32) < 0.3, Observation(*next_observation))
+    found = []
+    for loss in (learner.loss, DenseLoss(learner.policy, learner.target)):
+        torch.manual_seed(1)
+        update = loss(Observation(image, vector), steps)
+        update.loss.backward()
+        found.append((update.scalars(), [weight.grad for weight in learner.policy.parameters()]))
+        learner.policy.zero_grad()
+    assert found[1][0] == pytest.approx(found[0][0], rel=1e-4)
+    for exact, ours in zip(found[0][1], found[1][1], strict=True):
+        assert_near(ours, exact, 1e-4)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((65, 5, 5), 37), ((3, 4, 4), 4), ((14, 6, 6), 16)])
+@torch.no_grad()
+def test_the_learned_model_is_the_same_in_kernels_also_after_its_weights_change(compiled, shape, count):
+    model, states = nn.ModuleList([Transition(shape, 3, True), Outcome(shape, 3, 20, True)]), torch.randn(count, *shape)
+    weights = flatten(model)["weights"]
+    assert planes.can_take(states)
+    for _ in range(2):
+        weights += 0.02 * torch.randn_like(weights)
+        transition, outcome = copy.deepcopy(model).double()
+        with torch.enable_grad():  # That takes the plain convolution, for few states.
+            exact = [transition(states.double()), *outcome(states.double())]
+        for ours, expected in zip([model[0](states), *model[1](states)], exact, strict=True):
+            assert_near(ours, expected, 1e-4)
+
+
+GENERAL_SHAPES = [
+    (32, (8, 8), 3, 7),
+    (16, (1, 3), 1, 13),
+    (48, (10, 7), 2, 3),
+    (16, (13, 17), 2, 2),
+    (64, (5, 5), 2, 1),
+]
+
+
+def general_core(channels, grid, layers, count, option_heads=False):
+    space = StateSpace(6, channels, grid)
+    core = nn.ModuleList([Dynamics(space, layers, 3, True, option_heads), Readout(space, layers, 2, True)])
+    return core, torch.randn(count, 6 + channels * grid[0] * grid[1])
+
+
+def predictions(core, states, options=None):
+    prediction = core[0](states, options)
+    return [*prediction, core[1](prediction.states)]
+
+
+@pytest.mark.parametrize("option_heads", [False, True])
+@pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
+@torch.no_grad()
+def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_change(
+    compiled, channels, grid, layers, count, option_heads
+):
+    core, states = general_core(channels, grid, layers, count, option_heads)
+    weights = flatten(core)["weights"]
+    assert tower.can_take(states, channels)
+    for options in (None, torch.randint(3, (count,))):
+        weights += 0.02 * torch.randn_like(weights)
+        exact = predictions(copy.deepcopy(core).double(), states.double(), options)
+        for ours, expected in zip(predictions(core, states, options), exact, strict=True):
+            assert_near(ours, expected, 1e-4)
+
+
+@pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
+def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, grid, layers, count):
+    torch.manual_seed(0)  # A number within rounding of a ReLU's corner would have two slopes.
+    core, states = general_core(channels, grid, layers, count)
+    flatten(core)["weights"].add_(0.02 * torch.randn(sum(weight.numel() for weight in core.parameters())))
+    assert convolution.can_take(states, channels)
+    found = []
+    for model, inputs in ((core, states), (copy.deepcopy(core).double(), states.double())):
+        loss = sum(part.sin().sum() for part in predictions(model, inputs.requires_grad_()))
+        found.append(torch.autograd.grad(loss, [inputs, *model.parameters()]))
+    for ours, exact in zip(*found, strict=True):
+        assert_near(ours, exact, 1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 7])
+@pytest.mark.parametrize("is_normalised", [False, True])
+def test_pixels_are_converted_as_by_torch(compiled, channels, is_normalised):
+    images = torch.randint(256, (10, channels, 9, 11), dtype=torch.uint8)[::2]
+    expected, normaliser = images * 0.01, Normaliser(images.shape[1:]) if is_normalised else None
+    if normaliser:
+        normaliser.absorb(1 + 0.05 * torch.randn(500, *images.shape[1:]))
+        expected = normaliser(expected)
+        assert expected.max() == 10
+    exact = pixels.converted(images, 0.01, normaliser, torch.float32)
+    assert torch.allclose(exact, expected, atol=1e-5)
+    assert torch.equal(pixels.converted(images, 0.01, normaliser, torch.bfloat16), exact.bfloat16())
+
+
+def test_without_a_compiler_there_are_no_kernels(monkeypatch):
+    monkeypatch.setenv("CC", "/nonexistent/cc")
+    assert kernels.library.__wrapped__() is None
+
+
+def test_processes_that_start_together_compile_once(tmp_path, monkeypatch):
+    if not kernels.library():
+        pytest.skip("there is no C compiler")
+    compiler = tmp_path / "cc"
+    compiler.write_text(f'#!/bin/sh\necho >> "{tmp_path}/calls"\nexec cc "$@" -O1\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    program = "from worker.nets.kernels import library; assert library()"
+    processes = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert (tmp_path / "calls").read_text() == "\n"
+
+
+@pytest.mark.parametrize(("script", "is_used"), [('cc -ffast-math "$@"', True), ('cc "$@" -ffast-math', False)])
+def test_kernels_that_a_compiler_gets_wrong_are_not_used(script, is_used, tmp_path):
+    """Compiled and linked apart, since loading what -ffast-math has linked would change this process's arithmetic."""
+    header = Path(kernels.__file__).with_name("simd.h")
+    flags = " ".join(flag for flag in kernels._FLAGS if flag != "-shared")
+    compile_ = script.replace('"$@"', flags) + f" -c -x c {header} -o simd.o && cc -shared simd.o -o simd.so"
+    subprocess.run(compile_, shell=True, check=True, cwd=tmp_path)
+    assert kernels._is_exact(ctypes.CDLL(str(tmp_path / "simd.so"))) == is_used

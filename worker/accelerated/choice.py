@@ -1,0 +1,135 @@
+"""Which fast paths a policy or an algorithm gets. Each one lists the plain code that it stands in for."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from worker.accelerated import general_core, paper_core
+from worker.accelerated.images import FastPreprocessing
+from worker.accelerated.kernels import library
+from worker.accelerated.ppo import DenseExperience
+from worker.accelerated.sac import DenseLoss
+from worker.accelerated.sampling import dense_sampler
+from worker.accelerated.tested import is_as_tested
+from worker.algorithms.base import Algorithm, Policy, weighted_sum
+from worker.algorithms.parts.direct import StochasticPolicy
+from worker.algorithms.ppo.learner import PPO
+from worker.algorithms.ppo.sharing import is_small_rollout
+from worker.algorithms.sac import networks as sac
+from worker.algorithms.sac.learner import SAC
+from worker.common.machine import processor_features
+from worker.nets import distributions, general_model, model
+from worker.nets.bodies import CNN, MLP
+from worker.nets.encoder import Encoder
+from worker.nets.layers import ACTIVATIONS, Head, PerOption
+from worker.nets.normaliser import Normaliser
+from worker.nets.preprocessing import Preprocessing
+
+
+class FastPath(NamedTuple):
+    name: str
+    plain_code: list[Any]
+    install: Callable[[], None]
+
+
+def accelerated(subject: Any) -> Any:
+    """A policy on its device, or an algorithm, with the fast paths that fit it as it is now."""
+    if subject.settings.kernels:
+        for path in list(fitting_paths(subject)):
+            if is_as_tested(path.name, path.plain_code):
+                path.install()
+    return subject
+
+
+def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
+    policy = subject if isinstance(subject, Policy) else subject.policy
+    if not next(policy.parameters()).is_cpu:
+        return
+    if isinstance(subject, Policy):
+        yield from _for_layers(subject)
+    if isinstance(subject, StochasticPolicy) and _is_dense(subject):
+        yield FastPath("sampling", _sampling_code(subject), partial(setattr, subject, "quick_sampler", dense_sampler))
+    if isinstance(subject, PPO) and _fits_ppo(subject):
+        code = [subject.loss, subject.predict, weighted_sum, *_sampling_code(subject.policy), subject.policy.perceive]
+        code += [subject.policy.value, subject.policy.distribution, distributions.distribution, distributions._gaussian]
+        yield FastPath("PPO", code, partial(setattr, subject, "make_experience", partial(DenseExperience, subject)))
+    if isinstance(subject, SAC) and _fits_sac(subject.policy):
+        own = subject.policy
+        code = [subject.loss, weighted_sum, own.sample, own.critic_states, own.critics.forward, sac.squash]
+        yield FastPath(
+            "SAC", [*code, *_dense_code(own)], lambda: setattr(subject, "loss", DenseLoss(own, subject.target))
+        )
+
+
+def _for_layers(policy: Policy) -> Iterator[FastPath]:
+    def replacing(name: str, code: list[Any], *fast: type) -> FastPath:
+        def install() -> None:
+            by_base = {each.__base__: each for each in fast}
+            for module in policy.modules():
+                module.__class__ = by_base.get(type(module), type(module))
+
+        return FastPath(name, code, install)
+
+    kinds = {type(module) for module in policy.modules()}
+    if model.Transition in kinds:
+        code = [model.Transition.__init__, model.Transition.forward, model.Outcome.__init__, model.Outcome.forward]
+        code += [model._elu, PerOption.forward, Head.forward]
+        yield replacing("paper core", code, paper_core.FastTransition, paper_core.FastOutcome)
+    if general_model.Convolution in kinds:
+        plain = general_model
+        code = [plain.Convolution.__init__, plain.Convolution.forward, plain.Tower.forward, plain._pooled]
+        code += [plain.Readout._pooled, plain.Dynamics._step]
+        fast = general_core.FastConvolution, general_core.FastReadout, general_core.FastDynamics
+        yield replacing("general core", code, *fast, general_core.FastGeneralNetwork)
+    if CNN in kinds and not policy.settings.centred:
+        yield replacing("images", _PREPROCESSING, FastPreprocessing)
+
+
+_PREPROCESSING = [Preprocessing.forward, Preprocessing._scaled, Normaliser.forward]
+
+
+def _dense_code(policy: Policy) -> list[Any]:
+    return [*_PREPROCESSING, policy.encoder.forward, policy.encoder.encode, policy.encoder.body.forward]
+
+
+def _sampling_code(policy: StochasticPolicy) -> list[Any]:
+    return [*_dense_code(policy), policy.outputs, policy.sample_among, distributions.sampled, distributions.likeliest]
+
+
+def _is_stack(settings: Any, layers: list[nn.Module]) -> bool:
+    """Of trainable dense layers, with the run's activation between them and nothing else."""
+    pattern = [nn.Linear, type(ACTIVATIONS[settings.activation]())] * len(layers)
+    if [type(layer) for layer in layers] != pattern[: len(layers)] or len(layers) % 2 == 0:
+        return False
+    weights = [each for layer in layers[::2] for each in (layer.weight, layer.bias)]
+    is_hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers[:-1])
+    return not is_hooked and all(isinstance(each, nn.Parameter) and each.requires_grad for each in weights)
+
+
+def _is_plain_mlp(encoder: Encoder | None, settings: Any, *head: nn.Module) -> bool:
+    if type(encoder) is not Encoder or type(encoder.body) is not MLP or encoder.is_recurrent or settings.centred:
+        return False
+    return _is_stack(settings, [*encoder.body.layers, *head])
+
+
+def _is_dense(policy: StochasticPolicy) -> bool:
+    has_one_kind = policy.task.is_discrete or not policy.task.actions.choices
+    return (
+        has_one_kind and not policy.settings.bfloat16 and _is_plain_mlp(policy.encoder, policy.settings, policy.actor)
+    )
+
+
+def _fits_ppo(ppo: PPO) -> bool:
+    policy = ppo.policy
+    has_own_critic = _is_plain_mlp(policy.critic_encoder, policy.settings, policy.critic)
+    is_usual = not policy.squashed.any() and (policy.log_std is None or policy.log_std.requires_grad)
+    return _is_dense(policy) and has_own_critic and is_usual and is_small_rollout(policy.task, ppo.options)
+
+
+def _fits_sac(policy: sac.SoftActorCritic) -> bool:
+    """Where torch can multiply bfloat16 with AMX, that gains more than the kernels do."""
+    has_amx = policy.settings.bfloat16 and "amx_bf16" in processor_features()
+    is_dense = policy.options.separate_critic and _is_plain_mlp(policy.encoder, policy.settings, *policy.actor)
+    return is_dense and all(each.requires_grad for each in policy.parameters()) and not has_amx and bool(library())

@@ -1,0 +1,34 @@
+"""A fast path gives the numbers of certain plain code. Once that code is edited or overridden, it must step aside."""
+
+import functools
+import inspect
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+FINGERPRINTS = {
+    "paper core": "20ab05f3",
+    "general core": "6aa29f5f",
+    "images": "928a27dc",
+    "sampling": "41a07773",
+    "PPO": "2036f535",
+    "SAC": "81a5ad0b",
+}
+"""Of the plain code that each path was last tested against. A test says when one is out of date."""
+
+
+def is_as_tested(path: str, functions: Iterable[Any]) -> bool:
+    return fingerprint(functions) == FINGERPRINTS[path]
+
+
+def fingerprint(functions: Iterable[Any]) -> str:
+    sources = (_source(getattr(function, "__func__", function)) for function in functions)
+    return f"{zlib.crc32(''.join(sources).encode()):08x}"
+
+
+@functools.cache
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(function.__code__)  # Unlike the function, its code shows a wrapper for what it is.
+    except (AttributeError, OSError):
+        return "unknown"

@@ -1,0 +1,50 @@
+"""The built-in algorithms. Each one's config imports no torch, so that commands start quickly."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from worker.algorithms.a3c.config import A3C
+from worker.algorithms.acer.config import ACER
+from worker.algorithms.alphazero.config import ALPHAZERO
+from worker.algorithms.evolution.config import CMAES, NES
+from worker.algorithms.impala.config import IMPALA
+from worker.algorithms.parts.replay_options import OFF_POLICY
+from worker.algorithms.ppo.config import PPO
+from worker.algorithms.q.config import Q
+from worker.algorithms.reinforce.config import REINFORCE
+from worker.algorithms.sac.config import SAC
+from worker.algorithms.spec import PLAIN_ACTIONS, AlgorithmSpec, BaseOptions
+from worker.algorithms.vpn.config import VPN
+from worker.settings import Settings
+
+if TYPE_CHECKING:  # Gymnasium is slow to import.
+    from worker.envs.family import Family
+    from worker.envs.task import Task
+
+
+def _by_name(*specs: AlgorithmSpec) -> dict[str, AlgorithmSpec]:
+    return {spec.path.partition(":")[2]: spec for spec in specs}
+
+
+ALGORITHMS = _by_name(A3C, IMPALA, Q, VPN, ACER, SAC, PPO, NES, CMAES, REINFORCE, ALPHAZERO)
+ALL_SPECS = ALGORITHMS | _by_name(OFF_POLICY)
+"""Also those of the classes that exist only to be extended."""
+_FROM_SCRATCH = AlgorithmSpec("", PLAIN_ACTIONS)
+"""Such an algorithm is trusted to refuse what it cannot handle."""
+
+
+def spec_of(settings: Settings) -> AlgorithmSpec:
+    """For a user's algorithm, that of the built-in one which it extends."""
+    return ALL_SPECS.get(settings.base_alg or settings.alg, _FROM_SCRATCH)
+
+
+def able_algorithms(family: "Family", task: "Task") -> list[str]:
+    return [
+        name
+        for name, spec in ALGORITHMS.items()
+        if family.actions(replace(task, joins_choices=spec.joins_choices)) in spec.actions
+    ]
+
+
+def built_in_options(settings: Settings) -> BaseOptions:
+    return spec_of(settings).options_in(settings)

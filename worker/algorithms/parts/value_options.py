@@ -1,0 +1,52 @@
+"""The options that Q and VPN share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from worker.algorithms.spec import (
+    BaseOptions,
+)
+from worker.common.conversion import BelowOne, Count, Fraction, NotNegative, between
+from worker.common.errors import InputError
+from worker.common.flags import option
+from worker.settings import Settings
+
+if TYPE_CHECKING:
+    from worker.envs.task import Task
+
+
+@dataclass(kw_only=True)
+class ActionValueOptions(BaseOptions):
+    sync: Count = option(0, "Global steps between target network copies. 0 uses none.", short="-s")
+    eps: Fraction = option(0.05, "Final share of random actions.")
+    eps_step: Count = option(50_000, "Global steps over which ε falls from 1 to --eps.")
+    eps_spread: NotNegative = option(
+        0.0, "Some of a worker's environments end at a lower ε, down to --eps to the power of 1 + X."
+    )
+    action_gap: BelowOne = option(
+        0.0, "Lower an action's target by this share of its gap to the best, which widens the gaps."
+    )
+    core: Literal["paper", "general"] = option(
+        "general", "The layers after the encoder: paper or general.", metavar="NAME", fixed=True
+    )
+    core_layers: Annotated[int, between(1, 64)] = option(
+        3, "Convolutions in the general core's dynamics, and in its value.", fixed=True
+    )
+    flat_dim: Annotated[int, between(0, 4096)] = option(
+        0, "Width of a dense layer from all the planes to the general core's summary.", fixed=True
+    )
+
+    def epsilon(self, step: int, rank: float = 0.0) -> float:
+        """For the environment of that `rank`, from 0 to 1. As in Ape-X (Horgan et al., 2018), but most stay near ε."""
+        final = self.eps ** (1 + self.eps_spread * rank**4)
+        left = max(0.0, 1 - step / self.eps_step) if self.eps_step else 0.0
+        return final + (1 - final) * left
+
+    def check(self, settings: Settings, task: Task) -> None:
+        if self.core == "general" and settings.model == "MAP":
+            raise InputError("--core: -mo MAP has a core of its own. Leave one of the two out.")
+
+    def weights_of_core(self, task: Task, channels: int, width: int) -> int:
+        return 2 * self.core_layers * 9 * channels**2 if self.core == "general" else 0

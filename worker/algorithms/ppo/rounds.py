@@ -1,0 +1,169 @@
+"""PPO's rounds: all workers gather, and then some epochs of minibatches follow."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ps.messages import Metrics, Vectors
+from ps.wire import sendable
+from worker.actor import Actor
+from worker.algorithms.base import Update
+from worker.algorithms.parts.actor_critic import ActorCritic
+from worker.algorithms.ppo.config import PPOOptions
+from worker.algorithms.ppo.epochs import Epochs, Learned, OptimiserState
+from worker.algorithms.ppo.experience import Experience, Minibatch, Segments
+from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithVectors, is_worth_sharing
+from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
+from worker.common.seeds import derive_seed
+from worker.common.stopwatch import Stopwatch
+from worker.nets.preprocessing import Sums
+from worker.run.checkpoints import State
+from worker.training.update_rules import Rates
+from worker.training.vectors import BUFFERS, WEIGHTS, copy_of_buffers
+
+
+@sendable
+@dataclass(frozen=True)
+class Gather(Job):
+    length: int
+    sends: bool
+    """Whether the result holds the rollout, which the worker keeps in any case."""
+
+
+@sendable
+class Gathered(NamedTuple):
+    steps: int
+    rows: int
+    scores: list[float]
+    observation_sums: Sums
+    return_sums: Tensor
+    segments: Segments | None
+
+
+@sendable
+@dataclass(frozen=True)
+class Learn(WithVectors):
+    """All of the round's epochs, on the worker's own rollout and the others'."""
+
+    others: list[Segments]
+    state: OptimiserState
+    lr: Rates
+
+
+class OnPolicyRounds(Rounds[ActorCritic]):
+    takes_gradients = False
+    options: PPOOptions
+
+    def __init__(self, policy: ActorCritic, vectors: Vectors) -> None:
+        super().__init__(policy, vectors)
+        self.make_experience: Callable[[Segments], Experience] = lambda own: Experience(policy, self.loss, own)
+        self._epochs = Epochs(policy, vectors, self.options)
+        self.state = OptimiserState([torch.zeros(len(vectors[WEIGHTS])) for _ in self._epochs.rules.rule.slots], 0, [])
+        self.rounds = 0
+        self._actor: Actor | None = None
+        self._experience: Experience | None = None
+
+    @abstractmethod
+    def loss(self, batch: Minibatch) -> Update:
+        """A mean over the batch's steps."""
+
+    def round(self, workers: WorkerPool) -> None:
+        """The servers and the optimiser change only at its end, so a checkpoint on the way is of its start."""
+        before = {name: vector.clone() for name, vector in self.vectors.items()}
+        seed = derive_seed(self.settings.seed, "round", self.rounds)
+        lr = self._epochs.rules.scheduled(workers.progress)
+        names = workers.present()
+        is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
+        jobs = {name: Gather(derive_seed(seed, name), length, name != names[0] and not is_shared) for name in names}
+        gathered: dict[str, Gathered] = workers.assign(jobs)
+        if not (steps := sum(part.steps for part in gathered.values())):
+            return
+        if self.policy.reward_normaliser:
+            self.policy.reward_normaliser.add(torch.stack([part.return_sums for part in gathered.values()]).sum(0))
+
+        # Observations are normalised alike for acting and for learning, so their statistics move only afterwards.
+        # But an untrained policy hardly depends on them, and the first round needs some to learn with.
+        observed = [part.observation_sums for part in gathered.values()]
+        while observed and not (self.rounds or self.settings.init_from):
+            self.policy.encoder.normalisers.add(observed.pop())
+
+        learned: Learned | None
+        if is_shared:
+            rows = {name: part.rows for name, part in gathered.items()}
+            shared = SharedExperience(workers, self.vectors, rows, derive_seed(seed, "minibatches"))
+            learned = self._epochs.run(shared, self.state, lr, seed, lambda: None)
+        else:
+            first, *rest = gathered
+            others = [segments for name in rest if (segments := gathered[name].segments)]
+            learned = workers.assign({first: Learn(seed, self.vectors, others, self.state, lr)}).get(first)
+
+        for sums in observed:
+            self.policy.encoder.normalisers.add(sums)
+        after = self.vectors | (learned.vectors if learned else {})
+        metrics: Metrics = self._epochs.rules.curves(lr) | (learned.metrics if learned else {})
+        if scores := [score for part in gathered.values() for score in part.scores]:
+            metrics["train/return"] = (sum(scores), len(scores))
+        workers.add({name: after[name] - before[name] for name in before}, steps, metrics)
+        self.state = learned.state if learned else self.state
+        self.rounds += 1
+
+    def work(self, job: Gather | WithVectors, context: JobContext) -> Any:
+        """None from a worker that was restarted, and so has lost its rollout."""
+        if isinstance(job, Gather):
+            return self._gather(job, context)
+        if self._experience is None:
+            return None
+        for name, vector in job.vectors.items():
+            self.vectors[name].copy_(vector)
+        if isinstance(job, Learn):
+            parts = [self._experience.segments, *(other.to(context.device) for other in job.others)]
+            experience = self.make_experience(Segments.side_by_side(parts))
+            with self.policy.encoder.normalisers.held():
+                return self._epochs.run(experience, job.state, job.lr, job.seed, context.beat)
+        if isinstance(job, Differentiate):
+            gradient = self._experience.gradient(job.rows, job.standardise)
+            buffers = {name: vector.cpu() for name, vector in copy_of_buffers(self.vectors, [BUFFERS]).items()}
+            return gradient._replace(vector=gradient.vector.cpu()), buffers
+        return self._experience.estimate()
+
+    def save(self) -> State:
+        return {"rounds": self.rounds, "rule": self.settings.optimizer} | self.state._asdict()
+
+    def load(self, state: State) -> None:
+        self.rounds = state["rounds"]
+        # A resume may choose another optimiser.
+        if (state["rule"], len(state["slots"])) == (self.settings.optimizer, len(self.state.slots)):
+            self.state = OptimiserState(state["slots"], state["steps"], state["variances"])
+
+    @cached_property
+    def _is_worth_sharing(self) -> bool:
+        return is_worth_sharing(self.policy, self.options)
+
+    def _rollout_length(self, workers: int) -> int:
+        length = math.ceil(self.options.rollout_steps / (workers * self.settings.num_envs * self.policy.task.agents))
+        segment = self.settings.t_max if self.policy.encoder.is_recurrent else 1
+        return math.ceil(length / segment) * segment
+
+    def _gather(self, job: Gather, context: JobContext) -> Gathered:
+        policy, self._experience = self.policy, None  # The last round's rollout must not lie beside the next.
+        if self._actor is None:
+            self._actor = Actor(context.envs, policy.encoder, context.device, Stopwatch("acting"), context.beat)
+        actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
+        rollouts = [policy.rollout(actor, length) for _ in range(job.length // length)]
+        segments = Segments.in_sequence(rollouts)
+        self._experience = self.make_experience(segments)
+        rollout, scores, actor.scores, actor.seen = segments.rollout, actor.scores, [], []
+        return Gathered(
+            steps=int(rollout.valid.sum()),
+            rows=self._experience.rows,
+            scores=scores,
+            observation_sums=policy.encoder.normalisers.sums(rollout.new_observations),
+            return_sums=policy.reward_normaliser.follow(rollout) if policy.reward_normaliser else torch.zeros(0),
+            segments=segments.to(torch.device("cpu")) if job.sends else None,
+        )

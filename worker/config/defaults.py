@@ -1,0 +1,180 @@
+"""The defaults for each kind of task. Later rows win, and docs/defaults.md says why they are as they are.
+
+Only what an environment declares may count here: its spaces, its time limit and its family.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from worker.common.machine import cores
+from worker.config.layers import Row, Run
+from worker.envs.family import Family
+from worker.envs.task import Task
+
+ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
+VALUE_LEARNERS, EVOLUTION = ("Q", "VPN"), ("NES", "CMAES")
+_MOST_WORKERS, _MOST_SERVERS, _WORKERS_PER_SERVER = 16, 4, 4
+_MOST_BUFFER_BYTES = 500_000_000
+_MOST_OF_FEW_JOINTS, _FEWEST_OF_MANY_SENSORS = 4, 64
+_LONGEST_SHORT_EPISODE = 100
+
+ORIGINAL = Row(
+    "the original's, on Collect",
+    lambda run: True,
+    {"num_workers": 16, "num_ps": 4, "max_step": 15_000_000, "eval_freq": 250_000, "eval_num": 2000}
+    | {"gamma": 0.98, "lr": 1e-4, "centred": lambda run: run.model == "MAP", "core": "paper"}
+    | {"sync": 10_000, "eps_step": 1_000_000, "prediction_step": 3, "overlap": True}
+    | {"branch": (4, 4, 4), "buf": 1_000_000},
+)
+
+
+def table_for(algorithm: str, family: Family, task: Task, given: Collection[str]) -> list[Row]:
+    if algorithm in family.original_algorithms:
+        return [ORIGINAL]
+    return [*_TABLE, Row(family.name, lambda run: True, family.defaults(task, given))]
+
+
+def _length(run: Run) -> int:
+    """In global steps. One step of an environment is as many of them as it has agents."""
+    if "max_step" in run.given and run.max_step:
+        return run.max_step
+    return run.task.agents * (10_000_000 if run.task.has_large_image else run.spec.default_of("max_step"))
+
+
+def _falling(shape: str) -> Callable[[Run], str]:
+    """The last checkpoint is only reliably good if the learning rate has fallen, which needs a run with an end."""
+    return lambda run: shape if run.max_step or run.max_time else "exponential"
+
+
+def _rate(adams: float) -> Callable[[Run], float]:
+    return lambda run: 4 * adams if run.optimizer == "muon" else adams
+
+
+def _ppo_environments(run: Run) -> int:
+    """They follow from the batch, so that -w changes only who steps them."""
+    environments = max(1, run.given.get("rollout_steps", run.spec.default_of("rollout_steps")) // 128)
+    return math.ceil(environments / (run.num_workers * run.task.agents))
+
+
+def _fitting_buffer(run: Run) -> int:
+    return min(run.spec.default_of("buffer_size"), _MOST_BUFFER_BYTES // run.task.observation_bytes)
+
+
+def _has_usual_convolutions(run: Run) -> bool:
+    return not run.given.keys() & {"f_num", "f_size", "f_stride", "f_pad"}
+
+
+def _is_small_screen(run: Run) -> bool:
+    """A small image that dense layers sum up. Without them the state keeps its planes, which suits a maze."""
+    return run.task.has_image and not run.task.has_large_image and bool(run.h_dim)
+
+
+_KINDS: dict[str, Callable[[Run], Any]] = {
+    "any task": lambda run: True,
+    "no image": lambda run: not run.task.has_image,
+    "an image": lambda run: run.task.has_image,
+    "a small screen": _is_small_screen,
+    "a large image": lambda run: run.task.has_large_image,
+    "no large image": lambda run: not run.task.has_large_image,
+    "a large image, with the usual network": lambda run: run.task.has_large_image and _has_usual_convolutions(run),
+    "one Discrete observation": lambda run: run.task.is_tabular,
+    "a vector": lambda run: not (run.task.has_image or run.task.is_tabular),
+    "discrete actions": lambda run: not run.task.actions.numbers,
+    "continuous actions": lambda run: run.task.actions.numbers,
+    "few joints": lambda run: 0 < run.task.actions.numbers <= _MOST_OF_FEW_JOINTS,
+    "many joints": lambda run: run.task.actions.numbers > _MOST_OF_FEW_JOINTS,
+    "many sensors": lambda run: run.task.vector_size >= _FEWEST_OF_MANY_SENSORS,
+    "several agents": lambda run: run.task.agents > 1,
+    "a short time limit": lambda run: 0 < run.task.time_limit <= _LONGEST_SHORT_EPISODE,
+}
+
+
+def _row(algorithms: tuple[str, ...], *kinds: str, unless: tuple[str, ...] = (), **values: Any) -> Row:
+    """For those `algorithms`, or else for all, on a task that is of all the `kinds`."""
+
+    def applies(run: Run) -> bool:
+        is_meant = run.name in algorithms if algorithms else run.name not in unless
+        return is_meant and all(_KINDS[kind](run) for kind in kinds)
+
+    return Row(" and ".join(kinds), applies, values)
+
+
+# More workers add stale gradients faster than speed to a small network, and staleness acts like momentum.
+_ASYNCHRONOUS: dict[str, Any] = {"num_workers": lambda run: len(run.remotes) or 2, "betas": (0.5, 0.99)}
+ALL: tuple[str, ...] = ()
+
+# fmt: off
+_TABLE = [
+    _row(ALL, "any task",
+         num_workers=lambda run: len(run.remotes) or min(cores(), _MOST_WORKERS),
+         max_step=lambda run: 0 if run.max_time else _length(run),
+         eval_freq=lambda run: max(1, _length(run) // 20),
+         eps_step=lambda run: _length(run) // 10,
+         buffer_size=_fitting_buffer,
+         normalize=True),
+    _row(ALL, "no image", model="MLP"),
+    _row(ALL, "an image", normalize_by_plane=lambda run: run.normalize and "normalize" not in run.given),
+    _row(ALL, "a large image", num_ps=lambda run: min(math.ceil(run.num_workers / _WORKERS_PER_SERVER), _MOST_SERVERS)),
+    _row(ALL, "a large image", unless=EVOLUTION, lr=2.5e-4),
+
+    # Inputs and returns near 1, and on vectors a critic of its own. Convolutions and LSTMs cost too much for two.
+    _row(ACTOR_CRITICS, "any task", normalize_rewards=True, lr_schedule=_falling("linear")),
+    _row(ACTOR_CRITICS, "continuous actions", initial_std=0.5),
+    _row(ACTOR_CRITICS, "an image", activation="relu", h_dim=(128,)),
+    _row(ACTOR_CRITICS, "no image",
+         separate_critic=lambda run: run.model == "MLP" and not run.lstm, h_dim=(64, 64), activation="tanh"),
+
+    # One update for each rollout. Scaled advantages are small, and the usual entropy bonus would drown them.
+    _row(POLICY_GRADIENTS, "any task", num_envs=16, t_max=16),
+    _row(POLICY_GRADIENTS, "an image", ld=0.95, entropy_coef=0.001),
+    _row(POLICY_GRADIENTS, "a large image", bfloat16=True),
+    _row(POLICY_GRADIENTS, "no image",
+         h_dim=(128, 128), ld=0.9, entropy_coef=0.0001, optimizer="muon", lr=_rate(1e-3), betas=(0.5, 0.99)),
+    _row(POLICY_GRADIENTS, "no image", "discrete actions", lr=_rate(2e-3), gamma=0.995),
+    _row(("A3C", "ACER"), "no image", **_ASYNCHRONOUS, replay_ratio=1.0),
+
+    _row(("PPO",), "any task", num_envs=_ppo_environments),
+    # With noise and a long horizon, a policy does not settle for the first thing that pays, such as a dive forwards.
+    _row(("PPO",), "no large image", "few joints",
+         update_epochs=10, batch_size=64, lr=3e-4, initial_std=1.0, entropy_coef=0.005, value_coef=0.5,
+         gamma=0.995, ld=0.98),
+    _row(("PPO",), "no large image", "many joints",
+         update_epochs=10, rollout_steps=4096, lr=3e-4, initial_std=0.6, entropy_coef=0.002, gamma=0.995, ld=0.97),
+    _row(("PPO",), "no image", "many joints", h_dim=(128, 128)),
+    # A gait is slow to find here, and each of Adam's steps moves the policy further, the more inputs it has.
+    _row(("PPO",), "no large image", "many joints", "many sensors",
+         rollout_steps=2048, initial_std=0.3, entropy_coef=0.003, gamma=0.98, ld=0.9,
+         lr=lambda run: float(f"{0.026 / run.task.vector_size:.2g}")),
+    _row(("PPO",), "a large image", lr=5e-4, clip_range=0.1, bfloat16=True),
+
+    _row(VALUE_LEARNERS, "any task",
+         normalize_rewards=True, lr_schedule=_falling("linear"), num_envs=32, t_max=8, ld=0.8, consistency_coef=10.0),
+    _row(VALUE_LEARNERS, "no large image", **_ASYNCHRONOUS, optimizer="muon", lr=_rate(1e-3)),
+    _row(VALUE_LEARNERS, "an image", action_gap=0.9, consistency_coef=4.0),
+    _row(VALUE_LEARNERS, "a large image", dim=256),
+    _row(VALUE_LEARNERS, "a small screen",
+         activation="relu", t_max=4, ld=0.7, action_gap=0.6, lr=_rate(5e-4), betas=(0.9, 0.99), consistency_coef=0.0),
+    # A high ε keeps failures in sight, and a low one finds the rewards that take many right actions in a row.
+    _row(VALUE_LEARNERS, "no image",
+         eps=0.3, eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0, ld=0.9, h_dim=(64,)),
+    _row(VALUE_LEARNERS, "a vector", action_gap=0.7, lr_schedule=_falling("cosine")),
+    # Widened gaps make Q slow to leave a poor policy, so it explores for longer. Under a mask, centring slows it.
+    _row(("Q",), "a vector",
+         eps=0.2, eps_step=lambda run: 3 * (_length(run) // 10), centre_advantages=lambda run: not run.task.is_masked,
+         lr=_rate(5e-4), betas=(0.9, 0.99)),
+    _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
+
+    _row(("SAC",), "any task",
+         num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True),
+    _row(("SAC",), "no image", separate_critic=lambda run: run.model == "MLP", h_dim=(256,)),
+
+    # The network of Mnih et al. (2015).
+    _row(ALL, "a large image, with the usual network",
+         f_num=(32, 64, 64), f_size=(8, 4, 3), f_stride=(4, 2, 1), f_pad=("VALID",)),
+    _row(ALL, "a large image, with the usual network", unless=("CMAES",), h_dim=(512,)),
+    # Values that reach far past a short time limit are mostly guesses, and mislead the policy.
+    _row(ALL, "several agents", "a short time limit",
+         gamma=lambda run: round(max(0.9, 1 - 2.5 / run.task.time_limit), 3)),
+]
+# fmt: on

@@ -1,0 +1,137 @@
+"""Trying an environment out with a random policy."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from worker.algorithms.catalogue import able_algorithms
+from worker.common.errors import EnvironmentFault, InputError
+from worker.common.seeds import derive_seed
+from worker.envs.batch import EnvBatch, observer_of
+from worker.envs.families import family_of
+from worker.envs.make import first_remote
+from worker.envs.observer import Observer
+from worker.envs.task import Task
+from worker.evaluation.precision import boxes_of, lost_precision
+from worker.settings import Settings
+
+_FEWEST_STEPS_OF_AN_ENDLESS_EPISODE = 1000
+_STEPS_TO_COMPARE = 50
+_MOST_SAMPLES, _MOST_SAMPLED_BYTES = 100, 50_000_000
+
+
+class Effort(NamedTuple):
+    """Play stops at the first of these. `steps` counts only once an episode has ended."""
+
+    episodes: int
+    steps: int
+    most_steps: int
+    seconds: float
+
+
+BRIEF, THOROUGH = Effort(3, 300, 10_000, 3.0), Effort(100, 20_000, 100_000, 5.0)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The fields of `launch check --json`."""
+
+    observation_space: str
+    action_space: str
+    action_mask: str
+    agents: int
+    algorithms: list[str]
+    steps: int = 0
+    episodes: int = 0
+    steps_per_second: float | None = None
+    random_return: float | None = None
+    episode_length: float | None = None
+    seems_endless: bool = False
+    seed_repeats: bool | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def probe(settings: Settings, finds_mask: bool, effort: Effort | None) -> tuple[Report, Task]:
+    """Raises `InputError` with what is wrong. Without an `effort`, it learns only what the settings depend on."""
+    settings = settings.changed(env_processes=False)
+    try:
+        if finds_mask:
+            settings = settings.changed(action_mask=_action_mask(settings, will_play=effort is not None))
+        return _report(settings, effort)
+    except InputError:
+        raise
+    except EnvironmentFault as fault:
+        raise InputError(str(fault)) from fault
+    except Exception as error:  # An environment is other people's code, and may raise anything.
+        raise InputError(
+            f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _action_mask(settings: Settings, will_play: bool) -> str:
+    has_options = observer_of(settings).task.actions.choices
+    try:
+        return family_of(settings).find_action_mask() if has_options else "none"
+    except Exception as error:
+        if will_play:  # That explains it better.
+            return "none"
+        raise InputError(
+            f"{settings.env_id} raised {type(error).__name__}: {error}, as it was reset to find its action mask. "
+            "If it cannot run here, give --action-mask: none, info, method or observation."
+        ) from error
+
+
+def _report(settings: Settings, effort: Effort | None) -> tuple[Report, Task]:
+    family = family_of(settings)
+
+    def described(observer: Observer) -> Report:
+        task = observer.task
+        spaces = str(observer.observation_space), str(task.action_space)
+        return Report(*spaces, settings.action_mask, task.agents, able_algorithms(family, task))
+
+    if not (effort and family.takes_any_action):
+        observer = observer_of(settings)
+        return described(observer), observer.task
+    with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "check"), first_remote(settings))) as envs:
+        report = _played(envs, described(envs.observer), effort)
+        is_long = not report.episodes and report.steps >= _FEWEST_STEPS_OF_AN_ENDLESS_EPISODE
+        report = replace(report, seems_endless=is_long and not envs.task.time_limit)
+        return replace(report, seed_repeats=_trace(envs) == _trace(envs) if effort == THOROUGH else None), envs.task
+
+
+def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
+    rng, began = np.random.default_rng(derive_seed(envs.settings.seed, "random policy")), time.monotonic()
+    steps, episodes, ended_steps, scores = 0, 0, 0, list[float]()
+    samples: list[dict[str, np.ndarray]] = []
+    most_samples = min(_MOST_SAMPLES, max(2, _MOST_SAMPLED_BYTES // (2 * envs.count * envs.task.observation_bytes)))
+    while episodes < effort.episodes and steps < (effort.steps if episodes else effort.most_steps):
+        valid = envs.step(_random_actions(envs, rng)).valid
+        steps += bool(valid.any())
+        scores += envs.scores[envs.ended & valid].tolist()
+        if len(samples) < most_samples:
+            samples.append(dict(boxes_of(envs.observer.observation_space, envs.raw_observation)))
+        if envs.over.all():
+            episodes, ended_steps = episodes + 1, steps
+        if time.monotonic() - began > effort.seconds:
+            break
+    rate, warnings = steps / (time.monotonic() - began), list(lost_precision(samples))
+    report = replace(report, steps=steps, episodes=episodes, steps_per_second=rate, warnings=warnings)
+    if not episodes:
+        return report
+    return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes)
+
+
+def _trace(envs: EnvBatch) -> list[bytes]:
+    """What follows from one seed and the same actions."""
+    envs.reset(envs.settings.seed)
+    rng, seen = np.random.default_rng(derive_seed(envs.settings.seed, "random policy")), list(envs.observation)
+    for _ in range(_STEPS_TO_COMPARE):
+        seen += [envs.step(_random_actions(envs, rng)).reward, *envs.observation]
+    return [array.tobytes() for array in seen]
+
+
+def _random_actions(envs: EnvBatch, rng: np.random.Generator) -> np.ndarray:
+    return envs.task.actions.random(envs.count, rng, envs.task.legal(envs.observation[1]))

@@ -1,0 +1,83 @@
+"""From observations as they are stored to what a body gets: scaled, standardised, and without the action mask."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from worker.envs.task import Task
+from worker.nets.centred import centre
+from worker.nets.geometry import centred_shape
+from worker.nets.normaliser import Normaliser
+from worker.rollouts import Observation
+from worker.settings import NetworkConfig
+
+_NUMBERS_IN_THE_CACHE = 2**18
+
+Array = TypeVar("Array", Tensor, np.ndarray)
+Sums = list[Tensor]
+"""What some observations add to the statistics of --normalize. Empty without that flag."""
+
+
+class Preprocessing(nn.Module):
+    def __init__(self, task: Task, config: NetworkConfig) -> None:
+        super().__init__()
+        self.image_scale, self._centres = task.image_scale, config.centred
+        self.image_shape = centred_shape(task.image_shape[1]) if config.centred else task.image_shape
+        self._features = slice(task.vector_size) if task.is_masked else None
+        shape = (self.image_shape[0], 1, 1) if config.normalize_by_plane and task.has_image else self.image_shape
+        self.each = (
+            [Normaliser(shape, task.image_bytes == 1), Normaliser((task.vector_size,))] if config.normalize else []
+        )
+        """The image's normaliser and the vector's, with --normalize."""
+        for index, normaliser in enumerate(self.each):
+            self.add_module(str(index), normaliser)
+
+    def forward(self, observation: Observation, precision: torch.dtype = torch.float32) -> list[Tensor]:
+        """The image, in that precision, and the vector."""
+        parts = self._scaled(observation)
+        for index, normaliser in enumerate(self.each):
+            parts[index] = normaliser(parts[index])
+        return [parts[0].to(precision), parts[1]]
+
+    def absorb(self, observation: Observation) -> None:
+        """Add a batch to the statistics."""
+        for normaliser, part in zip(self.each, self._scaled(observation) if self.each else (), strict=True):
+            normaliser.absorb(part)
+
+    def sums(self, observation: Observation) -> Sums:
+        """For another process to `add`."""
+        if not self.each:
+            return []
+        rows = max(16, _NUMBERS_IN_THE_CACHE // (math.prod(observation.image.shape[1:]) + observation.vector.shape[1]))
+        parts = (self._scaled(observation[first : first + rows]) for first in range(0, max(1, len(observation)), rows))
+        sums = [normaliser.sums(part) for normaliser, part in zip(self.each, next(parts), strict=True)]
+        for inputs in parts:
+            for total, normaliser, part in zip(sums, self.each, inputs, strict=True):
+                total += normaliser.sums(part)
+        return [total.cpu() for total in sums]
+
+    def add(self, sums: Sums) -> None:
+        for normaliser, part in zip(self.each, sums, strict=True):
+            normaliser.add(part)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """For many passes during which the statistics do not change."""
+        with ExitStack() as stack:
+            for normaliser in self.each:
+                stack.enter_context(normaliser.held())
+            yield
+
+    def without_mask(self, vector: Array) -> Array:
+        return vector if self._features is None else vector[:, self._features]
+
+    def _scaled(self, observation: Observation) -> list[Tensor]:
+        image = centre(observation.image) if self._centres else observation.image
+        # Multiplying bytes by a float directly is many times slower.
+        scaled = torch.empty_like(image, dtype=torch.float32).copy_(image).mul_(self.image_scale)
+        return [scaled, self.without_mask(observation.vector)]
