@@ -3,6 +3,7 @@
 from actor_and_learner import ActorAndLearner
 from parts import CPU, OneProcess, make_learner
 
+from launch.runs.configure import new_settings
 from ps.messages import Progress
 from worker.algorithms.base import update_rules_of
 from worker.evaluation.scoring import evaluate
@@ -42,10 +43,11 @@ def trained_policy(alg, share=1.0, **flags):
 def trainer(**flags):
     """A policy, a function that makes so many updates of it, and one that gives the steps so far."""
     seed_globals(flags.get("seed", 0))
-    if flags["alg"] == "IMPALA":
+    settings = new_settings(flags)
+    if (base := settings.base_alg or settings.alg) == "IMPALA":
         both = ActorAndLearner(**flags)
         return both.policy, both.train, lambda: both.steps
-    if flags["alg"] in ("PPO", "NES", "CMAES", "REINFORCE"):
+    if base in ("PPO", "NES", "CMAES", "REINFORCE"):
         pool = OneProcess(**flags)
         return pool.chief.policy, pool.play, lambda: pool.steps
     worker = OneWorker(make_learner(**flags | {"shared": False}))
