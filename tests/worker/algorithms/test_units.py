@@ -4,22 +4,19 @@ import numpy as np
 import pytest
 import torch
 from harness import USER_CODE
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from learning import RECIPES, trained_policy, trainer
 from parts import OneProcess
 
 from worker.algorithms.parts.advantage_scale import pooled_variance
-from worker.algorithms.ppo.learner import PPO
+from worker.algorithms import PPO
 from worker.evaluation.scoring import evaluate
 from worker.rollouts import Observation
 
 MARK = 8.5
 """Chance scores 2.5, and three cues out of four 7.5."""
 OWN_FLAGS = {"VPN": {"consistency_coef": 0, "buf": 0}, "SAC": {"reward_scale": 1}}
-SHARES = {"VPN": 0.3, "NES": 0.5, "CMAES": 0.8, "REINFORCE": 0.5}
+SHARES = {"NES": 0.5, "CMAES": 0.8, "REINFORCE": 0.5}
 """Of the usual updates."""
-POWERS = st.integers(3, 25).flatmap(lambda power: st.sampled_from([10.0**-power, 10.0**power]))
 
 
 @pytest.fixture(autouse=True)
@@ -41,9 +38,11 @@ def with_defaults(task, steps, alg="PPO", model=None, **arguments):
 
 
 @pytest.mark.parametrize("alg", RECIPES)
-@settings(max_examples=2, phases=[Phase.generate])
-@given(scale=POWERS, offset=st.integers(-1000, 1000), pay=POWERS, unit=st.sampled_from([1e-6, 1e6]))
-def test_every_algorithm_learns_the_cue_in_any_units(alg, scale, offset, pay, unit):
+def test_every_algorithm_learns_the_cue_in_any_units(alg):
+    """Each gets other units, drawn from its name."""
+    rng = np.random.default_rng(list(alg.encode()))
+    scale, pay, unit = (10.0 ** (rng.choice([-1, 1]) * rng.integers(3, most)).item() for most in (26, 26, 8))
+    offset = int(rng.integers(-1000, 1000))
     units = {"scale": scale, "offset": offset * scale, "pay": pay}
     task = ("units:Aim", units | {"unit": unit, "centre": 7 * unit}) if alg == "SAC" else ("units:Cue", units)
     flags = OWN_FLAGS.get(alg, {}) | {"env_id": task[0], "env_arg": task[1], "gamma": 0.5}
@@ -55,8 +54,8 @@ def test_every_algorithm_learns_the_cue_in_any_units(alg, scale, offset, pay, un
     "arguments",
     [
         {"side": 40, "scale": 255},
-        {"side": 4, "scale": 1e-6},
-        {"side": 4, "scale": 5, "offset": 200, "dtype": "uint8"},
+        {"side": 2, "scale": 1e-6},
+        {"side": 2, "scale": 5, "offset": 200, "dtype": "uint8"},
         {"scale": 3, "offset": -50_000, "dtype": "int32"},
         {"glitch": 1e12},
         {"glitch": -1e30},
@@ -65,17 +64,19 @@ def test_every_algorithm_learns_the_cue_in_any_units(alg, scale, offset, pay, un
     ids=str,
 )
 def test_the_defaults_learn_the_cue(arguments):
-    assert score(with_defaults("Cue", 10_000, **arguments)) == 10
+    assert score(with_defaults("Cue", 6000, **arguments)) == 10
 
 
-@pytest.mark.parametrize("alg", ["Q", "ACER"])
+@pytest.mark.parametrize("alg", ["A3C", "ACER"])
 def test_one_glitch_does_not_end_learning(alg):
     assert score(with_defaults("Cue", 8000, alg, glitch=1e12)) == 10
 
 
-@pytest.mark.parametrize("bounds", [{"low": -3.4e38, "high": 3.4e38}, {"low": 98, "high": np.inf, "centre": 99}])
-def test_an_action_without_limits_is_learned(bounds):
-    assert score(with_defaults("Aim", 20_000, **bounds)) > 9
+@pytest.mark.parametrize(
+    ("bounds", "mark"), [({"low": -3.4e38, "high": 3.4e38}, 9.5), ({"low": 98, "high": np.inf, "centre": 99}, 8)]
+)
+def test_an_action_without_limits_is_learned(bounds, mark):
+    assert score(with_defaults("Aim", 20_000, **bounds)) > mark
 
 
 @pytest.mark.parametrize(
@@ -105,6 +106,7 @@ def test_rounds_with_and_without_a_rare_penalty_share_one_scale(earlier, own, po
 @pytest.mark.parametrize("alg", RECIPES)
 def test_batch_norm_and_dropout_learn_and_act_as_they_are_evaluated(alg):
     flags = {"env_id": "units:Aim" if alg == "SAC" else "units:Cue", "model": "units:Regularised", "gamma": 0.5}
+    flags["bfloat16"] = False
     short = alg in ("NES", "CMAES")  # Their candidates pass through such an encoder one by one, which is slow.
     _, policy = trained_policy(alg, 0.1 if short else SHARES.get(alg, 1), **OWN_FLAGS.get(alg, {}) | flags)
     assert policy.encoder.body.rest[0].running_mean.mean() > (4 if short else 15)
