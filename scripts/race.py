@@ -27,7 +27,8 @@ EPISODES = 20
 
 def ours(alg: str, steps: int, seed: int, variant: str = "") -> tuple[float, float]:
     """Seconds and score."""
-    flags = f"-a {variant or alg} -e Hopper-v5 -w 2 -ps 0 -ms {steps} --seed {seed} --eval-freq 1e12 --eval-num 1 {FLAGS[alg]}"
+    flags = f"-a {variant or alg} -e Hopper-v5 -w 2 -ps 0 -ms {steps} --seed {seed} {FLAGS[alg]}"
+    flags += " --eval-freq 1e12 --eval-num 1"
     with temporary_folder() as folder:
         started = time.monotonic()
         launch(*flags.split(), "-m", "child", "--no-tensorboard", "-l", folder.path, "--wait")

@@ -25,6 +25,7 @@ ACTIVITIES = ("environment", "acting", "learning", "servers")
 UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
 RUNS_OF_FAST_PATHS = {
     "PPO": ("PPO", "-e Hopper-v5"),
+    "PPO's networks": ("Calmer", "-e Hopper-v5"),
     "sampling": ("A3C", "-e CartPole-v1"),
     "SAC": ("SAC", "-e Hopper-v5"),
     "images": ("PPO", "--preset atari"),

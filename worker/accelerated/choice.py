@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from worker.accelerated import general_core, paper_core
+from worker.accelerated.actor_critic import DenseActorCritic
 from worker.accelerated.images import FastPreprocessing
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import DenseExperience
@@ -52,15 +53,24 @@ def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
     if isinstance(subject, StochasticPolicy) and _is_dense(subject):
         yield FastPath("sampling", _sampling_code(subject), partial(setattr, subject, "quick_sampler", dense_sampler))
     if isinstance(subject, PPO) and _fits_ppo(subject):
-        code = [subject.loss, subject.predict, weighted_sum, *_sampling_code(subject.policy), subject.policy.perceive]
-        code += [subject.policy.value, subject.policy.distribution, distributions.distribution, distributions._gaussian]
-        yield FastPath("PPO", code, partial(setattr, subject, "make_experience", partial(DenseExperience, subject)))
+        yield from _for_ppo(subject)
     if isinstance(subject, SAC) and _fits_sac(subject.policy):
         own = subject.policy
         code = [subject.loss, weighted_sum, own.sample, own.critic_states, own.critics.forward, sac.squash]
         yield FastPath(
             "SAC", [*code, *_dense_code(own)], lambda: setattr(subject, "loss", DenseLoss(own, subject.target))
         )
+
+
+def _for_ppo(ppo: PPO) -> Iterator[FastPath]:
+    policy = ppo.policy
+    code = [*_dense_code(policy), type(policy).outputs_and_values, policy.outputs, policy.value]
+    yield FastPath("PPO's networks", code, lambda: setattr(policy, "outputs_and_values", DenseActorCritic(policy)))
+    gaussian = distributions.Gaussian
+    code = [*code, ppo.loss, ppo.predict, weighted_sum, policy.distribution, policy.distribution_of]
+    code += [distributions.distribution, gaussian.__init__, gaussian.log_prob, gaussian.entropy]
+    if is_small_rollout(policy.task, ppo.options):
+        yield FastPath("PPO", code, partial(setattr, ppo, "make_experience", partial(DenseExperience, ppo)))
 
 
 def _for_layers(policy: Policy) -> Iterator[FastPath]:
@@ -125,7 +135,7 @@ def _fits_ppo(ppo: PPO) -> bool:
     policy = ppo.policy
     has_own_critic = _is_plain_mlp(policy.critic_encoder, policy.settings, policy.critic)
     is_usual = not policy.squashed.any() and (policy.log_std is None or policy.log_std.requires_grad)
-    return _is_dense(policy) and has_own_critic and is_usual and is_small_rollout(policy.task, ppo.options)
+    return _is_dense(policy) and has_own_critic and is_usual
 
 
 def _fits_sac(policy: sac.SoftActorCritic) -> bool:

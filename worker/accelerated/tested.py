@@ -9,10 +9,11 @@ from typing import Any
 FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
-    "images": "928a27dc",
-    "sampling": "41a07773",
-    "PPO": "2036f535",
-    "SAC": "81a5ad0b",
+    "images": "0d4bee4a",
+    "sampling": "a9dfbbb7",
+    "PPO's networks": "7c4b6b30",
+    "PPO": "02e3fccc",
+    "SAC": "f8756e6a",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""
 

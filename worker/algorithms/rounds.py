@@ -102,7 +102,7 @@ def shares(total: int, most: int) -> list[int]:
     return [min(most, total - first) for first in range(0, total, most)]
 
 
-def summed_gradient(update: Update, network: nn.Module, count: int) -> tuple[Tensor, Metrics]:
+def summed_gradient(update: Update, network: nn.Module | list[nn.Parameter], count: int) -> tuple[Tensor, Metrics]:
     """From a loss that is a mean over `count` samples to sums over them, which add up over the workers."""
     assert update.loss is not None
     update.loss.backward()

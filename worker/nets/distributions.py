@@ -1,5 +1,8 @@
 """From a policy's outputs to actions, for every kind of action space."""
 
+import math
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, Independent, Normal
@@ -55,7 +58,7 @@ def distribution(layout: ActionLayout, outputs: Tensor, log_std: Tensor | None) 
     if layout.choices:
         return Compound(*_split(layout, outputs), log_std)
     assert log_std is not None
-    return _gaussian(outputs, log_std)
+    return Gaussian(outputs, log_std)
 
 
 class Compound(Distribution):
@@ -64,7 +67,7 @@ class Compound(Distribution):
     def __init__(self, logits: Tensor, means: Tensor, log_std: Tensor | None) -> None:
         super().__init__(means.shape[:1], torch.Size([logits.shape[1] + means.shape[1]]), validate_args=False)
         self._choices = Independent(Categorical(logits=logits, validate_args=False), 1, validate_args=False)
-        self._numbers = _gaussian(means, means.new_zeros(0) if log_std is None else log_std)
+        self._numbers = Gaussian(means, means.new_zeros(0) if log_std is None else log_std)
 
     def log_prob(self, value: Tensor) -> Tensor:
         choices, numbers = value.tensor_split([self._choices.event_shape[0]], 1)
@@ -81,8 +84,29 @@ class Compound(Distribution):
         return torch.cat([self._choices.sample(), self._numbers.sample()], 1)
 
 
-def _gaussian(means: Tensor, log_std: Tensor) -> Distribution:
-    return Independent(Normal(means, log_std.exp(), validate_args=False), 1, validate_args=False)
+class Gaussian(Independent):
+    """Diagonal, with the same spread for every state, which saves most of the operations of torch's `Normal`."""
+
+    def __init__(self, means: Tensor, log_std: Tensor) -> None:
+        self._means, self._std = means, log_std.exp()
+        self._log_scale = log_std.sum() + len(log_std) * math.log(2 * math.pi) / 2
+        Distribution.__init__(self, means.shape[:1], means.shape[1:], validate_args=False)
+        self.reinterpreted_batch_ndims = 1
+
+    @cached_property
+    def base_dist(self) -> Normal:  # type: ignore[override]
+        return Normal(self._means, self._std, validate_args=False)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._means
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        distances = (value - self._means) / self._std
+        return torch.add(-self._log_scale, (distances * distances).sum(-1), alpha=-0.5)
+
+    def entropy(self) -> Tensor:
+        return (self._log_scale + len(self._std) / 2).expand(self.batch_shape)
 
 
 def _split(layout: ActionLayout, outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -78,6 +78,8 @@ class Preprocessing(nn.Module):
 
     def _scaled(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image
+        if not image.numel():
+            return [image.float(), self.without_mask(observation.vector)]
         # Multiplying bytes by a float directly is many times slower.
         scaled = torch.empty_like(image, dtype=torch.float32).copy_(image).mul_(self.image_scale)
         return [scaled, self.without_mask(observation.vector)]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +18,10 @@ log = logging.getLogger(__name__)
 _MOST_SKIPS_IN_A_ROW = 25
 
 
-def flat_gradient(network: nn.Module) -> Tensor:
-    """Takes what backward passes have left in the network."""
+def flat_gradient(network: nn.Module | Iterable[nn.Parameter]) -> Tensor:
+    """Takes what backward passes have left in a network, or in the list of its weights, which is quicker to walk."""
     pieces = []
-    for weight in network.parameters():
+    for weight in network.parameters() if isinstance(network, nn.Module) else network:
         pieces.append((torch.zeros_like(weight) if weight.grad is None else weight.grad).reshape(-1))
         weight.grad = None
     return torch.cat(pieces)

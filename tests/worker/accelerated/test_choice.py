@@ -1,16 +1,20 @@
 """A fast path serves only the code that it was tested against."""
 
+from functools import partial
+
 import pytest
 import torch
 from parts import OneProcess, make_learner
 from torch import nn
 
 from ps.messages import Progress
+from worker.accelerated.actor_critic import DenseActorCritic
 from worker.accelerated.choice import fitting_paths
 from worker.accelerated.ppo import DenseExperience
 from worker.accelerated.tested import FINGERPRINTS, fingerprint
 from worker.algorithms import PPO, SAC
 from worker.algorithms.ppo.networks import PPONetwork
+from worker.training.optimiser import flat_gradient
 
 PLAIN = {"kernels": False, "num_workers": 1}
 SMALL = {"alg": "PPO", "env_id": "Pendulum-v1", "rollout_steps": 64, "num_envs": 2, "update_epochs": 1}
@@ -63,3 +67,18 @@ def test_a_changed_network_is_the_one_that_trains(change, monkeypatch):
 
     monkeypatch.setattr(PPO, "make_policy", staticmethod(make_policy))
     assert not is_fast(OneProcess(**SMALL))
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Acrobot-v1"])
+def test_ppos_networks_in_kernels_give_autograds_first_and_second_derivatives(env_id):
+    pool = OneProcess(**SMALL | {"env_id": env_id})
+    pool.play()
+    policy, gradients = pool.worker.policy, []
+    batches = [pool.worker._experience.rollout.observations[time] for time in (0, 1)]
+    assert isinstance(policy.outputs_and_values, DenseActorCritic)
+    for predict in (policy.outputs_and_values, partial(PPONetwork.outputs_and_values, policy)):
+        loss = sum((outputs.sum(1) + values).square().sum() for outputs, values in map(predict, batches))
+        [slope] = torch.autograd.grad(loss, policy.actor.weight, create_graph=True)
+        (loss + slope.square().sum()).backward()
+        gradients.append(flat_gradient(policy))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

@@ -7,8 +7,8 @@ from harness import USER_CODE
 from learning import RECIPES, trained_policy, trainer
 from parts import OneProcess
 
-from worker.algorithms.parts.advantage_scale import pooled_variance
 from worker.algorithms import PPO
+from worker.algorithms.parts.advantage_scale import pooled_variance
 from worker.evaluation.scoring import evaluate
 from worker.rollouts import Observation
 

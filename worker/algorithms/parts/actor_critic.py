@@ -31,11 +31,11 @@ class ActorCritic(StochasticPolicy):
                 raise InputError("--separate-critic: the critic needs the encoder's memory. Use --no-separate-critic.")
             self.critic_encoder.normalisers = self.encoder.normalisers
 
-    def perceive(self, observations: Observation) -> tuple[Tensor, Tensor]:
-        """The actor's and the critic's states, where the encoder has no memory."""
+    def outputs_and_values(self, observations: Observation) -> tuple[Tensor, Tensor]:
+        """Where the encoder has no memory."""
         inputs = self.encoder.inputs(observations)
         states = self.encoder.encode(inputs)
-        return states, self.critic_encoder.encode(inputs) if self.critic_encoder else states
+        return self.outputs(states), self.value(self.critic_encoder.encode(inputs) if self.critic_encoder else states)
 
     def unroll(self, rollout: Rollout, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The actor's and the critic's states of the observations that `wanted` marks."""

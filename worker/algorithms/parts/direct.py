@@ -57,7 +57,10 @@ class StochasticPolicy(DirectPolicy):
         self.log_std = nn.Parameter(first) if numbers else None
 
     def distribution(self, states: Tensor, legal: Tensor | None = None) -> Distribution:
-        return distributions.distribution(self.task.actions, self.outputs(states, legal), self.log_std)
+        return self.distribution_of(self.outputs(states, legal))
+
+    def distribution_of(self, outputs: Tensor) -> Distribution:
+        return distributions.distribution(self.task.actions, outputs, self.log_std)
 
     def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
         return distributions.sampled(self.task.actions, self.outputs(states, legal), self.log_std)

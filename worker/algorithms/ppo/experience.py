@@ -106,6 +106,7 @@ class Experience:
 
     def __init__(self, policy: ActorCritic, loss: Callable[[Minibatch], Update], segments: Segments) -> None:
         self.policy, self.settings, self._loss = policy, policy.settings, loss
+        self._weights = list(policy.parameters())
         self.segments = segments
         self.rollout, self._memories = segments
         self._length = self.settings.t_max if policy.encoder.is_recurrent else 1
@@ -132,7 +133,7 @@ class Experience:
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         batch = self._minibatch(torch.from_numpy(rows).to(self.times.device), standardise)
-        vector, metrics = summed_gradient(self._loss(batch), self.policy, len(batch.actions))
+        vector, metrics = summed_gradient(self._loss(batch), self._weights, len(batch.actions))
         return Gradient(vector, len(batch.actions), metrics)
 
     def _values(self) -> Tensor:

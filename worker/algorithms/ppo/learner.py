@@ -11,13 +11,12 @@ from worker.algorithms.ppo.config import PPOOptions
 from worker.algorithms.ppo.experience import Minibatch
 from worker.algorithms.ppo.networks import PPONetwork
 from worker.algorithms.ppo.rounds import OnPolicyRounds
+from worker.nets.distributions import among
 
 
 class Prediction(NamedTuple):
     distribution: Distribution
     values: Tensor
-    states: Tensor
-    """What the policy's encoder makes of the observations."""
 
 
 class PPO(OnPolicyRounds):
@@ -27,7 +26,7 @@ class PPO(OnPolicyRounds):
 
     def loss(self, batch: Minibatch) -> Update:
         """−min(ρ A, clip(ρ) A) + value_coef · (V − return)² − entropy_coef · entropy, with ρ = π / π_old"""
-        options, (distribution, values, _) = self.options, self.predict(batch)
+        options, (distribution, values) = self.options, self.predict(batch)
         log_ratios = distribution.log_prob(batch.actions) - batch.old_log_probabilities
         ratios = log_ratios.exp()
         clipped = ratios.clamp(1 - options.clip_range, 1 + options.clip_range)
@@ -47,10 +46,12 @@ class PPO(OnPolicyRounds):
     def predict(self, batch: Minibatch) -> Prediction:
         """What the networks say of the batch now. Asking again for the same batch costs nothing."""
         if self._latest is None or self._latest[0] is not batch:
-            policy, segments = self.policy, batch.segments
-            states, of_critic = (
-                policy.unroll(segments, segments.starts) if segments else policy.perceive(batch.observations)
-            )
-            distribution = policy.distribution(states, policy.task.legal(batch.observations.vector))
-            self._latest = batch, Prediction(distribution, policy.value(of_critic), states)
+            policy = self.policy
+            if segments := batch.segments:
+                states, critic_states = policy.unroll(segments, segments.starts)
+                outputs, values = policy.outputs(states), policy.value(critic_states)
+            else:
+                outputs, values = policy.outputs_and_values(batch.observations)
+            outputs = among(outputs, policy.task.legal(batch.observations.vector))
+            self._latest = batch, Prediction(policy.distribution_of(outputs), values)
         return self._latest[1]
