@@ -57,13 +57,19 @@ def _read_run(run: Run) -> Entry:
 def _read_sweep(sweep: Sweep) -> Entry:
     status = sweep.status()
     given = [status.definition.given_for(trial.values) for trial in status.trials] or [status.definition.given_for({})]
-    algorithms, tasks = (
-        ", ".join(dict.fromkeys(each.get(name, getattr(Settings, name)) for each in given))
-        for name in ("alg", "env_id")
-    )
+    algorithms = ", ".join(dict.fromkeys(map(_algorithm, given)))
+    tasks = ", ".join(dict.fromkeys(each.get("env_id", Settings.env_id) for each in given))
     leader, steps = status.best or next(iter(status.ranking), None), sum(trial.step for trial in status.trials)
     kind = f" (sweep of {status.definition.total:,})"
     return Entry(status.to_json(), algorithms, tasks, steps, leader.score if leader else None, kind)
+
+
+def _algorithm(given: dict[str, Any]) -> str:
+    if "alg" in given or given.get("init_from"):
+        return given.get("alg", "that of --init-from")
+    from worker.envs.families import family_of  # Gymnasium is slow to import.
+
+    return family_of(Settings.before_defaults(given)).default_algorithm
 
 
 def _print_table(entries: dict[Path, Entry], root: str) -> None:

@@ -1,9 +1,8 @@
 """Which runs are seeds of one experiment, and what tells the experiments apart."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from worker.common.flags import long_flag
 from worker.config.flags import FLAGS, KEYED, show_value
@@ -47,11 +46,11 @@ def experiments(folders: Iterable[RunFolder]) -> list[Experiment]:
         tasks[task][repr([values.get(name) for name in _OF_THE_METHOD])].append(folder)
     groups = [list(methods.values()) for methods in tasks.values()]
     examples = [[_effective(runs[0]) for runs in of_task] for of_task in groups]
-    names = _labels([of_task[0] for of_task in examples], "env_id", _OF_THE_TASK)
+    names = _labels([of_task[0] for of_task in examples], _task, _OF_THE_TASK)
     return [
         Experiment(task, label, runs)
         for task, of_task, settings in zip(names, groups, examples, strict=True)
-        for label, runs in zip(_labels(settings, "alg", _OF_THE_METHOD), of_task, strict=True)
+        for label, runs in zip(_labels(settings, _algorithm, _OF_THE_METHOD), of_task, strict=True)
     ]
 
 
@@ -61,19 +60,27 @@ def _effective(run: RunFolder) -> Settings:
     return settings.changed(**{name: tuple(sorted(getattr(settings, name))) for name in KEYED})
 
 
-def _labels(rivals: Sequence[Settings], heading: str, names: Sequence[str]) -> list[str]:
-    """The `heading`, and what differs among those that share it. Another algorithm has many other defaults."""
-    values: dict[tuple[Any, str], set[str]] = defaultdict(set)
+def _task(settings: Settings, _: str = "") -> str:
+    return settings.env_id
+
+
+def _algorithm(settings: Settings, flag: str = "alg") -> str:
+    """The one that has the `flag`. A subclass shares all but its own options with its base."""
+    return settings.alg if flag in ("alg", "alg_arg") else settings.base_alg or settings.alg
+
+
+def _labels(rivals: Sequence[Settings], owner: Callable[..., str], names: Sequence[str]) -> list[str]:
+    """A name, and the flags that differ among those with one `owner`. Another algorithm has many other defaults."""
+    values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for settings in rivals:
         for name, value in settings.values.items():
-            values[getattr(settings, heading), name].add(show_value(value))
+            values[owner(settings, name), name].add(show_value(value))
     # Random actions in evaluation are nobody's default, and lower a score.
     always = {"eps_eval"} if len({settings.eps_eval for settings in rivals}) > 1 else set()
     labels, seen = [], defaultdict[str, int](int)
     for settings in rivals:
-        head = getattr(settings, heading)
-        differing = [name for name in names if len(values[head, name]) > 1 or name in always]
-        label = " ".join([head, *(_as_typed(name, settings) for name in differing)])
+        differing = [name for name in names if len(values[owner(settings, name), name]) > 1 or name in always]
+        label = " ".join([owner(settings), *(_as_typed(name, settings) for name in differing)])
         seen[label] += 1
         labels.append(label + (f" #{seen[label]}" if seen[label] > 1 else ""))
     return labels

@@ -59,9 +59,9 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
         base_alg=settings.base_alg,
         joins_choices=spec.joins_choices,
     )
-    sources = {flag: f"the defaults for {kind}" for flag, kind in run.kinds.items()} | dict.fromkeys(
-        inherited, "--init-from"
-    )
+    kinds = run.kinds | ({} if "alg" in typed else {"alg": family.name})
+    sources = {flag: f"the defaults for {kind}" for flag, kind in kinds.items()}
+    sources |= dict.fromkeys(inherited, "--init-from")
     return Configured(_checked(settings, task, typed), sources)
 
 

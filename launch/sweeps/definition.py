@@ -1,11 +1,12 @@
 """sweep.json: all that a user asked of a sweep, and the flags that follow from it for each trial."""
 
+import contextlib
 import itertools
 import json
 import math
 import os
 import random
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from worker.common.errors import InputError
 from worker.common.files import write_atomically
 from worker.config.flags import FLAGS, layered, parse_values
 from worker.run.manifest import Manifest
+from worker.settings import Settings
 
 FORMAT = 2
 
@@ -46,6 +48,8 @@ class SweepDefinition:
     """What a trial's replay memory may grow to, long after its start."""
     processes: dict[str, Any] = field(default_factory=dict)
     """The most workers and servers of any trial, for those that leave them to the task's defaults."""
+    vpn_tasks: tuple[str, ...] = ()
+    """Their trials get VPN unless they name an algorithm, as it was their default when the sweep began."""
 
     @cached_property
     def axes(self) -> list[Axis]:
@@ -91,7 +95,9 @@ class SweepDefinition:
     def typed_for(self, values: Values) -> dict[str, Any]:
         """A trial's settings, without those of its preset."""
         swept = [axis for axis in self.axes if axis.name in values and axis.setting != PRESET]
-        return layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
+        typed = layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
+        given = self.presets.get(self.preset_of(values) or "", {}) | typed
+        return typed | ({"alg": "VPN"} if "alg" not in given and given.get("env_id") in self.vpn_tasks else {})
 
     def given_for(self, values: Values) -> dict[str, Any]:
         """Preset < typed < swept."""
@@ -113,19 +119,23 @@ class SweepDefinition:
             presets = {name: _settings(values) for name, values in stored["presets"].items()}
             place, typed = _settings(stored["place"]), _settings(stored["typed"])
             needs = stored["replay_bytes"], _settings(stored.get("processes", {}))
-            sweep = cls(search, limits, place, typed, stored["preset"], presets, stored["directory"], *needs)
-            return sweep._with_first_algorithm(folder) if stored["format"] == 1 else sweep
+            vpn_tasks = _tasks_begun_with_vpn(folder) if stored["format"] == 1 else stored["vpn_tasks"]
+            return cls(
+                search, limits, place, typed, stored["preset"], presets, stored["directory"], *needs, tuple(vpn_tasks)
+            )
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else repr(error)
             raise InputError(f"cannot read {folder.sweep_json}: {cause}") from None
 
-    def _with_first_algorithm(self, folder: SweepFolder) -> Self:
-        """Format 1 left the algorithm to a default that has since changed, and its trials must all have the same."""
-        is_named = any("alg" in values for values in (self.typed, *self.presets.values()))
-        first = min(folder.path.glob("trial-*/run.json"), default=None)
-        if is_named or not first or any(axis.setting in ("alg", "env_id") for axis in self.axes):
-            return self
-        return replace(self, typed=self.typed | {"alg": Manifest.load(first).settings.alg})
+
+def _tasks_begun_with_vpn(folder: SweepFolder) -> list[str]:
+    """In format 1, VPN got every task that it could handle. The trials of one task must all have the same."""
+    tasks = set()
+    for path in folder.path.glob("trial-*/run.json"):
+        with contextlib.suppress(InputError):  # One damaged trial must not close the sweep.
+            settings = Manifest.load(path).settings
+            tasks |= {settings.env_id} if settings.alg == "VPN" else set()
+    return sorted(tasks - {Settings.env_id})  # It is still Collect's default.
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:

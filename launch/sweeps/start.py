@@ -128,6 +128,8 @@ def _is_unfinished(folder: SweepFolder, sweep: SweepDefinition) -> bool:
     with contextlib.suppress(InputError):
         old = Observer(folder)
         unimportant = {name: getattr(sweep, name) for name in ("limits", "place", "replay_bytes", "processes")}
+        if all("alg" in sweep.given_for(trial.values) for trial in old.study.trials()):
+            unimportant["vpn_tasks"] = ()
         return replace(old.definition, **unimportant) == sweep and _has_work_left(old)
     return False
 
