@@ -79,3 +79,14 @@ def test_a_moved_sweep_resumes_to_its_end(launcher, folder):
     assert status.trials[1].scores[0] == before[1].scores[0]
     assert status.trials[1].step >= 600
     assert "Training starts from step 7" in folder.run(1).log("e", "chief").read_text()
+
+
+def test_a_sweep_that_named_no_algorithm_keeps_the_one_that_it_began_with(command, folder):
+    stored = json.loads(folder.sweep_json.read_text())
+    del stored["presets"]["cartpole"]["alg"]
+    folder.sweep_json.write_text(json.dumps(stored | {"search": stored["search"] | {"samples": 3}}))
+    for run in map(folder.run, (0, 1)):
+        run.run_json.write_text(run.run_json.read_text().replace('"A3C"', '"VPN"'))
+    for _ in range(2):
+        assert " -a VPN " in command("resume", folder.path, "-d").splitlines()[-1]
+        Observer(folder).definition.write(folder)  # As a resume does, in today's format.

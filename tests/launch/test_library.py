@@ -15,12 +15,16 @@ import gymnasium as gym
 import pytest
 from harness import PATIENCE, USER_CODE
 from jupyter_client.manager import start_new_kernel
+from tiny import TINY
 
 import launch
 from launch.runs.configure import new_settings
 from launch.runs.keywords import typed_values
 from launch.runs.listener import Listener
 from launch.sweeps.keywords import grid_texts, range_texts
+from worker import algorithms
+from worker.algorithms.catalogue import ALGORITHMS
+from worker.common.flags import flags_of
 from worker.common.imports import import_object
 from worker.run.folder import RunFolder
 
@@ -214,9 +218,31 @@ def test_a_scripts_class_is_taken_only_if_the_run_would_get_the_same(tmp_path, m
     assert re.search(outcome, said)
 
 
-@pytest.mark.parametrize("env_id", ["maze", "CartPole-v1"])
-def test_the_settings_of_run_json_are_keywords(env_id):
-    settings = new_settings({"env_id": env_id, "num_workers": 2})
+def test_a_built_in_algorithms_class_stands_for_its_name():
+    assert [typed_values({"alg": getattr(algorithms, name)})["alg"] for name in ALGORITHMS] == list(ALGORITHMS)
+
+
+def test_a_run_records_no_other_algorithms_option():
+    recorded = new_settings({"env_id": "CartPole-v1"}).to_json().keys()
+    of_all = {name for spec in ALGORITHMS.values() for name in flags_of(spec.options)}
+    assert recorded & of_all == {
+        *("value_coef", "entropy_coef", "separate_critic", "initial_std"),
+        *("batch_size", "rollout_steps", "update_epochs", "clip_range"),
+    }
+    assert not recorded & {"update_freq", "shared", "dim"}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"env_id": "CartPole-v1"},
+        {"env_id": "Pendulum-v1", "alg": f"{ROOT}/examples/calmer.py:Calmer", "alg_arg": {"weight": 2}},
+        *TINY.values(),
+    ],
+    ids=["default", "subclass", *TINY],
+)
+def test_the_settings_of_run_json_are_keywords(flags):
+    settings = new_settings(flags | {"num_workers": 2, "log": "run"})
     stored = json.loads(json.dumps(settings.to_json()))
     assert new_settings(typed_values(stored)) == settings
     for change in ({"directory": "/"}, {"collect": {"size": 3}}):

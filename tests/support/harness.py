@@ -9,13 +9,16 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import psutil
 import pytest
 
 from launch.state.status import read_status
+from worker.algorithms.catalogue import ALGORITHMS
 from worker.run.folder import RunFolder
+from worker.settings import Settings
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
 USER_CODE = Path(__file__).with_name("user_code")
@@ -27,7 +30,17 @@ needs_namespaces = pytest.mark.skipif(
     subprocess.run("unshare --map-root-user --net true", shell=True, capture_output=True).returncode != 0,
     reason="this system forbids namespaces",
 )
-MODES = [pytest.param("tmux", marks=needs_tmux), "nohup", "child"]
+TMUX = pytest.param("tmux", marks=needs_tmux)
+
+
+def in_matrix(*values):
+    """A case that takes the same path as another, and so runs only with -m matrix."""
+    return pytest.param(*values, marks=pytest.mark.matrix)
+
+
+def plain_settings(alg=Settings.alg, **general):
+    """With the algorithm's options, as every run has them, but unchecked and without the defaults of a task."""
+    return Settings(alg=alg, **general, options=asdict(ALGORITHMS[alg].options()))
 
 
 def wait_for(condition, what=""):

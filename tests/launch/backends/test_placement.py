@@ -10,7 +10,7 @@ import uuid
 
 import psutil
 import pytest
-from harness import LAUNCH
+from harness import LAUNCH, plain_settings
 
 from launch.backends import slurm
 from launch.backends.modes import backend_for, live_job
@@ -31,9 +31,8 @@ from worker.run import heartbeat
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES, Manifest
 from worker.run.state import BatchJob, Counter, Home, ProcessFacts
-from worker.settings import Settings
 
-SLURM = backend_for(Settings(mode="slurm", auto_requeue=True))
+SLURM = backend_for(plain_settings(mode="slurm", auto_requeue=True))
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_placements_that_cannot_work_are_refused(flags, message):
 
 def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
     assert configure.new_settings(parse_values({"hosts": "a:3,b:2"})).num_workers == 5
-    settings = Settings(num_workers=7, num_ps=3, gpu=(0, 1), tensorboard=False)
+    settings = plain_settings(num_workers=7, num_ps=3, gpu=(0, 1), tensorboard=False)
     placed = shares(settings, ["a", "b:2", "localhost:1"])
     assert placed == {
         "localhost": ["monitor", "chief", "ps-2", "w-6", "test"],
@@ -115,18 +114,18 @@ def test_workers_fill_the_slots_and_take_each_hosts_gpus_in_turn(tmp_path):
 
 @pytest.mark.parametrize(("workers", "notes"), [(1, ["Nothing runs on b, c"]), (3, [])])
 def test_hosts_that_get_no_process_are_named(tmp_path, workers, notes):
-    run = Manifest(Settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
+    run = Manifest(plain_settings(num_workers=workers, num_ps=1), "id", {}, ("a", "b:2", "c"))
     assert [note.partition(":")[0] for note in _notes(run)] == notes
 
 
 def test_under_slurm_gpu_ids_count_among_those_granted(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
-    specs = backend_for(Settings(mode="slurm", gpu=(0, 1))).plan(RunFolder(tmp_path), ["monitor", "w-0", "w-1"])
+    specs = backend_for(plain_settings(mode="slurm", gpu=(0, 1))).plan(RunFolder(tmp_path), ["monitor", "w-0", "w-1"])
     assert [spec.environment.get("CUDA_VISIBLE_DEVICES") for spec in specs] == [None, "5", "6"]
 
 
 def test_a_joined_worker_reads_its_own_gpu_remote_and_interface(tmp_path, monkeypatch):
-    folder, settings = RunFolder(tmp_path), Settings(num_workers=1, gpu=(7,), remotes=("theirs",))
+    folder, settings = RunFolder(tmp_path), plain_settings(num_workers=1, gpu=(7,), remotes=("theirs",))
     folder.write_run(Manifest(settings, "id", {}, interface="eth0"))
     (spec,) = plan(settings, folder, ["w-3"], {"gpu": [], "remotes": {"w-3": "mine"}, "interface": "ib0"})
     monkeypatch.setenv(OVERRIDES, spec.environment[OVERRIDES])
@@ -139,7 +138,7 @@ def test_a_remote_script_keeps_text_as_text_and_the_hosts_own_session(tmp_path, 
     monkeypatch.setenv("TOKEN", text)
     monkeypatch.setenv("SSH_AUTH_SOCK", "ours")
     show = "import json, os, sys; print(json.dumps([sys.argv[1], os.environ['TOKEN'], os.environ['SSH_AUTH_SOCK']]))"
-    script = script_for([sys.executable, "-c", show, text], backend_for(Settings(directory=str(tmp_path))), {})
+    script = script_for([sys.executable, "-c", show, text], backend_for(plain_settings(directory=str(tmp_path))), {})
     output = subprocess.check_output(["/bin/sh"], input=script, env={"SSH_AUTH_SOCK": "theirs"}, text=True)
     assert json.loads(output) == [text, text, "theirs"]
 
@@ -177,7 +176,7 @@ def test_dry_runs_need_no_ssh_slurm_or_torch(tmp_path):
 def far_away(tmp_path):
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
-    folder.write_run(Manifest(Settings(host_timeout=2), uuid.uuid4().hex, {}))
+    folder.write_run(Manifest(plain_settings(host_timeout=2), uuid.uuid4().hex, {}))
     folder.home.write(Home("other", host="far", lease="first"))
     return folder
 
@@ -245,7 +244,7 @@ def test_a_job_step_asks_for_its_gpus_and_inherits_no_share_of_the_job(tmp_path,
     for name in (*sizes, "SLURM_JOB_ID"):
         monkeypatch.setenv(name, "2")
     with (tmp_path / "said").open("wb") as output:
-        start_on("b", backend_for(Settings(mode="slurm", gpu=gpu)), "", output).wait()
+        start_on("b", backend_for(plain_settings(mode="slurm", gpu=gpu)), "", output).wait()
     said = (tmp_path / "said").read_text()
     assert request_ in said.split()
     assert [name for name in (*sizes, "SLURM_JOB_ID") if name in said] == ["SLURM_JOB_ID"]
@@ -256,7 +255,7 @@ def test_a_refused_job_step_is_reported_as_that(tmp_path, stand_in):
     folder = RunFolder(tmp_path)
     folder.state.mkdir()
     with pytest.raises(InputError, match=r"Slurm starts nothing on b: .*Unable to create step"):
-        check_hosts(Settings(mode="slurm"), folder, ["b"])
+        check_hosts(plain_settings(mode="slurm"), folder, ["b"])
 
 
 def test_a_job_outlives_a_failed_query_until_slurm_forgets_it(tmp_path, stand_in, monkeypatch):
@@ -277,7 +276,7 @@ def test_a_job_of_which_slurm_says_nothing_is_not_taken_for_dead(command, tmp_pa
     monkeypatch.setattr(shutdown, "_SECONDS_FOR_A_JOB_TO_END", 0)
     folder = RunFolder(tmp_path / "run")
     folder.state.mkdir(parents=True)
-    folder.write_run(Manifest(Settings(mode="slurm"), uuid.uuid4().hex, {}))
+    folder.write_run(Manifest(plain_settings(mode="slurm"), uuid.uuid4().hex, {}))
     folder.home.write(Home(vacated=True))
     folder.job.write(BatchJob("7", str(folder.job_script)))
     stand_in("squeue", "echo Socket timed out >&2; exit 1")

@@ -1,5 +1,7 @@
 """Flags and refusals, none of which starts a process."""
 
+import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -10,6 +12,7 @@ import pytest
 from launch.cli.options import COMMANDS
 from launch.runs.configure import new_settings
 from worker.algorithms.base import build_policy
+from worker.algorithms.parts.value_options import ActionValueOptions
 from worker.common.flags import long_flag
 from worker.common.machine import cores
 from worker.common.seeds import derive_seed
@@ -57,7 +60,7 @@ def test_other_spellings(given):
 
 
 def test_every_setting_survives_being_written_as_flags(given):
-    values = {name: value for name in FLAGS if (value := getattr(Settings(), name)) not in (None, ())}
+    values = {name: value for name in FLAGS if (value := FLAGS[name].default) not in (None, ())}
     values |= {"env_arg": ("a=1,2", "b='x y'"), "shared": False, "log": "a $b 'c'"}
     assert given(*as_arguments(values)) == values
 
@@ -73,7 +76,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("-l --wait", "-l needs a value"),
         ("-a TD3", "--alg: expected one of A3C, IMPALA, Q, VPN"),
         ("-m screen", "--mode: expected one of"),
-        ("--branch 4,,4", "--branch: in the list '4,,4'"),
+        ("--branch 4,,4", "--branch: expected 1 to 64 values parted by commas"),
         ("--f-num 8,8", "--f-num has 2, --f-size has 3"),
         ("--f-size 9,9,9 --f-pad VALID", "its input is only 2×2"),
         ("-w 0", "--num-workers: expected a whole number from 1"),
@@ -166,8 +169,31 @@ def test_a_dry_run_prints_the_plan_without_torch_and_changes_nothing(tmp_path):
         "test": "7",
     }
     assert all("OMP_NUM_THREADS=1" in line for line in lines)
-    assert not {"torch", "pydantic", "optuna"} & {line.split()[-1] for line in result.stderr.splitlines()}
+    assert not {"torch", "optuna"} & {line.split()[-1] for line in result.stderr.splitlines()}
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_names_the_layer_of_each_value(command, tmp_path):
+    (tmp_path / "p.toml").write_text("gamma = 0.5\nlr = 0.5")
+    plan = command("-d", "-e", "CartPole-v1", "--preset", "p.toml", "-lr", "0.25")
+    layers = dict(re.findall(r"#   From (.*?): (.*)", plan))
+    order = list(layers)
+    assert (order[0], order[-2:]) == ("the config of PPO", ["the preset p.toml", "your flags"])
+    assert (layers["the preset p.toml"], layers["your flags"]) == ("-g 0.5", "-lr 0.25 -e CartPole-v1")
+    assert "--clip-range 0.2" in layers["the config of PPO"]
+    assert "-mo MLP" in layers["the defaults for no image"]
+    flags = [word for text in layers.values() for word in text.split() if word.startswith("-")]
+    assert len(flags) == len(set(flags))
+    assert "--branch" not in flags
+
+
+def test_status_imports_neither_pydantic_nor_torch(tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/format-1/run", tmp_path / "run")
+    command = [sys.executable, "-X", "importtime", "-m", "launch", "status", run]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in result.stderr.splitlines()}
+    assert "4,295" in result.stdout
+    assert imported & {"rich", "pydantic", "torch"} == {"rich"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -220,11 +246,14 @@ def test_a_bad_preset_is_refused(command, tmp_path, text, message):
     assert message in command("--preset", "p.toml", "-d", expect=2)
 
 
+def test_shipped_presets_are_listed(command):
+    assert set(shipped_presets()) <= set(command("presets").split())
+
+
 @pytest.mark.parametrize("name", shipped_presets())
-def test_shipped_presets_are_valid_listed_and_end_by_themselves(command, name):
+def test_shipped_presets_are_valid_and_end_by_themselves(name):
     settings = new_settings(read_preset(name))
     assert settings.max_step or settings.max_time
-    assert name in command("presets")
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_presets() if name.startswith("cartpole")])
@@ -239,23 +268,24 @@ def test_the_version_names_torchs_too(command):
 
 
 def test_schedules():
-    settings = Settings(lr=1, decay=0.5, max_step=8_000_000, max_time=100, eps=0.2, eps_step=100)
+    settings = Settings(lr=1, decay=0.5, max_step=8_000_000, max_time=100)
     assert schedules.learning_rate(settings, 2_000_000, 0) == 0.25
     linear = Settings(**vars(settings) | {"lr_schedule": "linear"})
     assert [schedules.learning_rate(linear, 2_000_000, seconds) for seconds in (0, 50, 200)] == [0.75, 0.5, 0]
-    assert [schedules.epsilon(settings, step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
+    options = ActionValueOptions(eps=0.2, eps_step=100)
+    assert [options.epsilon(step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
 
 
 def test_a_spread_lowers_the_final_epsilon_of_the_last_environments():
-    settings = Settings(eps=0.5, eps_spread=16, eps_step=100)
-    assert [schedules.epsilon(settings, 100, rank) for rank in (0, 0.5, 1)] == pytest.approx([0.5, 0.25, 2**-17])
-    assert schedules.epsilon(settings, 0, 1) == 1
+    options = ActionValueOptions(eps=0.5, eps_spread=16, eps_step=100)
+    assert [options.epsilon(100, rank) for rank in (0, 0.5, 1)] == pytest.approx([0.5, 0.25, 2**-17])
+    assert options.epsilon(0, 1) == 1
 
 
 @pytest.mark.parametrize(("env_id", "gap"), [("CartPole-v1", 0.7), ("FrozenLake-v1", 0), ("maze", 0)])
 @pytest.mark.parametrize("alg", ["Q", "VPN"])
 def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(alg, env_id, gap):
-    assert new_settings({"alg": alg, "env_id": env_id}).action_gap == gap
+    assert new_settings({"alg": alg, "env_id": env_id}).options["action_gap"] == gap
 
 
 @pytest.mark.parametrize(
@@ -263,15 +293,15 @@ def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(alg, en
     [
         ({}, (0, False, 0.002)),
         ({"f_num": (8,), "h_dim": (32,)}, (0, False, 0.002)),
-        ({"f_num": (8,)}, (4, True, 0.004)),
+        ({"f_num": (8,)}, (4, False, 0.004)),
     ],
 )
 def test_vpns_defaults_on_a_small_image_follow_whether_its_state_keeps_planes(network, expected):
     convolution = {"f_size": (3,), "f_stride": (1,)} if network else {}
     settings = new_settings({"alg": "VPN", "env_id": "MinAtar/Breakout-v1"} | network | convolution)
-    assert (settings.consistency_coef, settings.normalize, settings.lr) == expected
+    assert (settings.options["consistency_coef"], settings.normalize, settings.lr) == expected
 
 
 def test_an_epsilon_that_the_user_gives_holds_for_every_environment():
     task = {"alg": "Q", "env_id": "CartPole-v1"}
-    assert new_settings(task).eps_spread > new_settings(task | {"eps": 0.1}).eps_spread == 0
+    assert new_settings(task).options["eps_spread"] > new_settings(task | {"eps": 0.1}).options["eps_spread"] == 0

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from sweep_parts import new_sweep, stored, trial
@@ -29,3 +30,8 @@ def test_runs_and_sweeps_are_listed_whatever_is_wrong_with_one(command, tmp_path
     assert rows[1][:2] + rows[1][3:] == ["[red]a/run-2", "stopped", "maze", "4,295", f"{listed[0]['best_score']:.2f}"]
     assert rows[4][-4:] == ["A3C", "CartPole-v1", "100", "7.00"]
     assert json.loads(command("list", tmp_path / "broken" / "state", "--json")) == []
+
+
+def test_a_sweep_that_names_no_algorithm_is_listed_with_that_of_its_task(command, tmp_path):
+    stored(tmp_path / "sweep", replace(new_sweep("lr=1,2"), presets={"cartpole": {"env_id": "CartPole-v1"}}))
+    assert "PPO CartPole-v1" in " ".join(command("list").split())

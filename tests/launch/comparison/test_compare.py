@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from tiny import TINY
 
 import launch
 from launch.comparison.comparing import compare
+from launch.comparison.grouping import experiments
 from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
@@ -19,6 +21,12 @@ from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.run.state import Ending, ProcessFacts
 from worker.training.vectors import flatten, shapes_of
+
+ROOT = Path(__file__).parents[3]
+
+
+def labels(*paths):
+    return [each.label for each in experiments(map(RunFolder, paths))]
 
 
 def stored_run(path, steps=(1000,), ending=("finished", "done"), **flags):
@@ -81,6 +89,25 @@ def test_caps_and_wrappers_make_other_tasks_and_every_runs_warnings_are_repeated
     assert re.search("was run as 3 tasks.*--eval-max-steps 3.*--wrapper gymnasium", " ".join(found.warnings))
     assert {f"{capped}: It is not learning.", f"{failed}: It is not learning."} < set(found.warnings)
     assert f"{capped}: 2 of 2 episodes were cut short" in " ".join(found.warnings)
+
+
+def test_a_subclass_is_labelled_with_whatever_else_sets_it_apart_from_its_base(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples")
+    base = stored_run(tmp_path / "base", alg="PPO", lr=0.1)
+    alike = stored_run(tmp_path / "alike", alg="calmer:Calmer", lr=0.1)
+    faster = stored_run(tmp_path / "faster", alg="calmer:Calmer", lr=0.2)
+    assert labels(base, alike) == ["PPO", "calmer:Calmer"]
+    assert labels(base, faster) == ["PPO --lr 0.1", "calmer:Calmer --lr 0.2"]
+
+
+def test_a_stored_run_and_a_new_one_with_its_settings_are_one_experiment(tmp_path):
+    old = ROOT / "tests/fixtures/format-1/run"
+    stored = json.loads((old / "run.json").read_text())["settings"]
+    flags = {name: value for name, value in RunFolder(old).read_run().settings.values.items() if name != "log"}
+    assert "puct" in stored.keys() - flags.keys()
+    assert labels(old, stored_run(tmp_path / "same", (), **flags | {"seed": 7})) == [stored["alg"]]
+    other = stored_run(tmp_path / "other", (), **flags | {"eps": 0.5})
+    assert labels(old, other) == [f"{stored['alg']} --eps {eps}" for eps in (stored["eps"], 0.5)]
 
 
 def test_a_run_that_reached_its_target_gives_that_checkpoint_and_shortens_no_other(tmp_path):

@@ -7,11 +7,13 @@ import pytest
 
 from launch.runs.checks import flag_warnings
 from launch.runs.configure import new_settings
-from worker.algorithms.catalogue import ALGORITHMS, PARTICULAR_FLAGS
+from worker.algorithms.catalogue import ALGORITHMS
+from worker.algorithms.spec import NOT_FOR_ALL
 from worker.common.errors import InputError
 from worker.config.flags import FLAGS
-from worker.settings import Settings
 
+ROOT = Path(__file__).parents[3]
+CALMER = ROOT / "examples" / "calmer.py"
 GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
 
 
@@ -28,7 +30,6 @@ GAME = {"alg": "AlphaZero", "env_id": "openspiel:connect_four"}
         ({"alg": "ACER", "buffer_size": 10**11}, "--buffer-size.*GB"),
         ({"alg": "NES", "pop_size": 5}, "even number"),
         ({"alg": "CMAES", "num_envs": 6}, "no multiple of --pop-episodes 4"),
-        ({"alg": "NES", "evaluator": True}, "--evaluator"),
         ({"alg": "A3C", "env_id": "mtsp"}, "Use REINFORCE"),
         ({"alg": "REINFORCE", "env_id": "mtsp", "model": "MLP"}, "ATTENTION"),
         ({"alg": "REINFORCE", "env_id": "mtsp", "env_arg": ("agents=20",)}, "agents < cities"),
@@ -48,15 +49,20 @@ def test_refusals(flags, message):
 
 
 @pytest.mark.parametrize(
-    ("alg", "ignored"), [("SAC", ["--branch"]), ("CMAES", ["--branch", "--lr", "--tau"]), ("a:B", [])]
+    ("alg", "ignored"),
+    [
+        ("SAC", ["--branch", "--evaluator"]),
+        ("CMAES", ["--branch", "--evaluator", "--lr", "--tau"]),
+        (f"{CALMER}:Calmer", ["--branch", "--evaluator", "--tau"]),
+    ],
 )
 def test_ignored_flags_get_a_warning(alg, ignored):
-    warnings = flag_warnings(Settings(alg=alg), ["branch", "lr", "tau", "seed"])
-    assert re.findall(r"--[\w-]+", " ".join(warnings)) == ignored
+    given = {"alg": alg, "env_id": "Pendulum-v1", "branch": (2,), "lr": 0.1, "tau": 0.1, "seed": 1, "evaluator": True}
+    assert re.findall(r"--[\w-]+", " ".join(flag_warnings(new_settings(given), given))) == ignored
 
 
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_no_flag_that_an_algorithms_own_file_reads_is_called_ignored(alg):
-    file = Path(__file__).parents[3] / (ALGORITHMS[alg].path.partition(":")[0].replace(".", "/") + ".py")
-    read = set(re.findall(r"settings\.(\w+)", file.read_text())) & PARTICULAR_FLAGS
-    assert read <= ALGORITHMS[alg].flags <= FLAGS.keys()
+    file = ROOT / (ALGORITHMS[alg].path.partition(":")[0].replace(".", "/") + ".py")
+    read = set(re.findall(r"settings\.(\w+)", file.read_text())) & NOT_FOR_ALL
+    assert read <= set(ALGORITHMS[alg].flags) <= FLAGS.keys()

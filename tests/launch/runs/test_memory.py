@@ -1,6 +1,9 @@
 """A run that cannot fit is refused, with what it needs and what there is."""
 
+import re
+
 import pytest
+from harness import Launcher
 from tiny import TINY
 
 from launch.runs import memory
@@ -22,6 +25,14 @@ def test_what_cannot_fit_is_refused(monkeypatch, flags, message):
     monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 10**9 if "alg" in flags else 8 * 10**9)
     with pytest.raises(InputError, match=rf"{message}.* GB of memory, and there are [28]\.0 GB"):
         new_settings(flags)
+
+
+def test_a_limit_on_the_address_space_counts_for_each_process(launcher):
+    limited = Launcher(launcher.directory, ["sh", "-c", 'ulimit -v 2000000 && exec "$@"', "-"])
+    flags = "-d", "-e", "Pendulum-v1", "-a", "SAC", "-w", 4, "--buffer-size"
+    error = limited(*flags, "1e8", expect=2)
+    assert re.search(r"--buffer-size.* of address space, and ulimit -v allows 2\.0 GB", error)
+    limited(*flags, "2e7")  # Together the workers need more than that.
 
 
 def test_only_this_machines_share_counts(monkeypatch):

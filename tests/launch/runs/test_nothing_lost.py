@@ -102,7 +102,7 @@ def test_a_file_that_cannot_be_deleted_is_in_nobodys_way(old, monkeypatch):
     assert old.contents() == ([old.progress.path, old.launch_lock.path, old.state], [])
 
 
-def test_a_run_comes_back_from_a_blow_up_and_goes_back_on_request(launcher, old):
+def test_a_run_comes_back_from_a_blow_up_and_goes_back_on_request(launcher, command, old):
     assert "lower --lr" in launcher("resume", old.path, "-ps", 0, "-lr", "1e9", "--wait", expect=1).lower()
     assert f" -l {old.path} " in old.cmd_script.read_text()
     blown_up = old.checkpoint_steps()[-1]
@@ -112,7 +112,7 @@ def test_a_run_comes_back_from_a_blow_up_and_goes_back_on_request(launcher, old)
     assert Checkpoint.load(old.checkpoint(old.checkpoint_steps()[-1])).snapshot.vectors["weights"].abs().max() < 100
     assert (old.checkpoints / "set-aside-1" / f"step-{blown_up}.pt").exists()
 
-    assert "The run has best.pt, step-" in launcher("resume", old.path, "--from", 17, expect=2)
+    assert "The run has best.pt, step-" in command("resume", old.path, "--from", 17, expect=2)
     kept = set(contents_of(old.checkpoints).values()) | {old.scores.read_bytes()}
     run = launch.open_run(old.path).resume(from_checkpoint="set-aside-1/step-4028.pt", max_step=4029, eval_num=7)
     status = run.wait()

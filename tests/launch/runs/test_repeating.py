@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 import torch
+from harness import in_matrix
 from tiny import TINY
 
 from launch.runs.provenance import code_versions, code_warnings
@@ -13,8 +14,7 @@ from worker.run.checkpoints import load_best
 from worker.run.manifest import Manifest
 from worker.settings import Settings
 
-_ALWAYS = ("A3C", "IMPALA")
-CASES = [pytest.param(alg, 1, marks=[] if alg in _ALWAYS else [pytest.mark.matrix]) for alg in TINY] + [("PPO", 3)]
+CASES = [("A3C", 1), ("PPO", 3), *(in_matrix(alg, 1) for alg in TINY if alg != "A3C")]
 
 
 @pytest.mark.parametrize(("alg", "workers"), CASES)

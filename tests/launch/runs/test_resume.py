@@ -15,35 +15,35 @@ from worker.run.scores import Score, write_csv
 from worker.settings import Settings
 
 
-def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher):
-    launcher.start("-a", "Q", "--eval-freq", 2000, "--checkpoint-interval", 0.5, "--eps-step", "1e7")
+def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher, command):
+    launcher.start("-a", "Q", "--eval-freq", 500, "--checkpoint-interval", 0.5, "--eps-step", "1e7")
     wait_for(lambda: (launcher.run / "eval.csv").exists() and len(launcher.scores()) >= 3)
     status = launcher.kill_everything()
     assert status["state"] == "failed"
     assert {process["state"] for process in status["processes"]} == {"dead"}
 
     launcher.run = launcher.run.rename(launcher.directory / "moved")
-    assert "--h-dim cannot change" in launcher("resume", launcher.run, "--h-dim", 17, expect=2)
-    assert "--config cannot change" in launcher("resume", launcher.run, "--config", "other.xml", expect=2)
+    assert "--h-dim cannot change" in command("resume", launcher.run, "--h-dim", 17, expect=2)
+    assert "--config cannot change" in command("resume", launcher.run, "--config", "other.xml", expect=2)
     folder = RunFolder(launcher.run)
     *_, older, newest = folder.checkpoint_steps()
     folder.checkpoint(newest).write_bytes(folder.checkpoint(newest).read_bytes()[:-100])
-    limit = (newest // 2000 + 3) * 2000
+    limit = (newest // 500 + 3) * 500
     launcher("resume", launcher.run, "-w", 2, "-ps", 2, "-m", "child", "-ms", limit, "-lr", 0.001, "--wait")
 
     status = launcher.wait_for_end()
     assert status["state"] == "finished"
     assert status["warnings"][0] == f"step-{newest}.pt is damaged. Continued from step-{older}.pt."
     epochs = [int(row["epoch"]) for row in launcher.scores()]
-    assert (epochs, epochs[0], epochs[-1]) == (sorted(set(epochs)), 0, limit // 2000)
+    assert (epochs, epochs[0], epochs[-1]) == (sorted(set(epochs)), 0, limit // 500)
     curve = EventAccumulator(str(folder.train_events)).Reload().Tensors("train/epsilon")
     steps, epsilons = [point.step for point in curve], [point.tensor_proto.float_val[0] for point in curve]
     assert steps == sorted(set(steps))
     assert epsilons == sorted(epsilons, reverse=True)
-    assert "resume with a higher limit" in launcher("resume", launcher.run, expect=2)
+    assert "resume with a higher limit" in command("resume", launcher.run, expect=2)
 
 
-def test_a_resume_restores_every_vector_whatever_the_number_of_servers(launcher):
+def test_a_resume_restores_every_vector_whatever_the_number_of_servers(launcher, command):
     launcher.start("-a", "Q", "-ps", 3, "--h-dim", 256, "-ms", 1500, "-s", 1000, "--wait")
     folder = RunFolder(launcher.run)
     before = Checkpoint.load(folder.checkpoint(folder.checkpoint_steps()[-1])).snapshot
@@ -60,7 +60,7 @@ def test_a_resume_restores_every_vector_whatever_the_number_of_servers(launcher)
 
     run = json.loads(folder.run_json.read_text())
     folder.run_json.write_text(json.dumps(run | {"format": 99}))
-    assert "has format 99" in launcher("resume", launcher.run, expect=2)
+    assert "has format 99" in command("resume", launcher.run, expect=2)
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ import urllib.request
 
 import psutil
 import pytest
-from harness import LAUNCH, MODES, SMALL, needs_tmux, processes_naming, tmux, wait_for
+from harness import LAUNCH, SMALL, TMUX, in_matrix, needs_tmux, processes_naming, tmux, wait_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 
 @pytest.mark.parametrize(
     ("mode", "alg", "servers"),
-    [pytest.param("tmux", "VPN", 2, marks=needs_tmux), ("nohup", "Q", 0), ("child", "A3C", 1)],
+    [pytest.param("tmux", "VPN", 2, marks=needs_tmux), ("nohup", "Q", 0), in_matrix("child", "A3C", 1)],
 )
-def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, mode, alg, servers):
+def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, command, mode, alg, servers):
     launcher.run = launcher.directory / """it's a "$HOME" #{run} [red];"""
     flags = "-a", alg, "-ps", servers, "-w", 2, "-ms", "3e3", "--eval-freq", 1000, "--buf", 500, "--wait"
     output = launcher.start(*flags, mode=mode)
@@ -41,7 +41,7 @@ def test_a_run_finishes_by_itself_in_an_awkward_folder(launcher, mode, alg, serv
     expected = {"train/return", "loss/value", "train/lr", "train/gradient_norm", "train/staleness"}
     assert set(tags) >= expected | (set() if alg == "A3C" else {"train/epsilon"})
 
-    as_the_tester = json.loads(launcher("eval", launcher.run, "--seed", 0, "--json"))
+    as_the_tester = json.loads(command("eval", launcher.run, "--seed", 0, "--json"))
     assert as_the_tester["mean"] == pytest.approx(max(float(row["reward"]) for row in scores[1:]), abs=1e-5)
     assert as_the_tester["baselines"]["optimal"]["mean"] > as_the_tester["baselines"]["greedy"]["mean"] > 6
     repeated = subprocess.run(["sh", launcher.run / "cmd.sh", "-d"], capture_output=True, text=True, check=True)
@@ -86,7 +86,7 @@ def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
 
 
 @pytest.mark.parametrize(
-    "way", ["stop", "sigterm", "ctrl-c", "sigterm to all", pytest.param("kill-session", marks=needs_tmux)]
+    "way", ["stop", in_matrix("sigterm"), "ctrl-c", "sigterm to all", pytest.param("kill-session", marks=needs_tmux)]
 )
 def test_every_way_to_stop_saves_and_leaves_nothing(launcher, way):
     mode = "tmux" if way == "kill-session" else "child"
@@ -113,7 +113,7 @@ def test_every_way_to_stop_saves_and_leaves_nothing(launcher, way):
     assert status["checkpoint_step"] >= step
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [TMUX, in_matrix("nohup"), in_matrix("child")])
 def test_a_failed_start_shows_the_error_and_leaves_nothing(launcher, mode):
     launcher.bring_user_code()
     (launcher.directory / "raise").touch()
@@ -160,17 +160,13 @@ def test_a_run_outlives_its_terminal_and_is_replaced_only_on_request(launcher):
     launcher.wait_for_training()
 
 
-def test_of_two_simultaneous_launches_only_one_gets_the_folder(launcher):
-    racers = [launcher.in_background(*SMALL, "-l", launcher.run, "-m", "nohup", "--overwrite") for _ in range(2)]
+@needs_tmux
+def test_of_simultaneous_launches_one_gets_each_folder_and_each_gets_a_session(launcher):
+    flags = *SMALL, *launcher.paced(), "-ps", 0, "--overwrite"
+    racers = [launcher.in_background(*flags, "-l", launcher.directory / name) for name in "aab"]
     for racer in racers:
         racer.communicate()
-    assert sorted(racer.returncode for racer in racers) == [0, 2]
-
-
-@needs_tmux
-def test_simultaneous_launches_get_a_session_each(launcher):
-    racers = [launcher.in_background(*SMALL, "-ps", 0, "-l", launcher.directory / name) for name in "ab"]
-    assert [racer.wait() for racer in racers] == [0, 0]
+    assert [racer.returncode for racer in racers] in ([0, 2, 0], [2, 0, 0])
     assert tmux("list-sessions", "-F", "#{session_name}").split() == ["e", "e-2"]
 
 
@@ -178,7 +174,7 @@ def test_a_run_that_is_live_in_another_container_is_not_taken_for_dead(launcher)
     elsewhere = ["unshare", "--pid", "--fork"]
     if subprocess.run([*elsewhere, "true"], capture_output=True).returncode:
         pytest.skip("a new process namespace needs root")
-    launcher.start("-ps", 0)
+    launcher.start(*launcher.paced(), "-ps", 0)
     result = subprocess.run([*elsewhere, LAUNCH, "-l", launcher.run, "--overwrite"], capture_output=True, text=True)
     assert "holds a live run on" in result.stderr
     launcher.wait_for_training()
@@ -190,7 +186,7 @@ def test_without_tmux_it_falls_back_unless_tmux_was_asked_for(launcher):
     assert "tmux is not installed" in launcher.start(mode="tmux", env=no_tmux, expect=2)
 
 
-@pytest.mark.parametrize(("flag", "value"), [("--max-time", 2), ("--target-score", -20)])
+@pytest.mark.parametrize(("flag", "value"), [("--max-time", 2), in_matrix("--target-score", -20)])
 def test_the_other_ways_to_finish(launcher, flag, value):
     assert f"reached {flag} {value}" in launcher.start(flag, value, "--wait")
     assert launcher.scores()[-1]["step"] == str(launcher.wait_for_end()["checkpoint_step"])
@@ -198,7 +194,7 @@ def test_the_other_ways_to_finish(launcher, flag, value):
 
 def test_the_seed_decides_a_lone_workers_whole_run(launcher):
     def scores(seed):
-        launcher.start("--seed", seed, "-ms", 2000, "-ps", 0, "-lr", 0.01, "--wait", "--overwrite")
+        launcher.start("--seed", seed, "-ms", 500, "-ps", 0, "-lr", 0.01, "--wait", "--overwrite")
         return [(row["step"], row["reward"], row["stderr"]) for row in launcher.scores()]
 
     assert scores(1) == scores(1) != scores(2)

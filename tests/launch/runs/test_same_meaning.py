@@ -43,8 +43,8 @@ def test_a_task_gets_the_algorithm_most_likely_to_learn_it(env_id, alg):
 
 @pytest.mark.parametrize("env_id", ["Walker2d-v5", "Taxi-v4", "mpe2.simple_spread_v4"])
 def test_settings_depend_neither_on_the_seed_nor_on_the_check(env_id):
-    checked = checked_configuration({"env_id": env_id, "seed": 1}, Listener())
-    unchecked = checked_configuration({"env_id": env_id, "seed": 2, "check_env": False}, Listener())
+    checked = checked_configuration({"env_id": env_id, "seed": 1}, Listener()).settings
+    unchecked = checked_configuration({"env_id": env_id, "seed": 2, "check_env": False}, Listener()).settings
     assert unchecked.changed(seed=1, check_env=True) == checked
 
 
@@ -113,7 +113,7 @@ def test_bounds_that_only_mean_no_limit_count_as_none(low, high, dtype, is_bound
 def test_a_run_keeps_its_files_and_its_batch_statistics_wherever_it_is_opened(launcher, tmp_path_factory, monkeypatch):
     launcher.bring_user_code()
     (launcher.directory / "answers.txt").write_text("2 0 3 1")
-    flags = "-e units:FromFile -a PPO -mo units:Regularised --rollout-steps 512 -lr 0.01 -g 0 -ms 6000 --wait"
+    flags = "-e units:FromFile -a PPO -mo units:Regularised --rollout-steps 512 -lr 0.01 -g 0 -ms 3000 --wait"
     launcher.start(*flags.split())
     monkeypatch.chdir(elsewhere := tmp_path_factory.mktemp("elsewhere"))
     (elsewhere / "answers.txt").write_text("0 1 2 3")

@@ -57,7 +57,7 @@ def download(tmp_path):
         ({"alg_arg": ("rate=0.1", "module=os")}, ["--alg-arg module=os"]),
         ({"env_id": "Ant-v5", "env_arg": ("xml_file=/a.xml",)}, ["--env-arg xml_file=/a.xml"]),
         ({"eval_env_arg": ("hooks=[{1: 'os.system'}]",)}, ["--eval-env-arg 'hooks=[{1: '\"'\"'os.system'\"'\"'}]'"]),
-        ({"track": ("antigravity.x",), "session": "../x"}, ["--track ('antigravity.x',)", "--session ../x"]),
+        ({"track": ("antigravity.x",), "session": "../x"}, ["--session ../x", "--track ('antigravity.x',)"]),
         ({"model": "a:B\x1b[2K"}, ["--model 'a:B\\x1b[2K'"]),
         ({"env_id": "FrozenLake-v1", "env_arg": ("map_name=8x8", "desc=['SF', 'FG']", "is_slippery=false")}, []),
         ({"env_id": "openspiel:go(board_size=9,komi=4.5)"}, []),
@@ -69,7 +69,7 @@ def test_what_counts_as_code(settings, named):
 
 
 def test_no_shipped_preset_names_code():
-    assert not [name for name in shipped_presets() if named_code(Settings(**read_preset(name)))]
+    assert not [name for name in shipped_presets() if named_code(Settings.before_defaults(read_preset(name)))]
 
 
 def test_every_way_in_refuses_and_trust_lets_it_through(command, download, tmp_path):
@@ -100,12 +100,13 @@ def test_every_way_in_refuses_and_trust_lets_it_through(command, download, tmp_p
         made.rmdir()
 
 
-def test_init_from_inherits_no_encoder_unasked(command, download, tmp_path):
+@pytest.mark.parametrize("setting", ["model", "alg"])
+def test_init_from_inherits_no_encoder_and_no_algorithm_unasked(command, download, tmp_path, setting):
     (tmp_path / "theirs.py").write_text("open('imported', 'w').close()")
-    start = ("-a", "VPN", "-w", 1, "--init-from", download(model="theirs.py:Net"))
+    start = ("-w", 1, "--init-from", download(**{setting: "theirs.py:Net"}))
     sweep = ("sweep", "--grid", "seed=1,2", *start)
-    for words in (start, sweep):
-        assert "--model theirs.py:Net" in command(*words, expect=2)
+    for words in (start, (*start, "-d"), sweep):
+        assert f"--{setting} theirs.py:Net" in command(*words, expect=2)
     assert not (tmp_path / "imported").exists()
     assert not (tmp_path / "runs").exists()
     assert "has no 'Net'" in command(*start, "--trust", expect=2)

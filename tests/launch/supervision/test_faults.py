@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from harness import MODES, processes_naming, wait_for
+from harness import TMUX, in_matrix, processes_naming, wait_for
 
 import launch
 from launch.supervision.health import Health
@@ -32,7 +32,7 @@ def faulty(launcher):
     return start
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [TMUX, in_matrix("nohup"), "child"])
 def test_each_role_restarts_alone(launcher, mode):
     two_shards = "-ps", 2, "--h-dim", "256,256", "--transport", "zmq" if mode == "child" else "auto"
     launcher.start(*launcher.paced(), *two_shards, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)
@@ -83,12 +83,12 @@ def test_a_server_that_is_told_to_leave_has_the_chief_save_first(launcher):
 
 
 def test_a_run_finishes_without_its_monitor(launcher):
-    launcher.start(*launcher.paced(), "--max-time", 6, "--tensorboard")
+    launcher.start(*launcher.paced(), "--max-time", 4, "--tensorboard")
     launcher.signal("monitor")
     assert launcher.wait_for_end()["state"] == "finished"
 
 
-@pytest.mark.parametrize("transport", ["auto", "zmq"])
+@pytest.mark.parametrize("transport", ["auto", in_matrix("zmq")])
 def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launcher, transport):
     launcher.start(*launcher.paced(), "--hang-timeout", 4, "--transport", transport)
     launcher.wait_for_restart("ps-0", launcher.signal("ps-0", signal.SIGSTOP))
@@ -101,17 +101,17 @@ def test_frozen_processes_are_replaced_and_those_waiting_for_them_are_not(launch
     assert restarts(launcher) == {"monitor": 1, "ps-0": 1}
 
 
-@pytest.mark.parametrize("fault", ["hang", "spin"])
-def test_a_hung_worker_has_its_stack_dumped_and_its_helpers_killed(launcher, faulty, fault):
+def test_a_hung_or_spinning_worker_has_its_stack_dumped_and_its_helpers_killed(launcher, faulty):
     directory = faulty("--hang-timeout", 3)
-    (directory / "helper").touch()
-    wait_for(lambda: processes_naming(directory / "helper"))
-    (directory / fault).touch()
-    wait_for(lambda: restarts(launcher) == {"w-0": 1})
-    (directory / fault).unlink()
-    assert "tasks.py" in launcher.log("w-0").partition("hung")[2]
-    wait_for(lambda: not processes_naming(directory / "helper"))
-    launcher.wait_for_training()
+    for count, fault in enumerate(["hang", "spin"], 1):
+        (directory / "helper").touch()
+        wait_for(lambda: processes_naming(directory / "helper"))
+        (directory / fault).touch()
+        wait_for(lambda count=count: restarts(launcher) == {"w-0": count})
+        (directory / fault).unlink()
+        assert "tasks.py" in launcher.log("w-0").split("started as")[count].partition("hung")[2]
+        wait_for(lambda: not processes_naming(directory / "helper"))
+        launcher.wait_for_training()
 
 
 def test_waiting_for_a_cpu_is_not_silence():
@@ -151,11 +151,16 @@ def test_a_tester_that_always_hangs_cannot_keep_a_run_alive(launcher, faulty):
     assert launcher.wait_for_end()["state"] == "finished"
 
 
-def test_a_broken_tensorboard_holds_up_nothing(launcher):
+def test_a_broken_tensorboard_holds_up_nothing_and_processes_leave_when_their_folder_is_moved(launcher):
     (launcher.directory / "sitecustomize.py").write_text("import sys; sys.modules['tensorboard.program'] = None")
-    launcher.start("--tensorboard", env={"PYTHONPATH": str(launcher.directory)})
+    launcher.start(*launcher.paced(), "--tensorboard", env={"PYTHONPATH": str(launcher.directory)})
     assert "TensorBoard keeps failing" in launcher.status()["warnings"][0]
     launcher.wait_for_training()
+
+    launcher.signal("monitor")
+    moved = launcher.run.rename(launcher.directory / "moved")
+    wait_for(lambda: not processes_naming(launcher.run))
+    assert (launcher.run.exists(), (moved / "run.json").exists()) == (False, True)
 
 
 def test_no_progress_fails_the_run(launcher, faulty):
@@ -183,11 +188,3 @@ def test_a_reward_that_is_not_finite_is_named_and_fails_the_run_only_if_it_persi
     assert all(math.isfinite(point["value"]) for point in launch.open_run(launcher.run).curves())
     for path in (launcher.run / "checkpoints").iterdir():
         assert all(vector.isfinite().all() for vector in Checkpoint.load(path).snapshot.vectors.values())
-
-
-def test_processes_leave_when_their_folder_is_moved(launcher):
-    launcher.start()
-    launcher.signal("monitor")
-    moved = launcher.run.rename(launcher.directory / "moved")
-    wait_for(lambda: not processes_naming(launcher.run))
-    assert (launcher.run.exists(), (moved / "run.json").exists()) == (False, True)

@@ -41,10 +41,11 @@ def test_a_trial_waits_for_room(reservations, resources, limits, waits_for):
 
 def test_needs_follow_the_settings_then_the_measured_peak_unless_given():
     settings = Settings(num_workers=2, num_ps=1)
-    assert needs_of(settings, Limits(), 0, 0) == Needs(2, 1.25 * GB, 3 * GB)
-    assert needs_of(settings, Limits(), 4 * GB, 0).memory == 5.25 * GB
-    assert needs_of(settings, Limits(), 4 * GB, 7 * GB).memory == 7 * GB
-    assert needs_of(settings, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 0, 7 * GB) == Needs(
+    assert needs_of(settings, 0, Limits(), 0, 0) == Needs(2, 1.25 * GB, 3 * GB)
+    assert needs_of(settings, 1, Limits(), 0, 0) == Needs(2, 1.5 * GB, 4 * GB)
+    assert needs_of(settings, 0, Limits(), 4 * GB, 0).memory == 5.25 * GB
+    assert needs_of(settings, 0, Limits(), 4 * GB, 7 * GB).memory == 7 * GB
+    assert needs_of(settings, 0, Limits(trial_cpus=0, trial_memory=1, trial_gpu_memory=2), 0, 7 * GB) == Needs(
         0, GB, 2 * GB
     )
     assert freest_gpu([TRAINING], FreeResources(1, 1, 0, {0: GB, 1: GB})) == 1

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import contents_of
+from harness import contents_of, plain_settings
 from PIL import Image
 from sweep_parts import new_sweep, stored, trial
 from sweep_parts import sleeping_launchers as sleeping_launchers
@@ -29,7 +29,6 @@ from worker.common.errors import RunFailed
 from worker.envs import collect
 from worker.run.manifest import Manifest
 from worker.run.state import Ending
-from worker.settings import Settings
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def ended(tmp_path):
     folder = stored(tmp_path / "my sweep", new_sweep("h-dim=4,4/2", "seed=1,2", typed={"num_workers": 1}), trials)
     folder.end(Ending("stopped", "asked to stop"))
     folder.run(0).path.mkdir()
-    folder.run(0).write_run(Manifest(Settings(), "0" * 32, {}))
+    folder.run(0).write_run(Manifest(plain_settings(), "0" * 32, {}))
     return folder
 
 
@@ -121,7 +120,7 @@ def test_a_torn_journal_is_mended_and_a_newer_format_is_refused(command, ended):
     Study(ended, observer.definition).add(Trial(3, observer.definition.grid[3]))
     assert [each.state for each in Observer(ended).trials()] == ["finished", "finished", "failed", "waiting"]
 
-    ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 2}))
+    ended.sweep_json.write_text(json.dumps(json.loads(ended.sweep_json.read_text()) | {"format": 99}))
     assert "Upgrade launch" in command("status", ended.path, expect=2)
 
 
@@ -160,7 +159,7 @@ def test_the_log_says_why_a_trial_could_not_be_resumed(tmp_path, sleeping_launch
     folder = stored(tmp_path, sweep)
     Study(folder, sweep).add(Trial(0, sweep.grid[0]))
     folder.run(0).state.mkdir(parents=True)
-    folder.run(0).write_run(Manifest(Settings(), "0" * 32, {}))
+    folder.run(0).write_run(Manifest(plain_settings(), "0" * 32, {}))
     folder.run(0).end(Ending("stopped", "asked to stop"))
     scheduler = Scheduler(folder)
     scheduler.tick()

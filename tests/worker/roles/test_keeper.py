@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parts import make_learner
 from tiny import TINY
-from worker.algorithms.parts.replay import Ring
 
 from ps.messages import Progress
 from worker.config.flags import as_arguments
+from worker.replay.buffer import ReplayBuffer
 from worker.roles import keeper
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
@@ -57,10 +57,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("alg", ["SAC", "ACER"])
 def test_the_next_process_has_the_same_memory_and_momentum(folder, alg):
     first = Process(folder, alg).live(300 if alg == "SAC" else 12)
-    assert first.learner.ring.added > first.learner.ring.capacity
+    assert first.learner.buffer.added > first.learner.buffer.capacity
     second = Process(folder, alg).live(0)
     assert second.learner.can_replay
-    for part in (lambda each: each.learner.ring.oldest_first(), lambda each: each.optimiser.local.save()):
+    for part in (lambda each: each.learner.buffer.oldest_first(), lambda each: each.optimiser.local.save()):
         torch.testing.assert_close(part(second), part(first), rtol=0, atol=0)
 
 
@@ -77,7 +77,7 @@ def test_the_next_process_has_the_same_memory_and_momentum(folder, alg):
 def test_what_a_resume_has_outdated_is_left_out(folder, flags, has_replay, has_statistics):
     Process(folder, "ACER").live(4)
     later = Process(folder, "ACER", **flags).live(0)
-    assert (bool(later.learner.ring), bool(later.optimiser.local.save()["updates"])) == (has_replay, has_statistics)
+    assert (bool(later.learner.buffer), bool(later.optimiser.local.save()["updates"])) == (has_replay, has_statistics)
     later.live(3)
 
 
@@ -87,7 +87,7 @@ def test_a_damaged_file_costs_only_its_contents(folder, caplog):
     data = bytearray(path.read_bytes())
     data[len(data) // 8] ^= 1
     path.write_bytes(data)
-    assert not Process(folder, "ACER").live(0).learner.ring
+    assert not Process(folder, "ACER").live(0).learner.buffer
     assert "w-0.npz is damaged" in caplog.text
     assert "w-0.npz is damaged" in redistribute(folder, 2)[0]
 
@@ -97,11 +97,11 @@ def test_rows_that_a_signal_has_left_half_written_are_not_saved():
         def __len__(self):
             raise SystemExit
 
-    ring = Ring(4)
-    ring.add([torch.arange(4), torch.arange(4)])
+    buffer = ReplayBuffer(4)
+    buffer.add([torch.arange(4), torch.arange(4)])
     with pytest.raises(SystemExit):
-        ring.add([torch.tensor([4]), Interrupted()])
-    assert [column.tolist() for column in ring.as_it_lies()[0]] == [[1, 2, 3], [1, 2, 3]]
+        buffer.add([torch.tensor([4]), Interrupted()])
+    assert [column.tolist() for column in buffer.save()[0]] == [[1, 2, 3], [1, 2, 3]]
 
 
 @given(st.integers(1, 5), st.integers(1, 7), st.integers(0, 59))

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import wait_for
+from harness import plain_settings, wait_for
 
 from launch.backends.placement import shares
 from launch.backends.plan import plan, process_names
@@ -12,7 +12,6 @@ from ps.messages import Unavailable
 from worker.run.events import read_points
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES
-from worker.settings import Settings
 from worker.training.rollout_queue import RolloutQueue
 
 IMPALA = "-a", "IMPALA", "--num-envs", 8, "-n", 5, "--batch-size", 80, "-lr", 0.01, "-g", 0.5
@@ -39,7 +38,7 @@ def test_a_worker_that_keeps_restarting_does_not_grow_the_queue():
     [((3,), {}, ["3", "", ""]), ((3, 4, 5), {}, ["3", "4", "5"]), ((3,), {"gpu": [7]}, ["7", "7", "7"])],
 )
 def test_the_first_gpu_is_the_learners_alone(tmp_path, gpus, joined, expected):
-    specs = plan(Settings(alg="IMPALA", gpu=gpus), RunFolder(tmp_path), ["learner", "w-0", "w-1"], joined)
+    specs = plan(plain_settings(alg="IMPALA", gpu=gpus), RunFolder(tmp_path), ["learner", "w-0", "w-1"], joined)
     assert [spec.environment["CUDA_VISIBLE_DEVICES"] for spec in specs] == expected
     for spec in specs:  # A process that believed in a GPU which it cannot see would refuse to start.
         believed = json.loads(spec.environment.get(OVERRIDES, "{}")).get("gpu", gpus)
@@ -47,8 +46,8 @@ def test_the_first_gpu_is_the_learners_alone(tmp_path, gpus, joined, expected):
 
 
 def test_the_learner_goes_to_the_first_host_without_workers():
-    assert "learner" in shares(Settings(alg="IMPALA", num_workers=2), ["a", "big:0", "c:0"])["big"]
-    assert "learner" not in process_names(Settings(alg="A3C"))
+    assert "learner" in shares(plain_settings(alg="IMPALA", num_workers=2), ["a", "big:0", "c:0"])["big"]
+    assert "learner" not in process_names(plain_settings(alg="A3C"))
 
 
 def curve(launcher, tag):

@@ -86,7 +86,7 @@ def test_evolution_ends_the_same_with_other_workers_and_after_any_kill(launcher)
     torch.testing.assert_close(disturbed.snapshot.vectors, undisturbed.snapshot.vectors, atol=0, rtol=0)
 
 
-def test_self_play_resumes_and_can_be_played_against(launcher):
+def test_self_play_resumes_and_can_be_played_against(launcher, command):
     game = "-a", "AlphaZero", "-e", "openspiel:tic_tac_toe", "--env-arg", "opponent=perfect", "--simulations", 4
     launcher.start(*game, "-ps", 0, "--evaluator", "--games", 10**6, "--num-envs", 4, "--checkpoint-interval", 0.5)
     wait_for(lambda: (launcher.status()["checkpoint_step"] or 0) > 100)
@@ -102,7 +102,7 @@ def test_self_play_resumes_and_can_be_played_against(launcher):
     assert torch.equal(last_checkpoint(launcher).state["pool"][0][:played], stopped.state["pool"][0][:played])
     assert all("ended no better" in warning for warning in launcher.status()["warnings"])
 
-    result = json.loads(launcher("eval", launcher.run, "--json"))
+    result = json.loads(command("eval", launcher.run, "--json"))
     assert (result["won"], result["drawn"] + result["lost"], result["mean"]) == (
         0,
         20,

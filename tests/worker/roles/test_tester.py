@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from harness import plain_settings
 
 from ps.messages import Progress, Snapshot
 from worker.algorithms.base import build_policy
@@ -19,10 +20,9 @@ from worker.run.heartbeat import Heartbeat
 from worker.run.manifest import Manifest
 from worker.run.scores import read_scoreboard, reason_to_finish
 from worker.run.state import Ending
-from worker.settings import Settings
 from worker.training.vectors import flatten, shapes_of
 
-SETTINGS = Settings(alg="A3C", env_id="CartPole-v1", model="MLP", h_dim=(2,), eval_freq=100, keep_last=1)
+SETTINGS = plain_settings(alg="A3C", env_id="CartPole-v1", model="MLP", h_dim=(2,), eval_freq=100, keep_last=1)
 
 
 def save(step, file):
