@@ -47,7 +47,7 @@ def missing_seeds(name: str) -> list[int]:
 
 def train(name: str, seeds: list[int], folder: Path) -> None:
     """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
-    grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 -m child --wait"
+    grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 --trial-cpus 0 -m child --wait"
     # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
     spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else ["--eval-num", "3"]
     subprocess.run(
