@@ -34,8 +34,8 @@ class Tuned(Learner):
         return Update(loss, steps, {"option/scale": self.options.scale})
 
 
-class Plain(Tuned):
-    Options = None
+class Plain(Learner):
+    make_policy, update = Wide, Tuned.update
 
 
 class Doubling(Tuned):
@@ -43,3 +43,9 @@ class Doubling(Tuned):
     class Options(Tuned.Options):
         def __post_init__(self):
             self.scale = 2 / (1 / self.scale)
+
+
+class Exploring(Tuned):
+    @dataclass
+    class Options(Tuned.Options):
+        eps: float = 0.1
