@@ -4,6 +4,8 @@ import pytest
 import torch
 from parts import make_learner
 
+from launch.runs.configure import new_settings
+from worker.accelerated.choice import accelerated
 from worker.actor import Actor
 from worker.algorithms.base import build_policy
 
@@ -19,8 +21,10 @@ from worker.algorithms.base import build_policy
     ],
 )
 def test_actions_are_the_outputs_of_the_torch_network_plus_noise(monkeypatch, alg, env_id, activation, normalize):
-    learner = make_learner(alg="A3C", env_id=env_id, model="MLP", activation=activation, normalize=normalize)
-    policy, actor = build_policy(learner.policy.task, learner.settings.changed(alg=alg)), learner.actor
+    flags = {"env_id": env_id, "model": "MLP", "activation": activation, "normalize": normalize, "h_dim": (16, 8)}
+    learner = make_learner(alg="A3C", **flags)
+    settings = new_settings(flags | {"alg": alg})
+    policy, actor = accelerated(build_policy(learner.policy.task, settings)), learner.actor
     if normalize:
         policy.encoder.normalisers.absorb(
             actor.rollout(20, lambda states, _: policy.sample_among(states, None)).observations.map(

@@ -11,23 +11,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from parts import make_learner
+from parts import CPU, make_learner
 from tiny import TINY
 from torch import nn
 
 from ps.messages import Progress
+from worker.accelerated import kernels
 from worker.accelerated.dense import dense_layers
+from worker.accelerated.general_core import FastConvolution, FastDynamics, FastReadout
 from worker.accelerated.kernels import pixels, planes
 from worker.accelerated.kernels.dense import CompiledNetwork
 from worker.accelerated.kernels.tiled import convolution, tower
+from worker.accelerated.paper_core import FastOutcome, FastTransition
 from worker.accelerated.sac import DenseLoss
 from worker.common.machine import processor_features
-from worker.nets import kernels
-from worker.nets.general_model import Dynamics, Readout, StateSpace
+from worker.nets.general_model import Convolution, Dynamics, Readout, StateSpace
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
 from worker.nets.normaliser import Normaliser
-from worker.rollouts import Observation, Steps
 from worker.training.vectors import flatten
 
 NARROWER = ["-mno-avx512f"] if platform.machine() == "x86_64" and "avx512f" in processor_features() else []
@@ -49,6 +50,22 @@ def compiled(request, tmp_path_factory):
             pytest.skip("there is no C compiler")
         yield
     forget()
+
+
+def in_kernels(plain):
+    """A copy with the fast layers."""
+    fast = {Transition: FastTransition, Outcome: FastOutcome}
+    fast |= {Convolution: FastConvolution, Dynamics: FastDynamics, Readout: FastReadout}
+    for module in (model := copy.deepcopy(plain)).modules():
+        module.__class__ = fast.get(type(module), type(module))
+    return model
+
+
+def exact_copy(plain, of):
+    """In double precision, with the weights `of` a fast copy."""
+    model = copy.deepcopy(plain).double()
+    model.load_state_dict(of.state_dict())
+    return model
 
 
 def assert_near(ours, exact, share=1e-5):
@@ -104,19 +121,19 @@ def test_a_number_that_is_not_finite_is_not_hidden(compiled, activation):
     "flags", [{}, {"env_id": "Hopper-v5", "h_dim": (16, 8), "activation": "tanh", "normalize": False}]
 )
 def test_sacs_gradient_by_hand_is_that_of_autograd(compiled, flags):
-    learner = make_learner(**TINY["SAC"] | {"bfloat16": False, "separate_critic": True} | flags)
+    learner = make_learner(**TINY["SAC"] | {"bfloat16": False, "separate_critic": True, "kernels": False} | flags)
     for network in (learner.policy, learner.target):
         flatten(network)["weights"].normal_(0, 0.4)
     learner.policy.actor[-1].bias.data[-1] = 2  # Some of the standard deviations are clamped.
     learner.update(Progress())
-    image, vector, *next_observation, actions, rewards, durations, _ = learner.ring.sample(32)
-    steps = Steps(actions, rewards, 1 + durations, torch.rand(32) < 0.3, Observation(*next_observation))
+    discounts = torch.rand(32) * (torch.rand(32) > 0.3)
+    batch = learner.buffer.sample(32, CPU)._replace(discounts=discounts, weights=torch.rand(32))
     found = []
     for loss in (learner.loss, DenseLoss(learner.policy, learner.target)):
         torch.manual_seed(1)
-        update = loss(Observation(image, vector), steps)
+        update = loss(batch)
         update.loss.backward()
-        found.append((update.scalars(), [weight.grad for weight in learner.policy.parameters()]))
+        found.append((update.scalars(), [update.td_errors, *(each.grad for each in learner.policy.parameters())]))
         learner.policy.zero_grad()
     assert found[1][0] == pytest.approx(found[0][0], rel=1e-4)
     for exact, ours in zip(found[0][1], found[1][1], strict=True):
@@ -126,14 +143,13 @@ def test_sacs_gradient_by_hand_is_that_of_autograd(compiled, flags):
 @pytest.mark.parametrize(("shape", "count"), [((65, 5, 5), 37), ((3, 4, 4), 4), ((14, 6, 6), 16)])
 @torch.no_grad()
 def test_the_learned_model_is_the_same_in_kernels_also_after_its_weights_change(compiled, shape, count):
-    model, states = nn.ModuleList([Transition(shape, 3, True), Outcome(shape, 3, 20, True)]), torch.randn(count, *shape)
-    weights = flatten(model)["weights"]
+    plain, states = nn.ModuleList([Transition(shape, 3), Outcome(shape, 3, 20)]), torch.randn(count, *shape)
+    weights = flatten(model := in_kernels(plain))["weights"]
     assert planes.can_take(states)
     for _ in range(2):
         weights += 0.02 * torch.randn_like(weights)
-        transition, outcome = copy.deepcopy(model).double()
-        with torch.enable_grad():  # That takes the plain convolution, for few states.
-            exact = [transition(states.double()), *outcome(states.double())]
+        transition, outcome = exact_copy(plain, of=model)
+        exact = [transition(states.double()), *outcome(states.double())]
         for ours, expected in zip([model[0](states), *model[1](states)], exact, strict=True):
             assert_near(ours, expected, 1e-4)
 
@@ -149,7 +165,7 @@ GENERAL_SHAPES = [
 
 def general_core(channels, grid, layers, count, option_heads=False):
     space = StateSpace(6, channels, grid)
-    core = nn.ModuleList([Dynamics(space, layers, 3, True, option_heads), Readout(space, layers, 2, True)])
+    core = nn.ModuleList([Dynamics(space, layers, 3, option_heads), Readout(space, layers, 2)])
     return core, torch.randn(count, 6 + channels * grid[0] * grid[1])
 
 
@@ -164,12 +180,12 @@ def predictions(core, states, options=None):
 def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_change(
     compiled, channels, grid, layers, count, option_heads
 ):
-    core, states = general_core(channels, grid, layers, count, option_heads)
-    weights = flatten(core)["weights"]
+    plain, states = general_core(channels, grid, layers, count, option_heads)
+    weights = flatten(core := in_kernels(plain))["weights"]
     assert tower.can_take(states, channels)
     for options in (None, torch.randint(3, (count,))):
         weights += 0.02 * torch.randn_like(weights)
-        exact = predictions(copy.deepcopy(core).double(), states.double(), options)
+        exact = predictions(exact_copy(plain, of=core), states.double(), options)
         for ours, expected in zip(predictions(core, states, options), exact, strict=True):
             assert_near(ours, expected, 1e-4)
 
@@ -177,11 +193,12 @@ def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_chang
 @pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
 def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, grid, layers, count):
     torch.manual_seed(0)  # A number within rounding of a ReLU's corner would have two slopes.
-    core, states = general_core(channels, grid, layers, count)
+    plain, states = general_core(channels, grid, layers, count)
+    core = in_kernels(plain)
     flatten(core)["weights"].add_(0.02 * torch.randn(sum(weight.numel() for weight in core.parameters())))
     assert convolution.can_take(states, channels)
     found = []
-    for model, inputs in ((core, states), (copy.deepcopy(core).double(), states.double())):
+    for model, inputs in ((core, states), (exact_copy(plain, of=core), states.double())):
         loss = sum(part.sin().sum() for part in predictions(model, inputs.requires_grad_()))
         found.append(torch.autograd.grad(loss, [inputs, *model.parameters()]))
     for ours, exact in zip(*found, strict=True):
@@ -215,7 +232,7 @@ def test_processes_that_start_together_compile_once(tmp_path, monkeypatch):
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", str(compiler))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    program = "from worker.nets.kernels import library; assert library()"
+    program = "from worker.accelerated.kernels import library; assert library()"
     processes = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert (tmp_path / "calls").read_text() == "\n"

@@ -6,16 +6,27 @@ import torch
 from parts import OneProcess
 
 from worker.algorithms.evolution.nes import centred_ranks
-from worker.algorithms.evolution.population import Trial
+from worker.algorithms.evolution.population import Scores
+from worker.algorithms.parts.episodes import Seen
 from worker.common.errors import RunFailed
 from worker.envs.batch import EnvBatch
 from worker.rollouts import Observation
 
-TINY = {"env_id": "tasks:Counter-v0", "h_dim": (2,), "num_envs": 8, "pop_episodes": 2, "pop_size": 6}
+TINY = {
+    "env_id": "tasks:Counter-v0",
+    "h_dim": (2,),
+    "num_envs": 8,
+    "pop_episodes": 2,
+    "pop_size": 6,
+    "normalize": False,
+}
 
 
 def with_fitness(workers, function):
-    workers.worker.score = lambda group, seed, context: Trial(np.array([function(own).item() for own in group]), 1, {})
+    def score(group, seed, context):
+        return Scores(np.array([function(own).item() for own in group]), 1, Seen([], {}))
+
+    workers.worker.score = score
     return workers
 
 
@@ -43,9 +54,9 @@ def test_candidates_score_side_by_side_as_each_does_alone(model):
                 envs.step(actions.detach().numpy())
             scores.append(envs.scores[0])
         candidates.append((weights, np.mean(scores)))
-    trial = workers.worker.score(torch.stack([weights for weights, _ in candidates]), 5, workers.contexts["w-0"])
-    assert trial.fitness.tolist() == pytest.approx([score for _, score in candidates], rel=1e-4)
-    assert trial.steps == 3 * 2 * 9
+    scored = workers.worker.score(torch.stack([weights for weights, _ in candidates]), 5, workers.contexts["w-0"])
+    assert scored.fitness.tolist() == pytest.approx([score for _, score in candidates], rel=1e-4)
+    assert scored.steps == 3 * 2 * 9
 
 
 def test_layer_noise_follows_each_layers_size():
@@ -56,9 +67,9 @@ def test_layer_noise_follows_each_layers_size():
 
 @pytest.mark.parametrize("alg", ["NES", "CMAES"])
 def test_every_observation_joins_the_statistics(alg):
-    workers = OneProcess(alg=alg, normalize=True, **TINY)
+    workers = OneProcess(alg=alg, **TINY | {"normalize": True})
     workers.play(2)
-    assert workers.chief.policy.encoder.normalisers[1].count == 2 + workers.steps
+    assert workers.chief.policy.encoder.normalisers.each[1].count == 1 + workers.steps
 
 
 @pytest.mark.parametrize("alg", ["NES", "CMAES"])

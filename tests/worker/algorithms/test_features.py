@@ -12,7 +12,7 @@ from tiny import TINY
 from launch.runs.configure import new_settings
 from ps.messages import Progress, Snapshot
 from worker.algorithms.actor_learner import ActorLearner
-from worker.algorithms.base import Learner, algorithm_class
+from worker.algorithms.base import Learner, algorithm_class, update_rules_of
 from worker.common.errors import InputError
 from worker.envs.families import family_of
 from worker.evaluation import export
@@ -72,7 +72,7 @@ def trained(flags, device=CPU):
     if issubclass(algorithm_class(settings), Learner):
         learner = make_learner(device, **flags, shared=False)
         policy, vectors = learner.policy, flatten(learner.policy)
-        before, optimiser = vectors["weights"].clone(), Optimiser(learner.settings, policy, vectors)
+        before, optimiser = vectors["weights"].clone(), Optimiser(learner.settings, update_rules_of(policy), vectors)
         for _ in range(4):
             learner.update(Progress()).loss.backward()
             vectors["weights"] += optimiser.push(flat_gradient(policy), {}, 0, {}, Progress()).gradients["weights"]

@@ -12,11 +12,10 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from parts import Function, rollout_of
 
-from launch.runs.configure import new_settings
-from worker.algorithms.impala import rollouts_per_update
 from worker.algorithms.impala.vtrace import vtrace
 from worker.evaluation.scoring import evaluate
 from worker.returns import lambda_returns
+from worker.rollouts import SampledRollout
 
 
 def test_vtrace_is_the_sum_in_its_definition():
@@ -46,7 +45,7 @@ def test_the_loss_by_hand_with_a_truncation_a_termination_and_stale_actions():
     policy.actor = Function(lambda states: torch.zeros(len(states), 2))
     # The values are the observations. π is ½ throughout, so the ratios are ½, 2, (a reset) and 1.
     rollout = rollout_of([1, 2, 4, 3, 100], [0, 1, 0, 1], [1, 2, 50, 5], [1, 2, 1, 1], ".CRT")
-    update = learner.loss(rollout, torch.tensor([1, 0.25, 0.01, 0.5]).log()[:, None].repeat(1, 2))
+    update = learner.loss(SampledRollout(rollout, torch.tensor([1, 0.25, 0.01, 0.5]).log()[:, None].repeat(1, 2)))
 
     second = 2 + 0.5**2 * 4 - 2
     advantages = np.array([0.5 * (1 + 0.5 * 2 - 1) + 0.5 * 0.5 * second, second, 5 - 3])
@@ -63,22 +62,25 @@ def test_the_learner_sees_each_action_as_likely_as_the_actor_did(flags):
         torch.nn.init.normal_(weight, std=0.3)
     batch = [both.learner.act(both.actor) for _ in range(3)]
     update = both.learner.learn(batch)
-    assert update.steps == sum(each.rollout.valid.sum() for each in batch)
+    assert update.steps == sum(each.sampled.rollout.valid.sum() for each in batch)
     assert update.scalars()["train/importance_weight"] == pytest.approx(1, abs=1e-5)
-    shuffled = [each._replace(behaviour=each.behaviour.flip(0)) for each in batch]
+    shuffled = [
+        each._replace(sampled=SampledRollout(each.sampled.rollout, each.sampled.behaviour.flip(0))) for each in batch
+    ]
     assert both.learner.learn(shuffled).scalars()["train/importance_weight"] < 0.95
 
 
 def test_the_statistics_count_each_step_once():
     both = ActorAndLearner(alg="IMPALA", env_id="Pendulum-v1", num_envs=3, t_max=5)
     both.learner.learn([both.learner.act(both.actor) for _ in range(2)])
-    assert both.policy.reward_normaliser.count == both.policy.encoder.normalisers[1].count == 1 + 2 * 3 * 5
+    assert both.policy.reward_normaliser.levels[1].sum() == 2 * 3 * 5
+    assert both.policy.encoder.normalisers.each[1].count == 1 + 2 * 3 * 5
 
 
 @pytest.mark.parametrize(("batch_size", "expected"), [(1, 1), (80, 1), (81, 2), (800, 10)])
 def test_a_batch_is_whole_rollouts_however_many_workers_there_are(batch_size, expected):
     flags = {"alg": "IMPALA", "env_id": "CartPole-v1", "batch_size": batch_size, "num_envs": 8, "t_max": 10}
-    assert {rollouts_per_update(new_settings(flags | {"num_workers": count})) for count in (1, 16)} == {expected}
+    assert {ActorAndLearner(**flags, num_workers=count).learner.rollouts_per_update for count in (1, 16)} == {expected}
 
 
 class Cue(gym.Env):

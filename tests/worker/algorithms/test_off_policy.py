@@ -6,15 +6,14 @@ import pytest
 import torch
 from parts import PLAIN, Function, make_learner, rollout_of
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
-from worker.algorithms.parts.replay import Ring
-from worker.algorithms.sac.critics import TwinCritics
 
 from ps.messages import Progress
 from worker.algorithms.acer.learner import policy_gradient, within_trust_region
-from worker.algorithms.sac.networks import squash
+from worker.algorithms.sac.networks import TwinCritics, squash
 from worker.nets import precision
+from worker.replay import ReplayBuffer, Transitions
 from worker.returns import retrace
-from worker.rollouts import Observation, Steps
+from worker.rollouts import Observation, SampledRollout
 from worker.training.optimiser import flat_gradient
 
 
@@ -28,6 +27,12 @@ def row(*values):
 
 def vectors(*values):
     return Observation(torch.zeros(len(values), 0, 0, 0), column(*values))
+
+
+def transitions(count):
+    """Of Pendulum, at random."""
+    seen, ones = Observation(torch.zeros(count, 0, 0, 0), torch.randn(count, 3)), torch.ones(count)
+    return Transitions(seen, torch.rand(count, 1), ones, 0.99 * ones, seen, ones, torch.arange(count))
 
 
 def test_retrace():
@@ -65,7 +70,7 @@ def test_acer_loss_stops_at_an_episodes_end(end):
 
     second = 2 + (0 if end == "T" else 0.25 * 6)
     first, last = 1 + 0.5 * (4 + 0.625 * (second - 6)), -1 + 0.25 * 10
-    metrics = learner.loss(rollout, behaviour).metrics
+    metrics = learner.loss(SampledRollout(rollout, behaviour)).metrics
 
     value = (first - 1) ** 2 + (second - 6) ** 2 + (last - 12) ** 2
     policy = -(2.5 * (first - 2) + 0.625 * (second - 4) + 0.625 * (last - 8))
@@ -86,18 +91,17 @@ def loss_terms(update):
 
 
 def test_sac_losses():
-    learner = make_learner(env_id="Pendulum-v1", alg="SAC", gamma=0.5, **PLAIN)
+    learner = make_learner(env_id="Pendulum-v1", alg="SAC", gamma=0.5, kernels=False, **PLAIN)
     for network, scale in ((learner.policy, 1), (learner.target, 2)):
         network.encoder.body = Function(lambda image, vector: vector)
         # Q₁ = s + a and Q₂ = 2 s, and twice that in the target network.
         network.critics = Function(lambda s, a, frozen=False, scale=scale: scale * torch.cat([s + a, 2 * s], 1).T)
     learner.policy.sample = lambda states: (torch.full_like(states, 0.5), -states[:, 0])
     learner.policy.log_temperature.data.fill_(math.log(0.1))
-    steps = Steps(
-        column(1, -1), torch.tensor([1.0, 3]), torch.tensor([2.0, 1]), torch.tensor([False, True]), vectors(4, 9)
-    )
+    rewards, discounts, weights = torch.tensor([[1, 3], [0.25, 0], [1, 1]])
+    batch = Transitions(vectors(0, 2), column(1, -1), rewards, discounts, vectors(4, 9), weights, torch.arange(2))
 
-    losses = {name: loss.item() for name, loss in loss_terms(learner.loss(vectors(0, 2), steps)).items()}
+    losses = {name: loss.item() for name, loss in loss_terms(learner.loss(batch)).items()}
 
     returns = 1 + 0.25 * (min(9, 16) + 0.1 * 4), 3
     value = ((1 - returns[0]) ** 2 + (0 - returns[0]) ** 2 + (1 - returns[1]) ** 2 + (4 - returns[1]) ** 2) / 4
@@ -107,11 +111,9 @@ def test_sac_losses():
 
 @pytest.mark.parametrize(("separate", "owner"), [(False, "value"), (True, "policy")])
 def test_each_sac_loss_reaches_only_its_own_weights(separate, owner):
-    learner = make_learner(env_id="Pendulum-v1", alg="SAC", separate_critic=separate)
-    seen = Observation(torch.zeros(4, 0, 0, 0), torch.randn(4, 3))
-    steps = Steps(torch.rand(4, 1), torch.ones(4), torch.ones(4), torch.zeros(4, dtype=bool), seen)
+    learner = make_learner(env_id="Pendulum-v1", alg="SAC", separate_critic=separate, kernels=False)
     reached = {}
-    for name, loss in loss_terms(learner.loss(seen, steps)).items():
+    for name, loss in loss_terms(learner.loss(transitions(4))).items():
         learner.policy.zero_grad()
         loss.backward()
         reached[name] = {n.split(".")[0] for n, weight in learner.policy.named_parameters() if weight.grad is not None}
@@ -146,12 +148,10 @@ def test_bfloat16_gives_nearly_the_same_gradient_and_leaves_evaluation_alone(mon
     gradients, actions = [], []
     for bfloat16 in (False, True):
         torch.manual_seed(0)
-        learner = make_learner(env_id="Pendulum-v1", alg="SAC", h_dim=(32,), dim=32, bfloat16=bfloat16)
-        seen = Observation(torch.zeros(64, 0, 0, 0), torch.randn(64, 3))
-        steps = Steps(torch.rand(64, 1), torch.ones(64), torch.ones(64), torch.zeros(64, dtype=bool), seen)
-        learner.loss(seen, steps).loss.backward()
+        learner = make_learner(env_id="Pendulum-v1", alg="SAC", h_dim=(32,), dim=32, bfloat16=bfloat16, kernels=False)
+        learner.loss(batch := transitions(64)).loss.backward()
         gradients.append(flat_gradient(learner.policy))
-        actions.append(learner.policy.eval()(seen, torch.zeros(64, 0))[0])
+        actions.append(learner.policy.eval()(batch.observations, torch.zeros(64, 0))[0])
     assert 0 < (gradients[0] - gradients[1]).norm() < 0.03 * gradients[0].norm()
     assert torch.equal(*actions)
 
@@ -170,24 +170,24 @@ def test_replay_waits_for_enough_steps_and_keeps_its_ratio(flags, steps):
 
 
 def test_a_long_warm_up_reports_its_steps_and_observations(monkeypatch):
-    monkeypatch.setattr("worker.algorithms.sac.learner._SECONDS_BETWEEN_REPORTS", 0.05)
+    monkeypatch.setattr("worker.algorithms.off_policy._SECONDS_BETWEEN_REPORTS", 0.05)
     learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=10**9, normalize=True)
     update = learner.update(Progress())
     assert update.loss is None
-    assert update.steps == len(learner.ring) <= sum(map(len, learner.actor.seen))
+    assert update.steps == len(learner.buffer) <= sum(map(len, learner.actor.seen))
 
 
-def test_the_ring_keeps_the_newest_rows():
-    ring = Ring(4)
+def test_a_buffer_keeps_the_newest_rows():
+    buffer = ReplayBuffer(4)
     for first, last, kept in ((0, 3, [0, 1, 2]), (3, 6, [2, 3, 4, 5]), (6, 16, [12, 13, 14, 15])):
-        ring.add([torch.arange(first, last)])
-        assert ring.oldest_first()[0].tolist() == kept
-        assert set(ring.sample(100)[0].tolist()) == set(kept)
+        buffer.add([torch.arange(first, last)])
+        assert buffer.oldest_first()[0].tolist() == kept
+        assert set(buffer.rows(buffer.uniform_indices(100))[0].tolist()) == set(kept)
 
 
 def test_images_are_remembered_as_bytes_within_the_limit():
     learner = make_learner(alg="ACER", buffer_size=100, t_max=5)
     for _ in range(4):
         learner.update(Progress())
-    images = learner.ring.columns[1]
+    images = learner.buffer.columns[1]
     assert (images.dtype, images.shape[:2]) == (torch.uint8, (20, 6))

@@ -11,7 +11,7 @@ from launch.runs.configure import new_settings
 from worker.accelerated.ppo import DenseExperience
 from worker.algorithms.ppo import sharing
 from worker.algorithms.ppo.experience import Experience, Segments, Standardiser
-from worker.algorithms.ppo.learner import Gather, Learn
+from worker.algorithms.ppo.rounds import Gather, Learn
 from worker.algorithms.ppo.sharing import Differentiate, is_worth_sharing
 from worker.common.errors import InputError
 
@@ -21,10 +21,14 @@ LSTM = {"model": "LSTM", "lstm_dim": 4, "t_max": 4}
 
 
 def gathered(**flags):
-    """A worker's policy, and the rollout that it has just played."""
+    """A worker, and the rollout that it has just played."""
     pool = OneProcess(**SMALL | flags)
     part = pool.assign({"w-0": Gather(0, 24, sends=True)})["w-0"]
-    return pool.worker.policy, part.segments
+    return pool.worker, part.segments
+
+
+def totals(gradient):
+    return {name: total for name, (total, _) in gradient.metrics.items()}
 
 
 def shared(monkeypatch, is_shared):
@@ -40,7 +44,7 @@ def test_the_loss_by_hand():
     policy.actor = Function(lambda states: logits.expand(len(states), 2))
     # 1 → 2 → 3 terminates, and 4 → 5 is cut off by the rollout's end.
     rollout = rollout_of([1, 2, 3, 4, 5], [0, 1, 0, 1], [1, 2, 0, -1], [1, 2, 0, 2], ".TR.")
-    experience = Experience(policy, Segments.in_sequence([rollout]))
+    experience = Experience(policy, pool.worker.loss, Segments.in_sequence([rollout]))
 
     estimate = experience.estimate()
     returns = np.array([1 + 0.5 * (0.5 * 1 + 0.5 * 2), 2, -1 + 0.25 * 2.5])
@@ -51,14 +55,16 @@ def test_the_loss_by_hand():
     logits.data = torch.tensor([0.25, 0.75]).log()
     gradient = experience.gradient(np.arange(3), Standardiser(0, 1))
     # The ratios are 0.5, 1.5 and 1.5. Only the second would gain by being far from 1, so only it is cut off.
-    expected = [
-        -(0.5 * advantages[0] + 1.2 * advantages[1] + 1.5 * advantages[2]),
-        (advantages**2).sum(),
-        -3 * (0.25 * math.log(0.25) + 0.75 * math.log(0.75)),
-        sum(ratio - 1 - math.log(ratio) for ratio in (0.5, 1.5, 1.5)),
-        3,
-    ]
-    assert gradient.totals == pytest.approx(expected)
+    entropy = -3 * (0.25 * math.log(0.25) + 0.75 * math.log(0.75))
+    expected = {
+        "loss/policy": -(0.5 * advantages[0] + 1.2 * advantages[1] + 1.5 * advantages[2]),
+        "loss/value": (advantages**2).sum(),
+        "loss/entropy": entropy,
+        "train/entropy": entropy,
+        "train/kl": sum(ratio - 1 - math.log(ratio) for ratio in (0.5, 1.5, 1.5)),
+        "train/clip_fraction": 3,
+    }
+    assert totals(gradient) == pytest.approx(expected)
     slope = 0.5 * advantages[0] * 0.75 - 1.5 * advantages[2] * 0.25
     assert gradient.vector.tolist() == pytest.approx([-slope, slope])
 
@@ -66,9 +72,10 @@ def test_the_loss_by_hand():
 @pytest.mark.parametrize("activation", ["elu", "relu", "tanh"])
 @pytest.mark.parametrize("env_id", ["Acrobot-v1", "Pendulum-v1"])
 def test_the_gradient_by_hand_is_autograds(env_id, activation):
-    policy, segments = gathered(env_id=env_id, activation=activation, entropy_coef=0.1, clip_range=0.1, initial_std=2)
+    ppo, segments = gathered(env_id=env_id, activation=activation, entropy_coef=0.1, clip_range=0.1, initial_std=2)
+    policy = ppo.policy
     policy.encoder.normalisers.absorb(segments.rollout.observations.map(lambda part: part.flatten(0, 1)))
-    both = Experience(policy, segments), DenseExperience(policy, segments)
+    both = Experience(policy, ppo.loss, segments), DenseExperience(ppo, segments)
     for experience in both:
         experience.estimate()
     for weight in policy.parameters():
@@ -76,22 +83,24 @@ def test_the_gradient_by_hand_is_autograds(env_id, activation):
     overall, _ = (experience.estimate() for experience in both)
     standardise = Standardiser(overall.mean, overall.variance**0.5)
     plain, fast = (experience.gradient(np.arange(1, 40, 2), standardise) for experience in both)
-    assert 0 < plain.totals[-1] < plain.steps == fast.steps, "some ratios, and not all, must be clipped"
+    assert 0 < totals(plain)["train/clip_fraction"] < plain.steps == fast.steps, (
+        "some ratios, and not all, must be clipped"
+    )
     torch.testing.assert_close(fast.vector, plain.vector, atol=1e-4, rtol=1e-4)
-    np.testing.assert_allclose(fast.totals, plain.totals, atol=1e-4, rtol=1e-4)
+    assert totals(fast) == pytest.approx(totals(plain), abs=1e-4, rel=1e-4)
 
 
 def test_an_lstms_segments_start_from_the_memory_that_they_were_played_with():
-    policy, segments = gathered(**LSTM)
-    policy.actor.weight.data *= 300
-    experience = Experience(policy, segments)
+    ppo, segments = gathered(**LSTM)
+    ppo.policy.actor.weight.data *= 300
+    experience = Experience(ppo.policy, ppo.loss, segments)
     overall = experience.estimate()
     gradient = experience.gradient(
         np.arange(experience.rows)[::-1].copy(), Standardiser(overall.mean, overall.variance**0.5)
     )
     assert gradient.steps == segments.rollout.valid.sum() > experience.rows
-    assert gradient.totals[1] == pytest.approx(overall.advantage_squares, rel=1e-4)
-    assert gradient.totals[3] == pytest.approx(0, abs=1e-5)
+    assert totals(gradient)["loss/value"] == pytest.approx(overall.advantage_squares, rel=1e-4)
+    assert totals(gradient)["train/kl"] == pytest.approx(0, abs=1e-5)
 
 
 @pytest.mark.parametrize("flags", [{}, {"env_id": "Pendulum-v1"}, LSTM], ids=["discrete", "box", "lstm"])
@@ -112,12 +121,13 @@ def test_sharing_the_gradient_changes_nothing(monkeypatch, flags):
 def test_batches_are_global(workers):
     pool = OneProcess(alg="PPO", env_id="Pendulum-v1", num_workers=workers, update_epochs=1, batch_size=256)
     pool.play()
-    assert (pool.steps, pool.chief.optimiser.steps, workers * pool.settings.num_envs) == (2048, 8, 16)
+    assert (pool.steps, pool.chief.state.steps, workers * pool.settings.num_envs) == (2048, 8, 16)
 
 
 def test_only_large_gradients_are_shared():
-    assert not is_worth_sharing(OneProcess(alg="PPO", env_id="Pendulum-v1").chief.policy)
-    assert is_worth_sharing(OneProcess(alg="PPO", env_id="maze").chief.policy)
+    small, large = (OneProcess(alg="PPO", env_id=env_id).chief for env_id in ("Pendulum-v1", "maze"))
+    assert not is_worth_sharing(small.policy, small.options)
+    assert is_worth_sharing(large.policy, large.options)
 
 
 @pytest.mark.parametrize(("is_shared", "fatal"), [(True, Differentiate), (False, Learn)])

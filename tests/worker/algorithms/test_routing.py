@@ -9,7 +9,7 @@ import pytest
 import torch
 from parts import OneProcess
 
-from worker.algorithms.reinforce.learner import Contest, p_value
+from worker.algorithms.reinforce.learner import GreedyEpisodes, p_value
 from worker.envs.mtsp.env import unpack
 from worker.rollouts import Observation
 
@@ -75,7 +75,8 @@ def test_the_gradient_is_the_advantage_over_the_greedy_baseline():
     paid = workers.metrics["train/return"]
     assert (workers.steps, workers.metrics["train/baseline_return"]) == (12, 0)
     assert 0 < paid < 1
-    assert workers.gradient[-2:].tolist() == pytest.approx([paid / 2, -paid / 2])
+    spread = math.sqrt(paid)  # The advantages' root mean square.
+    assert workers.gradient[-2:].tolist() == pytest.approx([paid / 2 / spread, -paid / 2 / spread])
 
 
 def test_the_paired_t_test():
@@ -89,18 +90,17 @@ def test_the_paired_t_test():
 def test_the_baseline_is_replaced_only_when_beaten_and_the_instances_are_then_new():
     workers = OneProcess(env_id="tasks:Bandit-v0", baseline_freq=1, lr=1e-9, **SMALL)
 
-    def contest_with(bias):
+    def tested_with(bias):
         workers.chief.vectors["weights"][-1] = bias
         workers.jobs.clear()
         workers.play()
         workers.reload()
-        return {job.seed for job in workers.jobs if isinstance(job, Contest)}, workers.chief.baseline["weights"][
-            -1
-        ].round()
+        seeds = {job.seed for job in workers.jobs if isinstance(job, GreedyEpisodes)}
+        return seeds, workers.chief.baseline["weights"][-1].round()
 
     workers.chief.baseline["weights"][-1] = -1
     workers.play()
-    (tied, kept), (won, replaced), (lost, kept_again) = map(contest_with, (-2, 3, -4))
+    (tied, kept), (won, replaced), (lost, kept_again) = map(tested_with, (-2, 3, -4))
     assert (kept, replaced, kept_again) == (-1, 3, 3)
     assert tied == won
     assert len(won | lost) == 6

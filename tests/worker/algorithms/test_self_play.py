@@ -14,7 +14,6 @@ from worker.algorithms.alphazero.puct import Forest
 from worker.algorithms.alphazero.self_play import Resignation, self_play, value_targets
 from worker.envs.games.rules import load_game, outcome
 from worker.roles.evaluator import Request, answer_together
-from worker.settings import Settings
 
 GAME = load_game("tic_tac_toe")
 SMALL = {"alg": "AlphaZero", "env_id": "openspiel:tic_tac_toe", "f_num": (4, 4, 4), "h_dim": (8,), "simulations": 4}
@@ -104,10 +103,10 @@ def test_a_game_is_resigned_or_played_out():
         found = found._replace(visits=np.eye(9)[[move] * len(positions)])
         return found._replace(best=np.full(len(positions), move), values=np.full(len(positions), value))
 
-    games = self_play(GAME, scripted, [None, -0.5], Settings(sampled_moves=0), np.random.default_rng(0))
+    games = self_play(GAME, scripted, [None, -0.5], 0, 1.0, np.random.default_rng(0))
     assert (games.lows, games.resigned) == ([-0.6], 1)
     assert games.examples.values.tolist() == [1, -0.6, -1, 0.6, 1, -0.6, -1, 1]
-    opening = self_play(GAME, scripted, [None, 2], Settings(sampled_moves=9), np.random.default_rng(0))
+    opening = self_play(GAME, scripted, [None, 2], 9, 1.0, np.random.default_rng(0))
     assert (opening.lows, opening.resigned) == ([1], 0)
 
 
@@ -122,16 +121,16 @@ def test_an_interrupted_iteration_plays_only_its_remaining_games():
     workers.as_finished = interrupted
     with pytest.raises(KeyboardInterrupt):
         workers.play()
-    pool = workers.chief.pool.oldest_first()
+    pool = workers.chief.buffer.oldest_first()
     workers.as_finished = finished
     workers.reload()
-    assert all(map(torch.equal, pool, workers.chief.pool.oldest_first()))
+    assert all(map(torch.equal, pool, workers.chief.buffer.oldest_first()))
     workers.play()
 
     played = [job for job in workers.jobs if isinstance(job, Play)]
     assert [(len(job.thresholds), job.thresholds.count(None)) for job in played] == [(10, 1)] * 3
     assert len({job.seed for job in played}) == 3
-    assert (workers.chief.iteration, len(workers.chief.pool), len(workers.chief.resignation.lows)) == (1, 150, 3)
+    assert (workers.chief.iteration, len(workers.chief.buffer), len(workers.chief.resignation.lows)) == (1, 150, 3)
     assert workers.steps > 150
 
 

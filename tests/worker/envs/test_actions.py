@@ -121,4 +121,4 @@ def test_what_cannot_be_one_choice_is_refused_with_those_who_take_it():
     with pytest.raises(InputError, match=r"Q cannot handle the compound actions .* Use A3C or IMPALA or PPO or NES"):
         new_settings({"env_id": "cues:Cue", "env_arg": {"actions": "mixed"}, "alg": "Q"})
     chosen = [new_settings({"env_id": "cues:Cue", "env_arg": {"actions": kind}}).alg for kind in ("mixed", "multi")]
-    assert chosen == ["PPO", "VPN"]
+    assert chosen == ["PPO", "PPO"]

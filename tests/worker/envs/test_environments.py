@@ -184,8 +184,13 @@ def test_evaluation_says_when_its_own_cap_ended_an_episode(monkeypatch):
 
 
 def test_defaults_follow_the_task_and_the_runs_length_but_typed_flags_win():
-    settings = new_settings({"env_id": "CartPole-v1", "max_step": 100_000, "gamma": 0.98})
-    assert (settings.model, settings.eval_freq, settings.eps_step, settings.gamma) == ("MLP", 5000, 10_000, 0.98)
+    settings = new_settings({"alg": "VPN", "env_id": "CartPole-v1", "max_step": 100_000, "gamma": 0.98})
+    assert (settings.model, settings.eval_freq, settings.options["eps_step"], settings.gamma) == (
+        "MLP",
+        5000,
+        10_000,
+        0.98,
+    )
 
 
 def test_atari_records_its_preprocessing_clips_rewards_and_reports_raw_scores(monkeypatch):

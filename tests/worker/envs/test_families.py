@@ -66,21 +66,22 @@ def test_a_missing_extra_is_named(monkeypatch, env_id, extra):
         new_settings({"env_id": env_id})
 
 
-def test_a_task_that_vpn_cannot_take_gets_ppo_with_its_defaults():
+def test_a_task_other_than_collect_gets_ppo_with_its_defaults():
     settings = new_settings({"env_id": "Pendulum-v1"})
-    assert (settings.alg, settings.separate_critic, settings.update_epochs) == ("PPO", True, 10)
-    assert new_settings({"env_id": "CartPole-v1"}).alg == "VPN"
+    assert (settings.alg, settings.options["separate_critic"], settings.options["update_epochs"]) == ("PPO", True, 10)
+    assert (new_settings({"env_id": "CartPole-v1"}).alg, new_settings({}).alg) == ("PPO", "VPN")
 
 
-@pytest.mark.parametrize("alg", ["A3C", "Q", "VPN", "ACER"])
+@pytest.mark.parametrize("alg", ["A3C", "Q", "VPN"])
 def test_collect_keeps_its_defaults(alg):
     settings = new_settings({"alg": alg})
     assert (settings.num_workers, settings.num_ps, settings.activation, settings.ld) == (16, 4, "elu", 1)
-    assert not (settings.normalize or settings.normalize_rewards or settings.separate_critic or settings.bfloat16)
+    assert not (settings.normalize or settings.normalize_rewards or settings.bfloat16)
+    assert not settings.options.get("separate_critic")
 
 
 def test_defaults_give_way_to_what_was_typed():
-    assert not new_settings({"env_id": "CartPole-v1", "alg": "A3C", "model": "LSTM"}).separate_critic
+    assert not new_settings({"env_id": "CartPole-v1", "alg": "A3C", "model": "LSTM"}).options["separate_critic"]
     assert new_settings({"env_id": "CartPole-v1", "alg": "A3C", "max_step": 0}).lr_schedule == "exponential"
     with pytest.raises(InputError, match=r"^--separate-critic"):
         new_settings({"env_id": "CartPole-v1", "alg": "A3C", "model": "LSTM", "separate_critic": True})
@@ -105,7 +106,7 @@ def test_a_familys_preset_takes_its_other_tasks(preset, env_id):
     ("given", "optimizer", "lr"),
     [
         ({}, "muon", 0.008),
-        ({"lr": 0.001}, "adam", 0.001),
+        ({"lr": 0.001}, "muon", 0.001),
         ({"optimizer": "adam"}, "adam", 0.002),
         ({"optimizer": "muon", "lr": 0.02}, "muon", 0.02),
     ],
@@ -115,8 +116,8 @@ def test_the_rate_and_the_optimiser_fit_each_other(given, optimizer, lr):
     assert (settings.optimizer, settings.lr) == (optimizer, lr)
 
 
-def test_a_body_that_can_fall_gets_a_longer_horizon(monkeypatch, tmp_path):
+def test_a_bodys_horizon_does_not_depend_on_whether_the_check_sees_it_fall(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)  # MuJoCo leaves its log there.
     walker = {"env_id": "Walker2d-v5", "alg": "PPO"}
     upright = walker | {"env_arg": {"terminate_when_unhealthy": False}}
-    assert [checked_configuration(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.99]
+    assert [checked_configuration(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.995]

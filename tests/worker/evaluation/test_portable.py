@@ -37,7 +37,7 @@ def saved(tmp_path, monkeypatch):
         policy = build_policy(task_of(settings), settings)
         vectors = flatten(policy)
         vectors["weights"].normal_()
-        for normaliser in policy.encoder.normalisers:
+        for normaliser in policy.encoder.normalisers.each:
             normaliser.absorb(torch.rand(9, *normaliser.origin.shape))
         Checkpoint(settings, shapes_of(policy), Snapshot(vectors, Progress())).save(tmp_path / "saved.pt")
         return tmp_path / "saved.pt"

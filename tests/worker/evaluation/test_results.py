@@ -92,7 +92,7 @@ def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved):
     path = saved(model="MAP", eval_branch=(4,) * 12, beam=8)
     for given, planned in (({"beam": 2}, (12, 2)), ({"branch": (4, 4)}, (2, 0)), ({}, (12, 8))):
         settings = evaluate.open_agent(path, **given).network.settings
-        assert (len(settings.branch), settings.beam) == planned
+        assert (len(settings.options["branch"]), settings.options["beam"]) == planned
     with pytest.raises(InputError, match="nodes for every decision"):
         evaluate.open_agent(path, beam=0)
 
@@ -100,7 +100,8 @@ def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved):
 def test_eval_takes_another_branch_or_config_but_not_one_that_changes_the_network(saved, tmp_path):
     path = saved(model="MLP")
     agent = evaluate.open_agent(path, branch=(2,), config="config/collect_stochastic.xml")
-    assert (agent.network.settings.branch, agent.network.settings.collect["p_slip"], agent.step) == ((2,), 0.3, 7)
+    settings = agent.network.settings
+    assert (settings.options["branch"], settings.collect["p_slip"], agent.step) == ((2,), 0.3, 7)
     (tmp_path / "small.xml").write_text("<maze size=8 /><meta remaining_time=1 />")
     with pytest.raises(InputError, match="changes the observations"):
         evaluate.open_agent(path, config=str(tmp_path / "small.xml"))
@@ -151,7 +152,7 @@ def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_
 
     trained = Checkpoint.load(launcher.run / "checkpoints" / "best.pt")
     monkeypatch.setattr(sys, "path", [*sys.path])
-    normaliser = launch.load_policy(launcher.run).network.encoder.normalisers[1]
+    normaliser = launch.load_policy(launcher.run).network.encoder.normalisers.each[1]
     # It has counted every step of both workers, and the resets. An episode shows 0 to 4, or less before it is learned.
     assert normaliser.count > trained.snapshot.progress.step > 0
     assert 1 < normaliser.mean_and_variance()[0] < 2.05

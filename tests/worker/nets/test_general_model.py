@@ -40,7 +40,7 @@ def test_an_options_head_learns_only_from_that_option(space):
 
 def test_option_heads_are_for_up_to_64_actions():
     given = {"alg": "VPN", "env_id": "CartPole-v1", "option_heads": True}
-    assert new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(64))).option_heads
+    assert new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(64))).options["option_heads"]
     with pytest.raises(InputError, match="--option-heads: the task has 65 actions"):
         new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(65)))
 
@@ -85,8 +85,8 @@ def test_bfloat16_gives_nearly_the_same_loss(alg, monkeypatch):
 
 @pytest.mark.parametrize("alg", ["Q", "VPN"])
 def test_it_is_the_default_everywhere_but_on_collect(alg):
-    assert new_settings({"alg": alg}).core == "paper"
-    assert new_settings({"alg": alg, "env_id": "CartPole-v1"}).core == "general"
+    assert new_settings({"alg": alg}).options["core"] == "paper"
+    assert new_settings({"alg": alg, "env_id": "CartPole-v1"}).options["core"] == "general"
 
 
 def test_the_map_network_takes_no_other_core():

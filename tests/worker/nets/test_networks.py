@@ -1,35 +1,18 @@
 import pytest
 import torch
 from parts import make_learner, recorded_rollouts
-from torch import nn
 
 from ps.messages import Progress
-from worker.accelerated.kernels.winograd import StateConvolution
 from worker.nets.geometry import convolutions
 from worker.nets.layers import PerOption, he
 from worker.nets.normaliser import Normaliser
 from worker.settings import Settings
-from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
 
 
 @pytest.mark.parametrize(("alg", "count"), [("A3C", 51_106), ("Q", 379_935), ("VPN", 778_643)])
 def test_default_networks_have_the_size_of_the_originals(alg, count):
     assert sum(p.numel() for p in make_learner(alg=alg).policy.parameters()) == count
-
-
-@pytest.mark.parametrize(("height", "width"), [(5, 5), (3, 6), (6, 4), (9, 2)])
-@pytest.mark.parametrize("kernel", [1, 3])
-def test_the_fast_convolution_equals_torchs_with_its_gradients(height, width, kernel):
-    layer = StateConvolution(33, kernel)
-    states, weights = torch.randn(130, 33, height, width, requires_grad=True), torch.randn(130, 33, height, width)
-
-    def result(forward):
-        output = forward(layer, states)
-        return output, *torch.autograd.grad(output, [states, layer.weight, layer.bias], weights)
-
-    for fast, plain in zip(result(StateConvolution.forward), result(nn.Conv2d.forward), strict=True):
-        torch.testing.assert_close(fast, plain, rtol=0, atol=1e-4 * plain.abs().max().item())
 
 
 def test_each_state_goes_through_its_own_options_weights():
@@ -99,14 +82,3 @@ def test_a3c_samples_from_its_distribution():
     policy.actor.bias.copy_(torch.tensor([0.1, 0.2, 0.3, 0.4]).log())
     shares = policy.sample_among(torch.zeros(40_000, 2), None).bincount() / 40_000
     assert shares.tolist() == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
-
-
-@pytest.mark.parametrize("flags", [{}, {"activation": "relu", "h_dim": (8,)}, {"model": "LSTM", "activation": "tanh"}])
-def test_a_gradient_from_the_actors_own_convolutions_is_that_of_a_second_pass(flags):
-    learner = make_learner(alg="A3C", f_num=(3, 4, 5), f_size=(3, 2, 4), num_envs=3, t_max=25, **flags)
-    rollouts = recorded_rollouts(learner)
-    learner.update(Progress()).loss.backward()
-    reused = flat_gradient(learner.policy)
-    assert not rollouts[0].valid.all()
-    learner.loss(rollouts[0]).loss.backward()
-    torch.testing.assert_close(reused, flat_gradient(learner.policy), atol=1e-4, rtol=1e-4)

@@ -70,9 +70,9 @@ def test_a_huge_reward_enters_the_scale_only_when_it_comes_again():
 
 def test_many_images_are_summed_in_parts_as_they_are_at_once():
     encoder = make_learner(alg="A3C", normalize=True).policy.encoder
-    image, vector = encoder.normalisers
+    image, vector = encoder.normalisers.each
     images, vectors = torch.rand(2001, *image.origin.shape), torch.rand(2001, *vector.origin.shape)
-    of_images, of_vectors = encoder.sums(Observation(images, vectors))
+    of_images, of_vectors = encoder.normalisers.sums(Observation(images, vectors))
     assert torch.allclose(of_images, image.sums(images), rtol=1e-4)
     assert torch.allclose(of_vectors, vector.sums(vectors), rtol=1e-4)
 
