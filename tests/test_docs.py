@@ -18,8 +18,25 @@ from ps.messages import Progress
 from worker.evaluation.scoring import evaluate
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TYPED = sorted({line for page in PAGES for line in re.findall(r"^    launch (.*)", page.read_text(), re.MULTILINE)})
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def typed_in(page):
+    return re.findall(r"^    launch (.*)", page.read_text(), re.MULTILINE)
+
+
+def copy_the_manuals_code(folder, pages=PAGES):
+    """The examples, and each snippet under the name in its first line."""
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
+    for page in pages:
+        for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page.read_text(), re.DOTALL):
+            (folder / name).write_text(code)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def manuals_code(tmp_path_factory):
+    return copy_the_manuals_code(tmp_path_factory.mktemp("manual"))
 
 
 def test_the_flag_reference_is_current():
@@ -37,12 +54,12 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("line", TYPED)
-def test_every_command_in_the_manual_is_accepted(line, monkeypatch):
+@pytest.mark.parametrize("line", sorted({line for page in PAGES for line in typed_in(page)}))
+def test_every_command_in_the_manual_is_accepted(line, manuals_code, monkeypatch):
     """One that trains gets a dry run. Of the others, and of those with placeholders, the flags are checked."""
-    monkeypatch.chdir(ROOT / "examples")
+    monkeypatch.chdir(manuals_code)
     words = shlex.split(line, comments=True)
-    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts", "corridor:Corridor"} & set(words)
+    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts"} & set(words)
     monkeypatch.setattr(sys, "argv", ["launch", *words, "--dry-run" if trains else "--help"])
     with pytest.raises(SystemExit) as exit_info:
         cli.main()
@@ -50,17 +67,15 @@ def test_every_command_in_the_manual_is_accepted(line, monkeypatch):
 
 
 def test_the_tutorial_leads_from_an_environment_to_a_comparison(launcher):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
-    (launcher.directory / "corridor.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    commands = [shlex.split(line) for line in re.findall(r"^    launch (.*)", page, re.MULTILINE)]
-    # The suite keeps both cores busy, and the sweep would wait for an idle one.
-    outputs = [
-        launcher(*words, *(["--trial-cpus", 0, "--max-parallel", 2] * (words[0] == "sweep"))) for words in commands
-    ]
+    page = ROOT / "docs" / "tutorial.md"
+    copy_the_manuals_code(launcher.directory, [page])
+    # The suite keeps both cores busy, and the sweep would wait for an idle one. One short round is enough to compare.
+    brief = ["--trial-cpus", 0, "--max-parallel", 2, "-ms", 128, "--rollout-steps", 128, "-ps", 0, "--eval-num", 2]
+    outputs = [launcher(*words, *brief * (words[0] == "sweep")) for words in map(shlex.split, typed_in(page))]
     untrained, trained = (launch.open_run(launcher.directory / "runs/first").scores()[at]["reward"] for at in (0, -1))
-    assert untrained < 0.3 < 0.55 < trained
+    assert untrained < -4 < -2.5 < trained
     assert re.search(r"PPO +5 .*\[.*\]", outputs[-3])
-    assert re.search(r"A3C +5 .*\[.*\]", outputs[-3])
+    assert re.search(r"calmer:Calmer +5 .*\[.*\]", outputs[-3])
     assert (launcher.directory / "curves.pdf").read_bytes().startswith(b"%PDF")
 
 
