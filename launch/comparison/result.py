@@ -3,9 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from launch.comparison.statistics import (
     FEWEST_SEEDS_FOR_A_DIFFERENCE,
@@ -15,24 +13,14 @@ from launch.comparison.statistics import (
     mean,
     probability_of_improvement,
 )
-from launch.comparison.tables import as_text
+from launch.comparison.tables import ComparisonRows, Row, as_text
 
 ALL_TASKS = "all tasks"
 MOST_GROUPS_IN_PAIRS = 12
 """Among more, only the best is set against each of the others."""
 
-Row = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Comparison:
-    """The fields of `launch compare --json`."""
-
-    groups: list[Row]
-    pairs: list[Row]
-    runs: list[Row]
-    warnings: list[str]
-
+class Comparison(ComparisonRows):
     @classmethod
     def of(cls, runs: list[Row], warnings: Sequence[str] = ()) -> "Comparison":
         """Each run has a task, a label, a step and a score. Within a task, the group with the highest mean is first."""

@@ -1,19 +1,15 @@
 """A comparison as plain text, Markdown, LaTeX, CSV or JSON."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from launch.views.spreadsheet import csv_text
 
-if TYPE_CHECKING:
-    from launch.comparison.result import Comparison, Row
-
+Row = dict[str, Any]
 Table = list[list[str]]
 """The first row is the header."""
 
@@ -23,7 +19,17 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"} 
 }
 
 
-def as_text(comparison: Comparison) -> str:
+@dataclass(frozen=True)
+class ComparisonRows:
+    """The fields of `launch compare --json`."""
+
+    groups: list[Row]
+    pairs: list[Row]
+    runs: list[Row]
+    warnings: list[str]
+
+
+def as_text(comparison: ComparisonRows) -> str:
     def lines(table: Table) -> list[str]:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
@@ -31,7 +37,7 @@ def as_text(comparison: Comparison) -> str:
     return _joined(comparison, lines)
 
 
-def as_markdown(comparison: Comparison) -> str:
+def as_markdown(comparison: ComparisonRows) -> str:
     def lines(table: Table) -> list[str]:
         header, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in table)
         return [header, "|---" * len(table[0]) + "|", *rows]
@@ -39,7 +45,7 @@ def as_markdown(comparison: Comparison) -> str:
     return _joined(comparison, lines)
 
 
-def as_latex(comparison: Comparison) -> str:
+def as_latex(comparison: ComparisonRows) -> str:
     """It needs no package."""
 
     def lines(table: Table) -> list[str]:
@@ -50,7 +56,7 @@ def as_latex(comparison: Comparison) -> str:
     return _joined(comparison, lines)
 
 
-def as_csv(comparison: Comparison) -> str:
+def as_csv(comparison: ComparisonRows) -> str:
     """One row for each group, with the probability that the first group of its task beats it."""
     firsts = {group["task"]: group["label"] for group in reversed(comparison.groups)}
     pairs = {
@@ -63,7 +69,7 @@ def as_csv(comparison: Comparison) -> str:
     return csv_text([list(rows[0]), *(row.values() for row in rows)]).removesuffix("\n")
 
 
-def as_json(comparison: Comparison) -> str:
+def as_json(comparison: ComparisonRows) -> str:
     return json.dumps(asdict(comparison), indent=2)
 
 
@@ -77,7 +83,7 @@ def digits_for(score: float) -> int:
     return min(6, max(0, 2 - math.floor(math.log10(abs(score))))) if score else 2
 
 
-def _joined(comparison: Comparison, lines: Callable[[Table], list[str]]) -> str:
+def _joined(comparison: ComparisonRows, lines: Callable[[Table], list[str]]) -> str:
     largest = {group["task"]: abs(group["mean"]) for group in sorted(comparison.groups, key=lambda g: abs(g["mean"]))}
     groups = [["Task", "Group", "Seeds", "Step", "Mean [95% CI]", "IQM [95% CI]"]]
     for group in comparison.groups:
