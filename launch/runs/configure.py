@@ -61,8 +61,10 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     )
     kinds = run.kinds | ({} if "alg" in typed else {"alg": family.name})
     sources = {flag: f"the defaults for {kind}" for flag, kind in kinds.items()}
+    sources |= dict.fromkeys(given.keys() & settings.options.keys() - typed.keys(), "--alg-arg")
     sources |= dict.fromkeys(inherited, "--init-from")
-    return Configured(_checked(settings, task, typed), sources)
+    placed = _checked(settings, task, typed)
+    return Configured(placed, sources | ({"num_workers": "--hosts"} if placed.num_workers != run.num_workers else {}))
 
 
 def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:

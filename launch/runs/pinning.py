@@ -42,6 +42,7 @@ def pin_launch(code: PinnedCode) -> PinnedCode:
     """This begins afresh, with none of the user's modules."""
     shutil.rmtree(code.folder, ignore_errors=True)
     code.folder.mkdir()
+    (code.folder / ".gitignore").write_text("*\n")  # In a repository, the copies would count as new code.
     _archive_launch(code.archive)
     return code
 

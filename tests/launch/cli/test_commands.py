@@ -187,6 +187,12 @@ def test_a_dry_run_names_the_layer_of_each_value(command, tmp_path):
     assert "--branch" not in flags
 
 
+def test_a_dry_run_names_the_flags_that_set_other_flags(command):
+    flags = "-e", "Pendulum-v1", "-a", f"{ROOT}/examples/calmer.py:Calmer", "--alg-arg", "clip_range=0.4"
+    plan = command("-d", *flags, "--hosts", "a:9,b:8").splitlines()
+    assert {"#   From --alg-arg: --clip-range 0.4", "#   From --hosts: -w 17"} <= set(plan)
+
+
 def test_status_imports_neither_pydantic_nor_torch(tmp_path):
     run = shutil.copytree(ROOT / "tests/fixtures/format-1/run", tmp_path / "run")
     command = [sys.executable, "-X", "importtime", "-m", "launch", "status", run]

@@ -163,4 +163,4 @@ def test_cmd_sh_aims_at_the_folder_that_it_is_in(old, tmp_path, way):
     scripts.write_cmd_script(old, old.read_run().settings.changed(directory="/"), {"log": "run", "mode": "child"})
     moved = old.path.rename(tmp_path / "it's $moved")
     plan = subprocess.check_output(["sh", "-c", way, moved / "cmd.sh"], text=True)
-    assert f"They read from {moved}/run.json" in plan
+    assert f"They read these settings from {moved}/run.json" in plan

@@ -9,6 +9,7 @@ from harness import in_matrix
 from tiny import TINY
 
 from launch.runs.provenance import code_versions, code_warnings
+from launch.runs.trust import remember
 from worker.config.flags import as_arguments
 from worker.run.checkpoints import load_best
 from worker.run.manifest import Manifest
@@ -45,6 +46,7 @@ def repository(tmp_path):
 
 def recorded(directory, **flags):
     settings = Settings(**{"env_id": "env:Task-v0", "directory": str(directory)} | flags)
+    remember(settings)
     return Manifest(settings, "", {}, code=code_versions(settings))
 
 
