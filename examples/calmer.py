@@ -6,6 +6,7 @@ from worker.algorithms import PPO
 from worker.algorithms.base import Update
 from worker.algorithms.ppo.config import PPOOptions
 from worker.algorithms.ppo.experience import Minibatch
+from worker.common.errors import InputError
 
 
 class Calmer(PPO):
@@ -18,5 +19,7 @@ class Calmer(PPO):
     options: Options
 
     def loss(self, batch: Minibatch) -> Update:
+        if self.policy.task.actions.choices:
+            raise InputError("Calmer is for continuous actions")
         effort = self.predict(batch).distribution.mean.square().mean()
         return super().loss(batch).plus(effort=self.options.weight * effort)

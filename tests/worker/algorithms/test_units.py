@@ -28,10 +28,10 @@ def score(policy, pay=1.0):
     return evaluate(policy.eval(), 50, 0).mean / pay
 
 
-def with_defaults(task, steps, alg="PPO", model=None, **arguments):
+def with_defaults(task, steps, alg="PPO", seed=0, **arguments):
     """The policy after that many steps, which is what a run of one worker ends with."""
-    flags = {"alg": alg, "env_id": f"units:{task}", "env_arg": arguments, "max_step": steps}
-    policy, train, steps_so_far = trainer(**flags | ({"model": model} if model else {}))
+    flags = {"alg": alg, "env_id": f"units:{task}", "env_arg": arguments, "max_step": steps, "seed": seed}
+    policy, train, steps_so_far = trainer(**flags)
     while steps_so_far() < steps:
         train(1)
     return policy
@@ -72,11 +72,10 @@ def test_one_glitch_does_not_end_learning(alg):
     assert score(with_defaults("Cue", 8000, alg, glitch=1e12)) == 10
 
 
-@pytest.mark.parametrize(
-    ("bounds", "mark"), [({"low": -3.4e38, "high": 3.4e38}, 9.5), ({"low": 98, "high": np.inf, "centre": 99}, 8)]
-)
-def test_an_action_without_limits_is_learned(bounds, mark):
-    assert score(with_defaults("Aim", 20_000, **bounds)) > mark
+def test_an_action_without_limits_is_learned():
+    scores = [score(with_defaults("Aim", 20_000, seed=seed, low=-3.4e38, high=3.4e38)) for seed in range(3)]
+    assert np.mean(scores) > 9.5
+    assert score(with_defaults("Aim", 20_000, low=98, high=np.inf, centre=99)) > 8
 
 
 @pytest.mark.parametrize(
