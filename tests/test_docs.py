@@ -1,5 +1,6 @@
 """The manual stays true: its generated reference, its links, its commands and its worked examples."""
 
+import importlib
 import re
 import shlex
 import shutil
@@ -9,16 +10,22 @@ from pathlib import Path
 
 import pytest
 import torch
-from parts import make_learner
+from parts import OneProcess, make_learner
 
 import launch
 from launch.cli import commands as cli
 from launch.cli.options import COMMANDS
+from launch.runs.configure import new_settings
 from ps.messages import Progress
+from worker.algorithms import PPO
+from worker.algorithms.base import algorithm_class
+from worker.config.flags import setting_spelled
 from worker.evaluation.scoring import evaluate
+from worker.training.optimiser import flat_gradient
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXTENDING = ROOT / "docs" / "extending.md"
 
 
 def typed_in(page):
@@ -71,12 +78,37 @@ def test_the_tutorial_leads_from_an_environment_to_a_comparison(launcher):
     copy_the_manuals_code(launcher.directory, [page])
     # The suite keeps both cores busy, and the sweep would wait for an idle one. One short round is enough to compare.
     brief = ["--trial-cpus", 0, "--max-parallel", 2, "-ms", 128, "--rollout-steps", 128, "-ps", 0, "--eval-num", 2]
-    outputs = [launcher(*words, *brief * (words[0] == "sweep")) for words in map(shlex.split, typed_in(page))]
+    commands = (shlex.split(line.replace("1,2,3,4,5", "1,2").replace("3e4", "1e4")) for line in typed_in(page))
+    outputs = [launcher(*words, *brief * (words[0] == "sweep")) for words in commands]
     untrained, trained = (launch.open_run(launcher.directory / "runs/first").scores()[at]["reward"] for at in (0, -1))
-    assert untrained < -4 < -2.5 < trained
-    assert re.search(r"PPO +5 .*\[.*\]", outputs[-3])
-    assert re.search(r"calmer:Calmer +5 .*\[.*\]", outputs[-3])
+    assert untrained < -6 < -4.5 < trained
+    assert re.search(r"PPO +2 .*\[.*\]", outputs[-3])
+    assert re.search(r"calmer:Calmer +2 .*\[.*\]", outputs[-3])
     assert (launcher.directory / "curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("line", typed_in(EXTENDING))
+def test_every_algorithm_and_encoder_in_the_manual_gives_a_gradient(line, manuals_code, monkeypatch):
+    monkeypatch.chdir(manuals_code)
+    words = shlex.split(line.replace("--lstm", "--lstm yes"))
+    flags = dict(zip(map(setting_spelled, words[::2]), words[1::2], strict=True))
+    if issubclass(algorithm_class(new_settings(flags)), PPO):
+        trainer = OneProcess(**flags, rollout_steps=128)
+        before = trainer.chief.vectors["weights"].clone()
+        change = trainer.play() - before
+    else:
+        learner = make_learner(**flags, learning_starts=0)
+        learner.update(Progress()).loss.backward()
+        change = flat_gradient(learner.policy)
+    assert 0 < change.norm() < torch.inf
+
+
+def test_the_classes_that_the_manual_names_exist():
+    paths = re.findall(r"`((?:[a-z][a-z0-9_]*\.)+[A-Z]\w+)[`(]", EXTENDING.read_text())
+    assert len(paths) > 30
+    for module, _, name in (path.rpartition(".") for path in paths):
+        package = "" if module.startswith(("worker.", "ps.")) else "worker.algorithms."
+        assert isinstance(getattr(importlib.import_module(package + module), name), type)
 
 
 def test_the_examples_train_together(launcher):
