@@ -12,6 +12,7 @@ from parts import make_learner
 from tiny import TINY
 
 from ps.messages import Progress
+from worker.algorithms.base import update_rules_of
 from worker.config.flags import as_arguments
 from worker.replay.buffer import ReplayBuffer
 from worker.roles import keeper
@@ -35,7 +36,7 @@ class Process:
         torch.manual_seed(0)
         self.learner = make_learner(**TINY[alg] | {"optimizer": "muon", "h_dim": (16, 16), "buffer_size": 100} | flags)
         settings, policy = self.learner.settings, self.learner.policy
-        self.optimiser = Optimiser(settings, policy, flatten(policy))
+        self.optimiser = Optimiser(settings, update_rules_of(policy), flatten(policy))
         own = self.optimiser.local, self.learner
         self.keeper = keeper.StateKeeper(folder, "w-0", Heartbeat(folder, "w-0"), settings, *own)
 
