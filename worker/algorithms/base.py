@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ps.messages import Follower, Progress
 from worker.actor import Actor
-from worker.algorithms.catalogue import ALGORITHMS, ALL_SPECS, spec_of
+from worker.algorithms.catalogue import ALGORITHMS, spec_of, spec_of_class
 from worker.algorithms.user_options import OptionsClass
 from worker.common.errors import InputError
 from worker.common.imports import import_object
@@ -166,8 +166,7 @@ def algorithm_class(settings: Settings) -> Any:
 
 def base_of(algorithm: type) -> str:
     """The name of the nearest built-in algorithm that it extends, if any."""
-    names = {spec.path: name for name, spec in ALL_SPECS.items()}
-    return next(filter(None, (names.get(f"{base.__module__}:{base.__name__}") for base in algorithm.__mro__)), "")
+    return spec_of_class(algorithm).path.partition(":")[2]
 
 
 def options_of(settings: Settings) -> Any:

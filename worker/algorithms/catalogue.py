@@ -38,6 +38,13 @@ def spec_of(settings: Settings) -> AlgorithmSpec:
     return ALL_SPECS.get(settings.base_alg or settings.alg, _FROM_SCRATCH)
 
 
+def spec_of_class(algorithm: type) -> AlgorithmSpec:
+    """That of the nearest built-in algorithm which it is or extends."""
+    specs = {spec.path: spec for spec in ALL_SPECS.values()}
+    paths = (f"{base.__module__}:{base.__name__}" for base in algorithm.__mro__)
+    return next((specs[path] for path in paths if path in specs), _FROM_SCRATCH)
+
+
 def able_algorithms(family: "Family", task: "Task") -> list[str]:
     return [
         name

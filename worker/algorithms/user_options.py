@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, Field, fields
 from typing import Annotated, Any, get_origin, get_type_hints
 
-from worker.algorithms.spec import BaseOptions
+from worker.algorithms.catalogue import spec_of_class
 from worker.common.conversion import describe, validated
 from worker.common.errors import InputError, suggestion
 from worker.common.literals import as_literal, literal
@@ -23,7 +23,7 @@ class OptionsClass:
                 if not any(issubclass(each, kind) for each in self._classes):
                     self._classes.append(kind)
         self._fields = {each.name: each for kind in reversed(self._classes) for each in fields(kind) if each.init}
-        built_in = [each for kind in self._classes for base in kind.__mro__ if _is_ours(base) for each in fields(base)]
+        built_in = fields(spec_of_class(algorithm).options)
         self.own = {name: each for name, each in self._fields.items() if each not in built_in}
         """Those that a user has declared, or declared anew."""
 
@@ -101,10 +101,6 @@ class OptionsClass:
         if not self.own:
             return "Give the algorithm a nested dataclass named Options."
         return f"The options are {', '.join(f'{key}: {text}' for key, text in self.described().items())}."
-
-
-def _is_ours(kind: type) -> bool:
-    return is_dataclass(kind) and issubclass(kind, BaseOptions) and kind.__module__.startswith("worker.algorithms.")
 
 
 def _name(hint: Any) -> str:

@@ -2,15 +2,17 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from annotated_types import Interval, Len, Predicate
+from annotated_types import GroupedMetadata, Interval, Len, Predicate
 
 from worker.common.errors import InputError
 
 T = TypeVar("T")
+
+_ENDS = {"ge": "of at least", "gt": "above", "le": "of at most", "lt": "below"}
 
 
 def between(low: float, high: float = 10**15) -> Interval:
@@ -61,7 +63,7 @@ def describe(hint: Any) -> str:
         length = "".join(lengths) if ... in items else f"{len(items)} "
         return f"{length}values parted by commas, each {describe(items[0])}"
     names = {int: "a whole number", float: "a number", bool: "1, true, yes, 0, false or no", str: "some text"}
-    return names[kind] + "".join(_ranges(limits))
+    return names[kind] + _range(limits)
 
 
 def unwrapped(hint: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -71,12 +73,14 @@ def unwrapped(hint: Any) -> tuple[Any, tuple[Any, ...]]:
     return (hint.__origin__, hint.__metadata__) if get_origin(hint) is Annotated else (hint, ())
 
 
-def _ranges(limits: tuple[Any, ...]) -> Iterator[str]:
-    for each in limits:
-        if isinstance(each, Interval):
-            low, high = (end for end in (each.ge, each.gt, each.le, each.lt) if end is not None)
-            yield f" from {low:,.16g} to {high:,.16g}"
-            yield from (f", other than {end:g}" for end in (each.gt, each.lt) if end is not None)
+def _range(limits: tuple[Any, ...]) -> str:
+    single = [part for each in limits for part in (each if isinstance(each, GroupedMetadata) else [each])]
+    ends = {name: getattr(each, name) for name in _ENDS for each in single if hasattr(each, name)}
+    if len(ends) != 2:
+        return " and".join(f" {_ENDS[name]} {end:,.16g}" for name, end in ends.items())
+    low, high = ends.values()
+    excluded = "".join(f", other than {ends[name]:g}" for name in ("gt", "lt") if name in ends)
+    return f" from {low:,.16g} to {high:,.16g}{excluded}"
 
 
 def _prepared(hint: Any, value: Any) -> Any:

@@ -117,8 +117,11 @@ def _for_choices(space: Any, name: str) -> Conform:
         2 if isinstance(space, spaces.MultiBinary) else space.n if isinstance(space, spaces.Discrete) else space.nvec
     )
     last = first + (sizes - 1)
+    plain = range(first, last + 1) if isinstance(space, spaces.Discrete) else range(0)
 
     def conform(value: Any) -> Any:
+        if isinstance(value, int | np.integer) and int(value) in plain:  # The usual case, at every step.
+            return np.array(value, space.dtype)
         array = as_array(value)
         if (outside := (array < first) | (array > last)).any():
             raise BrokenEnvironment(

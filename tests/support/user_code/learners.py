@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import nn
 
 from worker.algorithms.base import Learner, Policy, Update, options_of
+from worker.algorithms.parts.replay_options import ReplayOptions
 
 
 class Wide(Policy):
@@ -36,6 +37,12 @@ class Tuned(Learner):
 
 class Plain(Learner):
     make_policy, update = Wide, Tuned.update
+
+
+class Borrowing(Plain):
+    @dataclass
+    class Options(ReplayOptions):
+        width: int = 3
 
 
 class Doubling(Tuned):

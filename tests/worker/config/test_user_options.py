@@ -2,13 +2,17 @@
 
 import dataclasses
 import shlex
+from typing import Annotated
 
 import pytest
+from annotated_types import Ge, Interval, Le
 from harness import USER_CODE
 from parts import make_learner
+from pydantic import PositiveFloat
 
 from launch.runs.configure import new_settings, resumed_settings
 from worker.algorithms.base import options_of
+from worker.common.conversion import describe
 from worker.common.errors import InputError
 
 TUNED = {"alg": "learners:Tuned", "env_id": "CartPole-v1", "num_workers": 1}
@@ -56,6 +60,25 @@ def test_post_init_runs_once_on_the_users_value_however_often_the_run_is_resumed
 def test_an_algorithm_without_options_takes_none():
     with pytest.raises(InputError, match="nested dataclass named Options"):
         new_settings(TUNED | {"alg": "learners:Plain", "alg_arg": {"width": 1}})
+
+
+def test_options_that_are_borrowed_from_a_built_in_class_are_the_algorithms_own():
+    options = options_of(new_settings(TUNED | {"alg": "learners:Borrowing", "alg_arg": {"tau": 0.5}, "batch_size": 7}))
+    assert (options.tau, options.batch_size, options.width) == (0.5, 7, 3)
+
+
+@pytest.mark.parametrize(
+    ("hint", "text"),
+    [
+        (PositiveFloat, "a number above 0"),
+        (Annotated[float, Interval(lt=1)], "a number below 1"),
+        (Annotated[int, Ge(2)], "a whole number of at least 2"),
+        (Annotated[int, Le(1000), Ge(2)], "a whole number from 2 to 1,000"),
+        (Annotated[float, Interval(gt=0, le=1)], "a number from 0 to 1, other than 0"),
+    ],
+)
+def test_each_limit_of_a_number_is_described(hint, text):
+    assert describe(hint) == text
 
 
 def test_a_preset_a_flag_and_a_grid_each_set_their_own_keys(command, tmp_path):
