@@ -13,6 +13,7 @@ from tiny import TINY
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from launch.backends.plan import process_names
+from launch.runs.configure import new_settings
 from launch.runs.gpu_checks import crowding
 from ps.messages import Progress
 from worker.common.errors import InputError
@@ -139,7 +140,7 @@ def test_a_gpu_that_is_listed_but_cannot_compute_is_refused(monkeypatch):
 
 def test_many_contexts_on_one_gpu_get_a_warning():
     def warnings(free, **flags):
-        settings = Settings(**flags)
+        settings = new_settings(flags)
         return list(crowding(settings, process_names(settings), {}, dict.fromkeys(settings.gpu, free)))
 
     (warning,) = warnings(80e9, num_workers=16, gpu=(0,))

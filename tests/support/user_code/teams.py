@@ -13,6 +13,7 @@ class Shifts(ParallelEnv):
     metadata: ClassVar = {"render_modes": ["rgb_array"]}
     SHIFTS: ClassVar = {"early": range(2), "all day": range(5), "late": range(3, 5)}
     possible_agents: ClassVar = list(SHIFTS)
+    max_cycles = 5
 
     def __init__(self, render_mode=None, unequal=False):
         self.unequal = unequal

@@ -55,6 +55,12 @@ CASES = [
 ]
 
 
+def marked(cases, shared):
+    """All algorithms have the `shared` features from the same code, or meet them in another case too."""
+    usual = [case for case in cases if case[0] in ("Q", "PPO", "AlphaZero") or case[1] not in shared]
+    return [pytest.param(*case, marks=[] if case in usual else [pytest.mark.matrix]) for case in cases]
+
+
 def flags_of(alg, feature):
     flags = TINY[alg] | ({} if alg == "AlphaZero" else SHORT)
     if alg in ("VPN", "REINFORCE"):  # Their own tasks fit only some features.
@@ -93,7 +99,9 @@ def in_the_users_folder(monkeypatch):
     monkeypatch.chdir(USER_CODE)
 
 
-@pytest.mark.parametrize(("alg", "feature"), CASES)
+@pytest.mark.parametrize(
+    ("alg", "feature"), marked(CASES, shared={"wrapper", "eps-eval", "muon", "normalize", "image"})
+)
 def test_it_learns_and_plays(alg, feature):
     checkpoint, before = trained(flags_of(alg, feature))
     weights = checkpoint.snapshot.vectors["weights"]
@@ -105,7 +113,9 @@ def test_it_learns_and_plays(alg, feature):
     assert agent(env.reset(seed=0)[0]) in env.action_space
 
 
-@pytest.mark.parametrize(("alg", "feature"), [case for case in CASES if case[1] in ON_A_GPU])
+@pytest.mark.parametrize(
+    ("alg", "feature"), marked([case for case in CASES if case[1] in ON_A_GPU], shared={"muon", "normalize"})
+)
 def test_it_learns_and_is_scored_on_a_simulated_gpu(alg, feature):
     with simulated_gpu() as gpu:
         checkpoint, before = trained(flags_of(alg, feature), GPU)

@@ -109,8 +109,8 @@ class Cue(gym.Env):
     ("arguments", "flags"),
     [
         ({}, {}),
-        ({"is_continuous": True}, {}),
-        ({"shape": (4, 5, 5)}, {"f_num": (4, 4, 4), "h_dim": (16,)}),
+        pytest.param({"is_continuous": True}, {}, marks=pytest.mark.matrix),
+        pytest.param({"shape": (4, 5, 5)}, {"f_num": (4, 4, 4), "h_dim": (16,)}, marks=pytest.mark.matrix),
         ({"delay": 1}, {"model": "LSTM", "lstm_dim": 16}),
     ],
     ids=["discrete", "continuous", "image", "memory"],

@@ -9,6 +9,8 @@ from worker.evaluation.scoring import evaluate
 from worker.training.devices import seed_globals
 
 CASES = [(alg, "Aim" if alg == "SAC" else "Riddle") for alg in RECIPES] + [("A3C", "Aim"), ("PPO", "Aim")]
+OWN = {"NES": {"pop_size": 32}, "A3C": {"optimizer": "adam"}}
+"""Without these, so short a run may settle for three cues."""
 MARK = 0.88
 """Three cues out of four score 0.75."""
 
@@ -25,7 +27,7 @@ def score(policy):
 
 @pytest.mark.parametrize(("alg", "task"), CASES)
 def test_it_learns(alg, task):
-    untrained, policy = trained_policy(alg, env_id=f"riddles:{task}")
+    untrained, policy = trained_policy(alg, env_id=f"riddles:{task}", **OWN.get(alg, {}))
     assert untrained < MARK < score(policy)
 
 

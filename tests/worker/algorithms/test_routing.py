@@ -68,7 +68,7 @@ def test_the_router_keeps_to_the_mask_and_decides_alike_with_and_without_its_cac
 
 def test_the_gradient_is_the_advantage_over_the_greedy_baseline():
     """In one step of a bandit that pays 1 for the second arm, with a baseline that always takes the first."""
-    workers = OneProcess(env_id="tasks:Bandit-v0", **SMALL)
+    workers = OneProcess(env_id="tasks:Bandit-v0", **SMALL | {"num_envs": 12})
     workers.chief.vectors["weights"].zero_()
     workers.chief.baseline["weights"].zero_()
     workers.play()

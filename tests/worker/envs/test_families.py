@@ -120,4 +120,4 @@ def test_a_bodys_horizon_does_not_depend_on_whether_the_check_sees_it_fall(monke
     monkeypatch.chdir(tmp_path)  # MuJoCo leaves its log there.
     walker = {"env_id": "Walker2d-v5", "alg": "PPO"}
     upright = walker | {"env_arg": {"terminate_when_unhealthy": False}}
-    assert [checked_configuration(given, Listener()).gamma for given in (walker, upright)] == [0.995, 0.995]
+    assert [checked_configuration(given, Listener()).settings.gamma for given in (walker, upright)] == [0.995, 0.995]

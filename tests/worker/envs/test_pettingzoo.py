@@ -54,6 +54,7 @@ def test_what_cannot_work_is_refused(flags, message):
 
 def test_short_episodes_get_a_short_horizon_unless_one_is_given():
     gammas = [
-        checked_configuration({"env_id": "teams:Shifts"} | given, Listener()).gamma for given in ({}, {"gamma": 0.5})
+        checked_configuration({"env_id": "teams:Shifts"} | given, Listener()).settings.gamma
+        for given in ({}, {"gamma": 0.5})
     ]
     assert gammas == [0.9, 0.5]

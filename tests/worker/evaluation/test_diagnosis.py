@@ -4,11 +4,14 @@
 import math
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from gymnasium import spaces
 from harness import USER_CODE
 
+from worker.algorithms.catalogue import spec_of
+from worker.algorithms.spec import NOT_FOR_ALL
 from worker.envs.task import Task
 from worker.evaluation.diagnosis import diagnose
 from worker.evaluation.history import History
@@ -28,7 +31,9 @@ def gaussian_entropy(*stds):
 
 def warnings(scores, returns=None, task=DISCRETE, stderr=0.0, entropy=(), value=(), value_loss=(), over=False, **flags):
     """Each list has one number per epoch. Unless they are given, the training returns are the scores."""
-    settings = Settings(**{"alg": "A3C", "gamma": 0.99, "lr": 1e-3, "max_step": 10 * EPOCH} | flags)
+    settings = Settings(alg=flags.pop("alg", "A3C"), max_step=10 * EPOCH)
+    spec = spec_of(settings)
+    settings = replace(settings, options=vars(spec.options()), unread=NOT_FOR_ALL - spec.reads).changed(**flags)
     curves = {"train/return": scores if returns is None else returns, "train/entropy": entropy, "train/value": value}
     curves |= {"loss/value": value_loss, "train/episodes": [20] * len(curves["train/return"])}
     points = [Point(tag, EPOCH * i or 5000, y, 0) for tag, curve in curves.items() for i, y in enumerate(curve)]

@@ -91,8 +91,8 @@ def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, 
 def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved):
     path = saved(model="MAP", eval_branch=(4,) * 12, beam=8)
     for given, planned in (({"beam": 2}, (12, 2)), ({"branch": (4, 4)}, (2, 0)), ({}, (12, 8))):
-        settings = evaluate.open_agent(path, **given).network.settings
-        assert (len(settings.options["branch"]), settings.options["beam"]) == planned
+        network = evaluate.open_agent(path, **given).network
+        assert (len(network.branch), network.options.beam) == planned
     with pytest.raises(InputError, match="nodes for every decision"):
         evaluate.open_agent(path, beam=0)
 
@@ -131,7 +131,7 @@ def test_plot_joins_seeds_and_labels_what_differs(tmp_path):
     curves = [[(0, 0), (10, 1), (20, 5)], [(0, 2), (20, 4), (30, 9)], [(0, 0)]]
     for folder, curve, flags in zip(folders, curves, [{}, {"seed": 1}, {"lr": 0.5}], strict=True):
         folder.path.mkdir()
-        folder.write_run(Manifest(Settings(**flags), "", {}))
+        folder.write_run(Manifest(Settings(**{"lr": 1e-4} | flags), "", {}))
         write_csv(folder.scores, [Score(0, reward, 0, 1, step, 0) for step, reward in curve])
     groups = plot.group_by_experiment(folders)
     assert groups == {"VPN on maze --lr 0.0001 (2 seeds)": folders[:2], "VPN on maze --lr 0.5": folders[2:]}
@@ -155,7 +155,7 @@ def test_a_users_folder_with_its_own_worker_py_trains_resumes_and_seeds_another_
     normaliser = launch.load_policy(launcher.run).network.encoder.normalisers.each[1]
     # It has counted every step of both workers, and the resets. An episode shows 0 to 4, or less before it is learned.
     assert normaliser.count > trained.snapshot.progress.step > 0
-    assert 1 < normaliser.mean_and_variance()[0] < 2.05
+    assert 1 < normaliser.mean_and_inverse_std()[0] < 2.05
     source, launcher.run = launcher.run, launcher.directory / "second"
     launcher.start(*flags, "-ms", 1, "--init-from", source, **own)
     first = Checkpoint.load(launcher.run / "checkpoints" / "step-0.pt")
