@@ -69,12 +69,16 @@ def test_the_compound_distribution_by_hand():
     assert [*samples.mean(0).tolist(), samples[:, 2].std().item()] == pytest.approx([0.75, 1.5, 0.5, 2], abs=0.08)
 
 
+def myopic(alg):
+    """The recipe's learning rate is too low for VPN with Muon."""
+    return {"gamma": 0.0} | ({"optimizer": "adam"} if alg == "VPN" else {})
+
+
 def repeat(*case):
     """Of a path that another case takes."""
     return pytest.param(*case, marks=pytest.mark.matrix)
 
 
-MYOPIC = {"gamma": 0.0, "optimizer": "adam"}
 COMPOUND = [("PPO", "binary"), repeat("PPO", "multi"), repeat("PPO", "tuple"), repeat("A3C", "mixed")]
 COMPOUND += [(alg, "mixed") for alg in ("PPO", "IMPALA", "REINFORCE", "NES")]
 COMPOUND += [("Q", "multi"), repeat("VPN", "tuple"), ("ACER", "binary"), ("SAC", "boxes")]
@@ -82,7 +86,7 @@ COMPOUND += [("Q", "multi"), repeat("VPN", "tuple"), ("ACER", "binary"), ("SAC",
 
 @pytest.mark.parametrize(("alg", "kind"), COMPOUND)
 def test_it_learns_a_compound_action(alg, kind):
-    untrained, policy = trained_policy(alg, env_id="cues:Cue", env_arg={"actions": kind, "length": 2}, **MYOPIC)
+    untrained, policy = trained_policy(alg, env_id="cues:Cue", env_arg={"actions": kind, "length": 2}, **myopic(alg))
     assert untrained < 1.7 < 1.9 < evaluate(policy, 100, 0).mean
 
 
@@ -94,7 +98,7 @@ MASKED += [("PPO", "method", "binary"), ("Q", "info", "binary")]
 @pytest.mark.parametrize(("alg", "source", "kind"), MASKED)
 def test_it_learns_and_never_takes_an_illegal_action(alg, source, kind):
     flags = {"env_id": "cues:Masked", "env_arg": {"source": source, "actions": kind}, "action_mask": source}
-    untrained, policy = trained_policy(alg, **MYOPIC, **flags)
+    untrained, policy = trained_policy(alg, **myopic(alg), **flags)
     assert untrained < 8.5 < 9.5 < evaluate(policy, 20, 0).mean
     policy.settings = policy.settings.changed(eps_eval=1.0)
     assert evaluate(policy, 20, 0).mean < 7
