@@ -202,7 +202,7 @@ GUARDED = 'if __name__ == "__main__":\n    '
     ],
 )
 def test_a_scripts_class_is_taken_only_if_the_run_would_get_the_same(tmp_path, monkeypatch, rest, outcome):
-    def train(given, *_):
+    def train(given, *_, **__):
         started.append(new_settings(given | SMALL).env_id)
         return SimpleNamespace(outcome=None, folder=RunFolder("run"), listener=Listener())
 

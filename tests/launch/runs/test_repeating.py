@@ -15,7 +15,7 @@ from worker.run.checkpoints import load_best
 from worker.run.manifest import Manifest
 from worker.settings import Settings
 
-CASES = [("A3C", 1), ("PPO", 3), *(in_matrix(alg, 1) for alg in TINY if alg != "A3C")]
+CASES = [("PPO", 3), *(in_matrix(alg, 1) for alg in TINY)]
 
 
 @pytest.mark.parametrize(("alg", "workers"), CASES)

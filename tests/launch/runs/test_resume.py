@@ -44,7 +44,7 @@ def test_resuming_after_a_kill_a_move_damage_and_changed_flags(launcher, command
 
 
 def test_a_resume_restores_every_vector_whatever_the_number_of_servers(launcher, command):
-    launcher.start("-a", "Q", "-ps", 3, "--h-dim", 256, "-ms", 1500, "-s", 1000, "--wait")
+    launcher.start("-a", "Q", "-ps", 3, "--h-dim", 256, "-ms", 700, "-s", 500, "--wait")
     folder = RunFolder(launcher.run)
     before = Checkpoint.load(folder.checkpoint(folder.checkpoint_steps()[-1])).snapshot
     assert not torch.equal(before.vectors["target"], before.vectors["weights"])

@@ -57,15 +57,14 @@ def served_tags(url):
 
 
 @needs_tmux
-def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
-    launcher.bring_user_code()
+def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher, command):
     subprocess.run(["tmux", "new-session", "-d", "-s", "experiment"], env=os.environ | {"TOKEN": "stale"}, check=True)
-    launcher.start("-e", "tasks:Remote-v0", "-r", "sim:1", "--tensorboard", mode="tmux", env={"TOKEN": "it's $new;"})
+    launcher.start(*launcher.paced(), "-r", "sim:1", "--tensorboard", mode="tmux", env={"TOKEN": "it's $new;"})
     windows = tmux("list-windows", "-t", "=e", "-F", "#{window_name}#{?window_active,*,}").split()
     assert windows == ["monitor*", "chief", "ps-0", "w-0", "test", "tb"]
     wait_for(lambda: "steps/s" in tmux("capture-pane", "-p", "-t", "=e:monitor"))
     wait_for(lambda: "Global step" in tmux("capture-pane", "-p", "-t", "=e:w-0"))
-    assert "connected to sim:1 with it's $new;" in launcher("logs", launcher.run, "w-0")
+    assert "connected to sim:1 with it's $new;" in command("logs", launcher.run, "w-0")
 
     first_run, first_url = launcher.run, launcher.status()["tensorboard"]
     wait_for(lambda: "eval/greedy_score" in served_tags(first_url))
@@ -76,7 +75,7 @@ def test_tmux_shows_the_run_and_leaves_other_sessions_alone(launcher):
 
     launcher.run = launcher.directory / "second"
     assert "already has a session" in launcher.start("--session", "e", mode="tmux", expect=2)
-    assert "tmux attach -t e-2" in launcher.start("--tensorboard", mode="tmux")
+    assert "tmux attach -t e-2" in launcher.start(*launcher.paced(), "--tensorboard", mode="tmux")
     assert launcher.status()["tensorboard"] != first_url
 
     subprocess.run(["sh", "-c", '. "$0"', first_run / "kill.sh"], check=True)

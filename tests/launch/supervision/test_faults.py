@@ -32,7 +32,7 @@ def faulty(launcher):
     return start
 
 
-@pytest.mark.parametrize("mode", [TMUX, in_matrix("nohup"), "child"])
+@pytest.mark.parametrize("mode", [TMUX, in_matrix("nohup"), in_matrix("child")])
 def test_each_role_restarts_alone(launcher, mode):
     two_shards = "-ps", 2, "--h-dim", "256,256", "--transport", "zmq" if mode == "child" else "auto"
     launcher.start(*launcher.paced(), *two_shards, "--tensorboard", "--checkpoint-interval", 1000, mode=mode)

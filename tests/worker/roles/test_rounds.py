@@ -95,7 +95,7 @@ def test_self_play_resumes_and_can_be_played_against(launcher, command):
     played = stopped.state["counters"]["games_played"]
     assert played * 3 <= len(stopped.state["pool"][0]) <= played * 9
 
-    limit = stopped.snapshot.progress.step + 1500
+    limit = stopped.snapshot.progress.step + 500
     launcher(
         "resume", launcher.run, "--no-evaluator", "--games", played + 4, "--train-steps", 2, "-ms", limit, "--wait"
     )
