@@ -39,7 +39,7 @@ def main() -> None:
             envs = VecNormalize(envs, gamma=TUNING["PPO"]["gamma"])
         arguments = ARGUMENTS[options.alg] | TUNING[options.alg]
         kind("MlpPolicy", envs, seed=options.seed, device="cpu", **arguments).learn(options.steps).save(options.file)
-        if options.alg == "PPO":
+        if isinstance(envs, VecNormalize):
             envs.save(f"{options.file}.statistics")
     else:
         envs = make_vec_env("Hopper-v5", 1, 10**6)

@@ -19,7 +19,9 @@ class DenseActorCritic:
         self.policy = policy
         stacks = (policy.encoder.body, policy.actor), (policy.critic_encoder.body, policy.critic)
         self.weights = [weight for stack in stacks for module in stack for weight in module.parameters()]
-        self.gradients = {weight: np.zeros(weight.shape, np.float32) for weight in self.weights}
+        self.gradients: dict[Tensor, np.ndarray] = {
+            weight: np.zeros(weight.shape, np.float32) for weight in self.weights
+        }
         self.networks = [dense_network(policy.settings, *stack, gradients=self.gradients) for stack in stacks]
         self.latest: np.ndarray | None = None
         """The inputs whose activations the networks hold."""

@@ -94,7 +94,7 @@ class Gaussian(Independent):
         self.reinterpreted_batch_ndims = 1
 
     @cached_property
-    def base_dist(self) -> Normal:  # type: ignore[override]
+    def base_dist(self) -> Normal:
         return Normal(self._means, self._std, validate_args=False)
 
     @property
