@@ -8,6 +8,7 @@ from launch.runs.evaluate import StoredAgent, evaluate
 from launch.runs.evaluation import Baseline, Evaluation
 from launch.views.payload import print_json
 from launch.views.terminal import err, out
+from worker.run.scores import score_text
 
 
 def run(
@@ -41,7 +42,7 @@ def _print_scores(agent: StoredAgent, result: Evaluation) -> None:
     out.print(f"{which}{'' if agent.step else ', from before any training'}: {result.checkpoint}")
     out.print(f"Step {result.step:,}, over {result.episodes:,} episodes (mean ± standard error):")
     for name, score in {agent.network.settings.alg: Baseline(result.mean, result.stderr), **result.baselines}.items():
-        out.print(f"  {name:<10}{score.mean:9.3f} ± {score.stderr:.3f}")
+        out.print(f"  {name:<10}{score_text(score.mean, 3):>9} ± {score_text(score.stderr, 3)}")
     if result.won is not None:
         out.print(f"  won {result.won:,}, drawn {result.drawn:,}, lost {result.lost:,}")
     for key, mean in result.info.items():

@@ -17,6 +17,7 @@ from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
 from worker.common.machine import cores
 from worker.run.manifest import Manifest
+from worker.run.scores import score_text
 from worker.training.transport_choice import uses_insecure_rpc
 
 _SECONDS_BETWEEN_LINES = 10
@@ -51,7 +52,7 @@ def report_ending(status: Status) -> int:
     saved = "before its first checkpoint" if status.checkpoint_step is None else f"at step {status.checkpoint_step:,}"
     out.print(f"The run {status.state} {saved}: {status.reason}.")
     if best := status.best:
-        out.print(f"Best score {best.reward:.2f} ± {best.stderr:.2f}, at step {best.step:,}.")
+        out.print(f"Best score {score_text(best.reward)} ± {score_text(best.stderr)}, at step {best.step:,}.")
     next_command = "eval" if status.state == "finished" else "resume"
     out.print(f"Next: launch {next_command} {shlex.quote(str(status.folder.path))}")
     return int(status.last_save_failed)

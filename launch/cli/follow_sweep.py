@@ -22,6 +22,7 @@ from launch.views.screen import Screen
 from launch.views.terminal import err, out
 from worker.common.errors import RunFailed
 from worker.config.flags import as_arguments
+from worker.run.scores import score_text
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -71,8 +72,8 @@ def print_best(status: SweepStatus) -> None:
     if status.schedule:
         out.print(f"The winner{so_far} is {trial_name(status.best_trial.number)}. Its schedule:")
         out.print(schedule_table(status), soft_wrap=False)
-    elif status.best:
-        out.print(f"The best configuration{so_far} scores {status.best.score:.2f}. To train it:")
+    elif status.best and status.best.score is not None:
+        out.print(f"The best configuration{so_far} scores {score_text(status.best.score)}. To train it:")
         out.print(f"  {status.best_command}", style="bold")
 
 
@@ -118,6 +119,6 @@ def _print_changes(status: SweepStatus, seen: dict[int, str]) -> None:
         if trial.state not in ("waiting", seen.get(trial.number)):
             seen[trial.number] = trial.state
             has_ended = not trial.is_live
-            score = f"score {trial.score:.2f}" if has_ended and trial.score is not None else ""
+            score = f"score {score_text(trial.score)}" if has_ended and trial.score is not None else ""
             parts = [f"{trial_name(trial.number)} {trial.state}", describe(trial.values), score]
             out.print(" · ".join(filter(None, [*parts, gist(trial.reason) if has_ended else ""])))

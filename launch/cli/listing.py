@@ -13,6 +13,7 @@ from launch.views.dashboard import COLOURS
 from launch.views.payload import print_json
 from launch.views.terminal import err, out
 from worker.common.files import real_path
+from worker.run.scores import score_text
 from worker.settings import Settings
 
 _AT_ONCE = 16
@@ -84,7 +85,7 @@ def _print_table(entries: dict[Path, Entry], root: str) -> None:
             Text(entry.algorithm),
             Text(entry.task),
             "" if entry.step is None else f"{entry.step:,}",
-            "" if entry.best_score is None else f"{entry.best_score:,.2f}",
+            "" if entry.best_score is None else score_text(entry.best_score),
         )
     out.print(table, soft_wrap=False)
     for entry in entries.values():

@@ -16,12 +16,14 @@ from rich.live import Live
 
 from launch.cli.recording import RENDERING_ADVICE, record
 from launch.views.terminal import out
+from worker.common.directories import working_in
 from worker.common.errors import InputError
 from worker.envs.conforming import one_number
 from worker.envs.episodes import LONGEST_EPISODE
 from worker.envs.families import family_of
 from worker.envs.family import Moment
 from worker.evaluation.agent import Agent
+from worker.run.scores import score_text
 from worker.training.devices import threads_as_asked
 
 
@@ -33,6 +35,12 @@ class Frame(NamedTuple):
 
 @threads_as_asked()
 def run(agent: Agent, episodes: int, seed: int, file: Path | None) -> None:
+    file = file and file.absolute()
+    with working_in(agent.network.settings.directory):
+        _watch(agent, episodes, seed, file)
+
+
+def _watch(agent: Agent, episodes: int, seed: int, file: Path | None) -> None:
     settings = agent.network.settings
     family = family_of(settings)
     if family.has_opponent and not file:
@@ -65,7 +73,7 @@ def _play(agent: Agent, env: gym.Env, episodes: int, seed: int) -> Iterator[Fram
             score, length = score + one_number(reward, "reward"), length + 1
             is_over = terminated or truncated or length == longest
         yield Frame(observation, score, True)
-        out.print(f"Episode {episode + 1} scored {score:.2f} in {length:,} steps.")
+        out.print(f"Episode {episode + 1} scored {score_text(score)} in {length:,} steps.")
 
 
 def _picture(env: gym.Env) -> Any:

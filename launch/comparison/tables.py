@@ -80,7 +80,7 @@ def with_interval(row: Row, name: str, digits: int) -> str:
 
 def digits_for(score: float) -> int:
     """Decimal places that give three significant digits, or more."""
-    return min(6, max(0, 2 - math.floor(math.log10(abs(score))))) if score else 2
+    return max(0, 2 - math.floor(math.log10(abs(score)))) if score else 2
 
 
 def _joined(comparison: ComparisonRows, lines: Callable[[Table], list[str]]) -> str:

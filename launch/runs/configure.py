@@ -38,7 +38,12 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     family = family_of(settings := family_of(settings).recorded())
     task, source = task or open_environment(settings), _initial_settings(settings)
     settings = settings.changed(alg=typed.get("alg") or (source.alg if source else family.default_algorithm))
-    settings = settings.changed(base_alg=base_algorithm(settings))
+    try:
+        settings = settings.changed(base_alg=base_algorithm(settings))
+    except InputError as error:
+        if not source or "alg" in typed:
+            raise
+        raise InputError(f"--init-from: its algorithm comes from {source.directory}. Start there. {error}") from None
     inherited = _inherited(source, settings) if source else {}
     given = with_own_options(settings, layered(inherited, typed), typed) | {
         "alg": settings.alg,
@@ -48,8 +53,8 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     spec, name = spec_of(settings), settings.base_alg or settings.alg
     task = replace(task, joins_choices=spec.joins_choices)
     run = Run(task, name, spec, table_for(name, family, task, given), given)
-    # A user's encoder or algorithm may read any general flag.
-    unread = frozenset() if ":" in run.model + run.alg else NOT_FOR_ALL - spec.reads
+    # A user's encoder or algorithm may read any general flag, except those that only the training loop obeys.
+    unread = (frozenset({"shared", "update_freq"}) if ":" in run.model + run.alg else NOT_FOR_ALL) - spec.reads
     settings = Settings(
         **{flag: getattr(run, flag) for flag in flags_of(Settings) if flag not in unread},
         options={flag: getattr(run, flag) for flag in flags_of(spec.options)},

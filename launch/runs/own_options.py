@@ -9,6 +9,9 @@ from worker.common.literals import assigned, assignments, by_key
 from worker.config.flags import GENERAL_FLAGS, parse_values
 from worker.settings import Settings
 
+_COMMON_WORDS = {"alpha", "decay", "dim", "momentum", "shared"}
+"""General flags whose names a user's option is likely to have for something else."""
+
 
 def base_algorithm(settings: Settings) -> str:
     if settings.alg in ALGORITHMS:
@@ -30,10 +33,11 @@ def with_own_options(settings: Settings, given: dict[str, Any], typed: dict[str,
     from worker.algorithms.user_options import OptionsClass
 
     kind = OptionsClass(algorithm_class(settings))
-    as_flags = {name: typed[name] for name in kind.own if name in typed and name not in GENERAL_FLAGS}
+    general = spec_of(settings).reads - _COMMON_WORDS if settings.base_alg else frozenset()
+    as_flags = {name: typed[name] for name in kind.own if name in typed.keys() - (GENERAL_FLAGS.keys() - general)}
     texts = by_key(given.get("alg_arg", ()), assignments(as_flags))
     of_base = [text for text in texts if text.partition("=")[0] in inherited.keys() - kind.own.keys()]
     texts = tuple(text for text in texts if text not in of_base)
     kind.build({}, texts, typed.get("alg_arg", ()))
-    redeclared = {name: value for name, value in kind.own_values(texts).items() if name in inherited}
+    redeclared = {name: value for name, value in kind.own_values(texts).items() if name in {*inherited, *general}}
     return given | parse_values(assigned(of_base) | redeclared) | {"alg_arg": by_key(texts, kind.spelled_out(texts))}

@@ -12,6 +12,7 @@ from launch.sweeps.definition import describe
 from launch.sweeps.folder import trial_name
 from launch.sweeps.status import SweepStatus
 from launch.sweeps.trials import STATES, Configuration, Trial, gist
+from worker.run.scores import score_text
 
 _STYLES = dict(zip(STATES, ("green", "magenta", "red", "yellow", "cyan", "yellow", "dim"), strict=True))
 _MOST_CONFIGURATIONS, _MOST_FAILURES = 30, 3
@@ -68,7 +69,8 @@ def schedule_table(status: SweepStatus) -> Table:
 
 def summary_line(status: SweepStatus) -> str:
     leaders = [each for each in status.ranking[:1] if each.score is not None]
-    parts = [status.state, counts_of(status), *(f"best {each.score:.2f} {describe(each.values)}" for each in leaders)]
+    best = [f"best {_figure(each.score)} {describe(each.values)}" for each in leaders]
+    parts = [status.state, counts_of(status), *best]
     return " · ".join(parts).strip()
 
 
@@ -100,4 +102,4 @@ def _live_trials(trials: list[Trial]) -> Table:
 
 
 def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
+    return "" if value is None else score_text(value)

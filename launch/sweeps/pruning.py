@@ -13,7 +13,7 @@ import numpy as np
 from launch.sweeps.definition import configuration_of
 from launch.sweeps.flags import Limits
 from launch.sweeps.trials import Trial, configurations
-from worker.run.scores import STANDARD_ERRORS, Score
+from worker.run.scores import STANDARD_ERRORS, Score, score_text
 from worker.settings import Settings
 
 _SCORES_JUDGED = 2
@@ -56,7 +56,7 @@ def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], l
         if ours.score + max(limits.prune_margin * (middle - untrained), STANDARD_ERRORS * noise) >= middle:
             return None
         where = f"step {point:,}" if unit == "step" else f"{point:,.0f} s"
-        return f"scored {ours.score:.2f} at {where}, against the others' median of {middle:.2f}"
+        return f"scored {score_text(ours.score)} at {where}, against the others' median of {score_text(middle)}"
 
     # One dip of its own, or one lucky score of a rival, is no reason.
     lags = [lag(score) for score in trial.scores[-_SCORES_JUDGED:] if score.is_trained]

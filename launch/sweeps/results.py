@@ -12,7 +12,7 @@ from worker.common.files import write_atomically
 def result_rows(status: SweepStatus) -> list[dict[str, Any]]:
     rows = {}
     for rank, configuration in enumerate(status.ranking, 1):
-        standing = (None, None) if configuration.score is None else (rank, round(configuration.score, 6))
+        standing = (None, None) if configuration.score is None else (rank, configuration.score)
         for trial in configuration.trials:
             rows[trial.number] = [
                 trial_name(trial.number),

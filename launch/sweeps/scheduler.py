@@ -23,6 +23,7 @@ from launch.sweeps.trials import Trial, gist
 from worker.algorithms.catalogue import spec_of
 from worker.common.errors import InputError
 from worker.common.flags import flags_of
+from worker.run.scores import score_text
 from worker.run.state import KILLED, Ending
 from worker.settings import Settings
 
@@ -111,7 +112,7 @@ class Scheduler:
         elif refusal:
             log.warning("%s could not be resumed: %s", trial_name(trial.number), refusal)
         if is_final or slot:
-            score = "" if trial.score is None else f" with the score {trial.score:.2f}"
+            score = "" if trial.score is None else f" with the score {score_text(trial.score)}"
             log.info("%s %s%s: %s", trial_name(trial.number), trial.state, score, gist(trial.reason))
             self._folder.run(trial.number).remove_shared_memory()
         return trial

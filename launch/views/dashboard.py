@@ -11,7 +11,7 @@ from rich.text import Text
 
 from launch.state.processes import ProcessStatus
 from launch.state.status import Status
-from worker.run.scores import Score
+from worker.run.scores import Score, score_text
 
 COLOURS = {
     "starting": "yellow",
@@ -55,7 +55,7 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
 
 
 def summary_line(status: Status) -> str:
-    score = f"score {status.scores[-1].reward:.2f}" if status.scores else None
+    score = f"score {score_text(status.scores[-1].reward)}" if status.scores else None
     parts = [status.state, f"step {_steps(status)}", _pace(status), score, status.reason, *status.warnings]
     return " · ".join(part for part in parts if part)
 
@@ -91,9 +91,9 @@ def _pace(status: Status) -> str:
 def _scores(scores: list[Score], best: Score | None, success_rate: float | None) -> str:
     if not scores:
         return "no score yet"
-    record = f" · best {best.reward:.2f} (epoch {best.epoch})" if best else ""
+    record = f" · best {score_text(best.reward)} (epoch {best.epoch})" if best else ""
     success = "" if success_rate is None else f" · success {success_rate:.0%}"
-    return f"score {scores[-1].reward:.2f} ± {scores[-1].stderr:.2f}{success}{record}  {_curve(scores)}"
+    return f"score {score_text(scores[-1].reward)} ± {score_text(scores[-1].stderr)}{success}{record}  {_curve(scores)}"
 
 
 def _curve(scores: list[Score]) -> str:

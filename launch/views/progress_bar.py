@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from tqdm import tqdm
 
 from launch.state.status import Status
+from worker.run.scores import score_text
 
 
 @contextlib.contextmanager
@@ -30,6 +31,6 @@ def progress_of(status: Status) -> tuple[float, str]:
         None
         if status.seconds_left is None or not status.is_live
         else f"{tqdm.format_interval(status.seconds_left)} left",
-        None if status.latest_score is None else f"score {status.latest_score:.2f}",
+        None if status.latest_score is None else f"score {score_text(status.latest_score)}",
     ]
     return 1.0 if status.state == "finished" else status.fraction_done, " · ".join(filter(None, parts))

@@ -16,6 +16,7 @@ from worker.accelerated.sampling import dense_sampler
 from worker.accelerated.tested import is_as_tested
 from worker.algorithms.base import Algorithm, Policy, weighted_sum
 from worker.algorithms.parts.direct import StochasticPolicy
+from worker.algorithms.ppo.experience import Experience
 from worker.algorithms.ppo.learner import PPO
 from worker.algorithms.ppo.sharing import is_small_rollout
 from worker.algorithms.sac import networks as sac
@@ -27,6 +28,7 @@ from worker.nets.encoder import Encoder
 from worker.nets.layers import ACTIVATIONS, Head, PerOption
 from worker.nets.normaliser import Normaliser
 from worker.nets.preprocessing import Preprocessing
+from worker.training.devices import BeatingHook
 
 
 class FastPath(NamedTuple):
@@ -46,7 +48,7 @@ def accelerated(subject: Any) -> Any:
 
 def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
     policy = subject if isinstance(subject, Policy) else subject.policy
-    if not next(policy.parameters()).is_cpu:
+    if not next(policy.parameters()).is_cpu or _is_rewired(policy):
         return
     if isinstance(subject, Policy):
         yield from _for_layers(subject)
@@ -56,10 +58,20 @@ def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
         yield from _for_ppo(subject)
     if isinstance(subject, SAC) and _fits_sac(subject.policy):
         own = subject.policy
-        code = [subject.loss, weighted_sum, own.sample, own.critic_states, own.critics.forward, sac.squash]
+        code = [subject.update, subject.replay, subject.loss, weighted_sum]
+        code += [own.sample, own.critic_states, own.critics.forward, sac.squash]
         yield FastPath(
             "SAC", [*code, *_dense_code(own)], lambda: setattr(subject, "loss", DenseLoss(own, subject.target))
         )
+
+
+def _is_rewired(policy: Policy) -> bool:
+    """By a hook, or by a weight that serves in two places."""
+    for module in policy.modules():
+        hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values(), *module._backward_hooks.values()]
+        if not all(isinstance(hook, BeatingHook) for hook in hooks):
+            return True
+    return len(list(policy.named_parameters(remove_duplicate=False))) > len(list(policy.parameters()))
 
 
 def _for_ppo(ppo: PPO) -> Iterator[FastPath]:
@@ -69,6 +81,7 @@ def _for_ppo(ppo: PPO) -> Iterator[FastPath]:
     gaussian = distributions.Gaussian
     code = [*code, ppo.loss, ppo.predict, weighted_sum, policy.distribution, policy.distribution_of]
     code += [distributions.distribution, gaussian.__init__, gaussian.log_prob, gaussian.entropy]
+    code += [Experience._minibatch, Experience.gradient, Experience._values]
     if is_small_rollout(policy.task, ppo.options):
         yield FastPath("PPO", code, partial(setattr, ppo, "make_experience", partial(DenseExperience, ppo)))
 
@@ -101,11 +114,13 @@ _PREPROCESSING = [Preprocessing.forward, Preprocessing._scaled, Normaliser.forwa
 
 
 def _dense_code(policy: Policy) -> list[Any]:
-    return [*_PREPROCESSING, policy.encoder.forward, policy.encoder.encode, policy.encoder.body.forward]
+    encoder = policy.encoder
+    return [*_PREPROCESSING, encoder.forward, encoder.perceive, encoder.inputs, encoder.encode, encoder.body.forward]
 
 
 def _sampling_code(policy: StochasticPolicy) -> list[Any]:
-    return [*_dense_code(policy), policy.outputs, policy.sample_among, distributions.sampled, distributions.likeliest]
+    code = [*_dense_code(policy), policy.outputs, policy.sample_among, policy.distribution, policy.distribution_of]
+    return [*code, distributions.distribution, distributions.sample_of, distributions.Gaussian.sample]
 
 
 def _is_stack(settings: Any, layers: list[nn.Module]) -> bool:
@@ -114,8 +129,7 @@ def _is_stack(settings: Any, layers: list[nn.Module]) -> bool:
     if [type(layer) for layer in layers] != pattern[: len(layers)] or len(layers) % 2 == 0:
         return False
     weights = [each for layer in layers[::2] for each in (layer.weight, layer.bias)]
-    is_hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers[:-1])
-    return not is_hooked and all(isinstance(each, nn.Parameter) and each.requires_grad for each in weights)
+    return all(isinstance(each, nn.Parameter) and each.requires_grad for each in weights)
 
 
 def _is_plain_mlp(encoder: Encoder | None, settings: Any, *head: nn.Module) -> bool:

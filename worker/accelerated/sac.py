@@ -119,13 +119,13 @@ def _values(critics: list[CompiledNetwork], states: np.ndarray, actions: np.ndar
 
 
 class _WithGradient(torch.autograd.Function):
-    """A loss whose gradient is known. Differentiate it by itself, before the next is made."""
+    """A loss whose gradient is known."""
 
     @staticmethod
     def forward(ctx: Any, loss: float, gradients: list[np.ndarray], *parameters: Tensor) -> Tensor:
-        ctx.gradients = gradients
+        ctx.gradients = [gradient.copy() for gradient in gradients]
         return torch.tensor(loss)
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *(torch.from_numpy(gradient.copy()) for gradient in ctx.gradients)
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(torch.from_numpy(gradient * weight.item()) for gradient in ctx.gradients)

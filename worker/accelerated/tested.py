@@ -10,10 +10,10 @@ FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
     "images": "0d4bee4a",
-    "sampling": "a9dfbbb7",
-    "PPO's networks": "7c4b6b30",
-    "PPO": "02e3fccc",
-    "SAC": "f8756e6a",
+    "sampling": "fd9eccf1",
+    "PPO's networks": "5c52de91",
+    "PPO": "6642c4d1",
+    "SAC": "fa78d256",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""
 

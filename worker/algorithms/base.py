@@ -16,6 +16,7 @@ from worker.common.errors import InputError
 from worker.common.imports import import_object
 from worker.envs.task import Task
 from worker.nets.encoder import Encoder
+from worker.nets.modes import learn_only_with_gradients
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation, Rollout
 from worker.settings import Settings
@@ -180,6 +181,9 @@ def build_policy(task: Task, settings: Settings) -> Policy:
         raise InputError(
             f"--model: {settings.alg} learns from single steps, so it cannot train an encoder with a memory"
         )
+    in_encoders = {part for each in policy.modules() if isinstance(each, Encoder) for part in each.modules()}
+    for layer in set(policy.modules()) - in_encoders:
+        learn_only_with_gradients(layer)
     return policy
 
 

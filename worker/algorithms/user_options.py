@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import MISSING, Field, fields
+from inspect import get_annotations
 from typing import Annotated, Any, get_origin, get_type_hints
 
 from worker.algorithms.catalogue import spec_of_class
@@ -23,7 +24,12 @@ class OptionsClass:
                 if not any(issubclass(each, kind) for each in self._classes):
                     self._classes.append(kind)
         self._fields = {each.name: each for kind in reversed(self._classes) for each in fields(kind) if each.init}
-        built_in = fields(spec_of_class(algorithm).options)
+        spec = spec_of_class(algorithm)
+        inherited = {*self._fields, *(spec.reads if spec.path else ())}
+        for kind in self._classes:
+            if idle := (vars(kind).keys() - get_annotations(kind).keys()) & inherited:
+                raise InputError(f"--alg: {min(idle)} in {kind.__qualname__} needs a type, or the dataclass ignores it")
+        built_in = fields(spec.options)
         self.own = {name: each for name, each in self._fields.items() if each not in built_in}
         """Those that a user has declared, or declared anew."""
 

@@ -11,7 +11,7 @@ from worker.algorithms.catalogue import spec_of
 from worker.common.flags import long_flag
 from worker.config.flags import show_value
 from worker.evaluation.history import RECENT_POINTS, History
-from worker.run.scores import STANDARD_ERRORS, Score, best_first
+from worker.run.scores import STANDARD_ERRORS, Score, best_first, score_text
 from worker.settings import Settings
 from worker.training.schedules import fraction_done
 
@@ -66,8 +66,9 @@ def lost_entropy(history: History) -> str | None:
             return None
     bonus = max(0.01, 5 * settings.options.get("entropy_coef", 0))
     return (
-        f"The policy's entropy is gone, and its score of {latest.reward:,.2f} is no better than the untrained "
-        f"{untrained.reward:,.2f}. Try a new run with {_advice(settings, entropy_coef=bonus, lr=settings.lr / 5)}."
+        f"The policy's entropy is gone, and its score of {score_text(latest.reward)} is no better than the untrained "
+        f"{score_text(untrained.reward)}. "
+        f"Try a new run with {_advice(settings, entropy_coef=bonus, lr=settings.lr / 5)}."
     )
 
 
@@ -98,8 +99,9 @@ def fallen_score(history: History) -> str | None:
         if returns[-1] >= peak - _gain(returns[0], peak) / 2:
             return None
     return (
-        f"The score has fallen to {scores[-1].reward:,.2f}, from {best.reward:,.2f} at step {best.step:,}, which "
-        f"best.pt keeps. Try {_advice(settings, lr=settings.lr / 3, sigma=settings.options.get('sigma', 0) / 3)}."
+        f"The score has fallen to {score_text(scores[-1].reward)}, from {score_text(best.reward)} "
+        f"at step {best.step:,}, which best.pt keeps. "
+        f"Try {_advice(settings, lr=settings.lr / 3, sigma=settings.options.get('sigma', 0) / 3)}."
     )
 
 
@@ -148,8 +150,9 @@ def greedy_gap(history: History) -> str | None:
         else "--eps-eval 0.05 adds some"
     )
     return (
-        f"The greedy score of {scores[-1].reward:,.2f} lies far below the training return of {training.mean:,.2f}. The "
-        f"policy relies on chance, to leave loops or where it cannot tell states apart: {advice}."
+        f"The greedy score of {score_text(scores[-1].reward)} lies far below the training return of "
+        f"{score_text(training.mean)}. "
+        f"The policy relies on chance, to leave loops or where it cannot tell states apart: {advice}."
     )
 
 

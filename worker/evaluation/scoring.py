@@ -11,6 +11,7 @@ import torch
 from ps.messages import Metrics, merge_metrics
 from worker.accelerated.choice import accelerated
 from worker.algorithms.base import Policy, build_policy
+from worker.common.directories import working_in
 from worker.common.seeds import derive_seed
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.episodes import Episodes, play_episodes
@@ -63,7 +64,8 @@ class Tally:
 def restore_policy(checkpoint: Checkpoint, device: torch.device) -> Policy:
     """The checkpoint's policy, set up for evaluation."""
     settings = checkpoint.settings.for_evaluation()
-    policy = accelerated(build_policy(task_of(settings), settings).to(device))
+    with working_in(settings.directory):  # A user's network may read files.
+        policy = accelerated(build_policy(task_of(settings), settings).to(device))
     load_weights(policy, checkpoint)
     return policy.eval().requires_grad_(False)
 

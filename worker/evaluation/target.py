@@ -19,7 +19,7 @@ def score_afresh(policy: Policy, score: Score, target: float) -> Score:
     for batch in range(_MOST_BATCHES):
         seed = derive_seed(settings.seed, "target", score.step, batch)
         evaluate(policy, max(_FEWEST_EPISODES, settings.eval_num), seed, on_episodes=tally.add_episodes)
-        score = score._replace(reward=round(tally.mean, 6), stderr=round(tally.stderr, 6), episodes=tally.episodes)
+        score = score._replace(reward=tally.mean, stderr=tally.stderr, episodes=tally.episodes)
         if score.surely_reaches(target) or score.reward < target:
             break
     return score

@@ -1,6 +1,7 @@
 """From a policy's outputs to actions, for every kind of action space."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -26,7 +27,7 @@ def gumbel(like: Tensor) -> Tensor:
 
 
 def sample_logits(logits: Tensor) -> Tensor:
-    """The Gumbel-max trick: much cheaper than building a distribution at every step."""
+    """The Gumbel-max trick: much cheaper than `torch.multinomial`."""
     return (logits + gumbel(logits)).argmax(-1)
 
 
@@ -40,8 +41,8 @@ def likeliest(layout: ActionLayout, outputs: Tensor) -> Tensor:
     return torch.cat([logits.argmax(2).to(means), means], 1)
 
 
-def sampled(layout: ActionLayout, outputs: Tensor, log_std: Tensor | None) -> Tensor:
-    return likeliest(layout, outputs + noise(layout, outputs, log_std))
+def sample_of(distribution: Distribution) -> Tensor:
+    return sample_logits(distribution.logits) if type(distribution) is Categorical else distribution.sample()
 
 
 def noise(layout: ActionLayout, like: Tensor, log_std: Tensor | None) -> Tensor:
@@ -100,6 +101,12 @@ class Gaussian(Independent):
     @property
     def mean(self) -> Tensor:
         return self._means
+
+    mode = mean
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._means + self._std * self._means.new_empty(*sample_shape, *self._means.shape).normal_()
 
     def log_prob(self, value: Tensor) -> Tensor:
         distances = (value - self._means) / self._std

@@ -1,6 +1,9 @@
 """Layers such as BatchNorm and dropout, which behave one way while they learn and another while they act."""
 
-from torch import nn
+from typing import Any
+
+import torch
+from torch import Tensor, nn
 
 
 class ModeSwitch:
@@ -23,3 +26,19 @@ class ModeSwitch:
         for norm, momentum in self._momenta.items() if is_learning else ():
             # At first a plain mean, since acting would otherwise long rely on the initial 0 and 1.
             norm.momentum = max(momentum, 1 / self._batches) / self.workers
+
+
+def learn_only_with_gradients(layer: nn.Module) -> None:
+    """For a layer that no `ModeSwitch` looks after."""
+    if isinstance(layer, nn.modules.batchnorm._NormBase | nn.modules.dropout._DropoutNd):
+        layer.register_forward_pre_hook(_enter)
+        layer.register_forward_hook(_leave, always_call=True)
+
+
+def _enter(layer: Any, inputs: tuple[Tensor, ...]) -> None:
+    layer.may_learn = layer.training
+    layer.training = layer.training and torch.is_grad_enabled() and len(inputs[0]) > 1
+
+
+def _leave(layer: Any, *_: object) -> None:
+    layer.training = layer.may_learn

@@ -159,13 +159,13 @@ class Tester:
         settings, progress = self.settings, checkpoint.snapshot.progress
         seed_globals(settings.seed)
         tally = evaluate(self._policy_of(checkpoint), settings.eval_num, settings.seed)
-        log.info("Step %s scores %.3f ± %.3f.", f"{progress.step:,}", tally.mean, tally.stderr)
+        log.info("Step %s scores %.6g ± %.3g.", f"{progress.step:,}", tally.mean, tally.stderr)
         if tally.capped:
             log.warning(
                 "%d of %d episodes were cut short by a length limit, or for being stuck.", tally.capped, tally.episodes
             )
-        mean, stderr, seconds = round(tally.mean, 6), round(tally.stderr, 6), round(progress.seconds, 2)
-        return Score(epoch, mean, stderr, tally.episodes, progress.step, seconds), tally.info
+        seconds = round(progress.seconds, 2)
+        return Score(epoch, tally.mean, tally.stderr, tally.episodes, progress.step, seconds), tally.info
 
     def _confirm(self, checkpoint: Checkpoint, score: Score) -> Score | None:
         """Its score on fresh episodes, if that reaches --target-score too. The first of many to do so is lucky."""
@@ -175,7 +175,7 @@ class Tester:
         fresh = score_afresh(self._policy_of(checkpoint), score, target)
         is_confirmed = fresh.surely_reaches(target)
         verdict = "reaches the target" if is_confirmed else "does not surely reach the target"
-        log.info("On %d fresh episodes: %.3f ± %.3f, which %s.", fresh.episodes, fresh.reward, fresh.stderr, verdict)
+        log.info("On %d fresh episodes: %.6g ± %.3g, which %s.", fresh.episodes, fresh.reward, fresh.stderr, verdict)
         return fresh if is_confirmed else None
 
     def _policy_of(self, checkpoint: Checkpoint) -> Policy:

@@ -56,6 +56,11 @@ class Scoreboard:
         return next((score for score in best_first(self.comparable()) if score.is_trained), None)
 
 
+def score_text(value: float, decimals: int = 2) -> str:
+    """A task may pay in any unit, so a score that those decimals would show badly gets significant digits."""
+    return f"{value:.{decimals}f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
 def read_scoreboard(folder: RunFolder) -> Scoreboard:
     with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
         stored = json.loads(folder.scoreboard.read_bytes())

@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -78,7 +79,15 @@ def threads_as_asked() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@dataclass
+class BeatingHook:
+    beat: Callable[[], None]
+
+    def __call__(self, *_: object) -> None:
+        self.beat()
+
+
 def beat_while_computing(network: torch.nn.Module, beat: Callable[[], None]) -> None:
     """One large plan can take minutes, and must not look like a hang."""
     for part in network.children():
-        part.register_forward_pre_hook(lambda *_: beat())
+        part.register_forward_pre_hook(BeatingHook(beat))

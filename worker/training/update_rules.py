@@ -36,9 +36,12 @@ class UpdateRules:
     """For the flat vector of a network's weights."""
 
     def __init__(self, settings: Settings, network: nn.Module, groups: Sequence[ParameterGroup] = ()) -> None:
+        weights = list(network.parameters())
+        frozen = [weight for weight in weights if not weight.requires_grad]
+        if frozen and (settings.weight_decay or any(group.flags.get("weight_decay") for group in groups)):
+            groups = [*groups, ParameterGroup("frozen", frozen, weight_decay=0)]
         self._settings = [settings, *(settings.changed(**group.flags) for group in groups)]
         self._curves = ["train/lr", *(f"train/lr/{group.name}" for group in groups)]
-        weights = list(network.parameters())
         self.rule = (
             self._grouped(weights, groups) if groups else update_rule(settings, [each.shape for each in weights])
         )
@@ -63,7 +66,8 @@ class UpdateRules:
     def _grouped(self, weights: list[nn.Parameter], groups: Sequence[ParameterGroup]) -> Grouped:
         numbers: dict[Tensor, int] = {}
         for number, group in enumerate(groups, 1):
-            if not group.parameters or group.parameters - set(weights) or group.parameters & numbers.keys():
+            is_shared = any(weight.requires_grad for weight in group.parameters & numbers.keys())
+            if not group.parameters or group.parameters - set(weights) or is_shared:
                 raise InputError(f"the parameter group {group.name} needs weights of the policy that are in no other")
             numbers |= dict.fromkeys(group.parameters, number)
         parts, start = [], 0

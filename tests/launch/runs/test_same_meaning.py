@@ -1,6 +1,7 @@
 """The same command means the same thing, and the check says what is wrong with a task."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from worker.envs.actions import ActionLayout
 from worker.envs.batch import EnvBatch
 from worker.envs.conforming import conformer
 from worker.evaluation.probe import BRIEF, THOROUGH, probe
+from worker.run.folder import RunFolder
+from worker.run.scores import read_scoreboard
 from worker.settings import Settings
 from worker.training.devices import seed_globals
 
@@ -122,3 +125,10 @@ def test_a_run_keeps_its_files_and_its_batch_statistics_wherever_it_is_opened(la
     assert run.evaluate(episodes=5, last=True).mean == 10
     assert [run.policy(last=True)(cue) for cue in np.eye(4)] == [2, 0, 3, 1]
     assert Path.cwd() == elsewhere
+
+
+def test_tiny_scores_are_kept_and_shown(launcher):
+    launcher.bring_user_code()
+    flags = "-e units:Cue --env-arg pay=1e-12 -a A3C -ms 100 --wait"
+    assert re.search(r"Best score [\d.]+e-1[12] ", launcher.start(*flags.split()))
+    assert all(1e-13 < score.reward < 2e-11 for score in read_scoreboard(RunFolder(launcher.run)).rows)

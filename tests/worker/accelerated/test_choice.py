@@ -11,9 +11,12 @@ from ps.messages import Progress
 from worker.accelerated.actor_critic import DenseActorCritic
 from worker.accelerated.choice import fitting_paths
 from worker.accelerated.ppo import DenseExperience
+from worker.accelerated.sac import DenseLoss
 from worker.accelerated.tested import FINGERPRINTS, fingerprint
 from worker.algorithms import PPO, SAC
+from worker.algorithms.ppo.experience import Experience
 from worker.algorithms.ppo.networks import PPONetwork
+from worker.nets.encoder import Encoder
 from worker.training.optimiser import flat_gradient
 
 PLAIN = {"kernels": False, "num_workers": 1}
@@ -44,6 +47,28 @@ def test_an_edited_loss_is_the_one_that_trains(monkeypatch):
     assert pool.chief.policy.log_std < 0 and "loss/std" in pool.metrics
 
 
+@pytest.mark.parametrize(("owner", "method"), [(Experience, "_minibatch"), (Encoder, "inputs")])
+def test_so_is_an_edit_on_the_way_to_the_loss(owner, method, monkeypatch):
+    usual = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *arguments: usual(*arguments))
+    assert not is_fast(OneProcess(**SMALL))
+
+
+def test_sacs_loss_can_be_weighted_and_added_to_another():
+    learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=2, dim=4, h_dim=(4,), bfloat16=False)
+    batches, fast = [], learner.loss
+    assert isinstance(fast, DenseLoss)
+    learner.loss = lambda batch: batches.append(batch) or fast(batch)
+    while len(batches) < 2:
+        learner.update(Progress())
+    gradients = []
+    for loss in (fast, partial(SAC.loss, learner)):
+        torch.manual_seed(0)
+        (3 * loss(batches[0]).loss - loss(batches[1]).loss).backward()
+        gradients.append(flat_gradient(learner.policy))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
 def test_so_is_sacs(monkeypatch):
     usual = SAC.loss
     monkeypatch.setattr(SAC, "loss", lambda self, batch: usual(self, batch).plus(more=torch.zeros(())))
@@ -57,6 +82,8 @@ def test_so_is_sacs(monkeypatch):
         lambda policy: policy.encoder.body.layers.insert(1, nn.LayerNorm(64)),
         lambda policy: policy.critic_encoder.body.layers.__setitem__(1, nn.ReLU()),
         lambda policy: policy.critic.requires_grad_(False),
+        lambda policy: policy.actor.register_forward_hook(lambda _, __, outputs: 10 * outputs),
+        lambda policy: policy.critic_encoder.body.layers.__setitem__(0, policy.encoder.body.layers[0]),
         lambda policy: setattr(policy, "actor", nn.Linear(64, 1, bias=False)),
     ],
 )

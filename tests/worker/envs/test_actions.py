@@ -64,7 +64,7 @@ def test_the_compound_distribution_by_hand():
     choice = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
     assert distribution.entropy().item() == pytest.approx(2 * choice + 0.5 - gaussian)
     assert distribution.mode.tolist() == distributions.likeliest(layout, outputs).tolist() == [[1, 2, 0.5]]
-    samples = distributions.sampled(layout, outputs.expand(4000, -1), log_std)
+    samples = distributions.sample_of(distributions.distribution(layout, outputs.expand(4000, -1), log_std))
     assert 1 not in samples[:, 1]
     assert [*samples.mean(0).tolist(), samples[:, 2].std().item()] == pytest.approx([0.75, 1.5, 0.5, 2], abs=0.08)
 

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -39,6 +40,20 @@ policy, (observations, memory) = torch.export.load("policy.pt2").module(), pickl
 for observation in observations:
     action, memory = policy(observation, memory) if len(memory) else (policy(observation), memory)
     print(action.tolist())
+"""
+READING = """
+from pathlib import Path
+from gymnasium.envs.classic_control import CartPoleEnv
+from torch import nn
+
+class Task(CartPoleEnv):
+    def reset(self, **arguments):
+        Path("width.txt").read_text()
+        return super().reset(**arguments)
+
+class Body(nn.Linear):
+    def __init__(self, task, settings):
+        super().__init__(4, int(Path("width.txt").read_text()))
 """
 
 
@@ -124,6 +139,17 @@ def test_play_writes_a_gif_without_a_display(saved, tmp_path, env_id, size):
     with Image.open(tmp_path / "play.gif") as gif:
         assert gif.size == size
         assert gif.n_frames >= 3
+
+
+def test_play_and_the_network_find_the_runs_files_from_elsewhere(saved, tmp_path, monkeypatch):
+    (tmp_path / "reading.py").write_text(READING)
+    (tmp_path / "width.txt").write_text("4")
+    monkeypatch.chdir(tmp_path)
+    path = saved(env_id="reading:Task", alg="A3C", model="reading:Body")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    play.run(launch.load_policy(path), 1, 0, Path("play.gif"))
+    assert (elsewhere / "play.gif").exists()
 
 
 def test_plot_joins_seeds_and_labels_what_differs(tmp_path):

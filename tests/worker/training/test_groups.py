@@ -82,3 +82,14 @@ def test_in_a_real_run_a_resting_actor_does_not_move(launcher):
     assert largest["actor.weight"] == pytest.approx(0.001, rel=0.01)  # Adam's one step.
     assert largest["critic.bias"] > 0.01
     assert launch.open_run(launcher.run).curves("train/lr/critic")[-1]["value"] == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_weight_decay_leaves_frozen_weights_alone(is_grouped):
+    network = nn.Sequential(nn.Linear(1, 1).requires_grad_(False), nn.Linear(1, 1))
+    groups = [ParameterGroup("all", network.parameters(), weight_decay=0.5)] if is_grouped else []
+    rules = UpdateRules(Settings(optimizer="sgd", lr=0.1, weight_decay=0 if is_grouped else 0.5), network, groups)
+    weights, gradient = torch.ones(4), torch.tensor([0.0, 0, 1, 1])
+    slots = [torch.zeros(4) for _ in rules.rule.slots]
+    rules.rule.apply(weights, gradient, slots, rules.rates_for(gradient, rules.scheduled(Progress())), 1)
+    assert weights.tolist() == pytest.approx([1, 1, 0.85, 0.85])

@@ -45,7 +45,7 @@ class IMPALA(ActorLearner[ActorCritic]):
         return Experience(SampledRollout(rollout.to(CPU), behaviour.cpu()), sums)
 
     def learn(self, batch: Sequence[Experience]) -> Update:
-        policy, device = self.policy, self.policy.actor.weight.device
+        policy, device = self.policy, next(self.policy.parameters()).device
         rollout = Rollout.side_by_side([each.sampled.rollout for each in batch]).to(device)
         behaviour = torch.cat([each.sampled.behaviour for each in batch], 1).to(device)
         if policy.reward_normaliser:

@@ -60,10 +60,14 @@ class StochasticPolicy(DirectPolicy):
         return self.distribution_of(self.outputs(states, legal))
 
     def distribution_of(self, outputs: Tensor) -> Distribution:
+        """Acting, learning and evaluation all follow it."""
         return distributions.distribution(self.task.actions, outputs, self.log_std)
 
     def sample_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
-        return distributions.sampled(self.task.actions, self.outputs(states, legal), self.log_std)
+        return distributions.sample_of(self.distribution(states, legal))
+
+    def greedy_among(self, states: Tensor, legal: Tensor | None) -> Tensor:
+        return self.distribution(states, legal).mode
 
     def rollout(self, actor: Actor, length: int) -> Rollout:
         """With sampled actions."""
