@@ -86,6 +86,10 @@ class BeatingHook:
     def __call__(self, *_: object) -> None:
         self.beat()
 
+    def __deepcopy__(self, _: object) -> "BeatingHook":
+        """A target network beats the same heart."""
+        return self
+
 
 def beat_while_computing(network: torch.nn.Module, beat: Callable[[], None]) -> None:
     """One large plan can take minutes, and must not look like a hang."""

@@ -1,7 +1,6 @@
 """A restarted process runs the code that the run started with, whatever has become of the files."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import psutil
@@ -92,22 +91,21 @@ def test_neither_an_edit_nor_an_upgrade_reaches_a_live_run_and_a_resume_takes_bo
     wait_for(lambda: launcher.status()["latest_score"] == 2000)
 
 
-def test_the_local_modules_are_found_without_running_them(tmp_path, monkeypatch):
+def test_the_local_modules_are_found_without_running_them(tmp_path):
     wanted = {
-        "tasks/__init__.py": "raise SystemExit\nregister('A-v0', entry_point='tasks.maze.env:Maze')",
-        "tasks/maze/__init__.py": "",
-        "tasks/maze/env.py": "import numpy, plain.inner as x\nfrom . import (\n  walls,\n)\nfrom ..shared import name",
-        "tasks/maze/walls.py": "def later():\n    from .bricks import Brick",
-        "tasks/maze/bricks.py": "import tasks",
-        "tasks/shared.py": "",
+        "arena/__init__.py": "raise SystemExit\nregister('A-v0', entry_point='arena.maze.env:Maze')",
+        "arena/maze/__init__.py": "",
+        "arena/maze/env.py": "import numpy, plain.inner as x\nfrom . import (\n  walls,\n)\nfrom ..shared import name",
+        "arena/maze/walls.py": "def later():\n    from .bricks import Brick",
+        "arena/maze/bricks.py": "import arena",
+        "arena/shared.py": "",
         "plain/inner.py": "",
         "nets/encoder.py": "import layers",
         "nets/layers.py": "",
     }
-    write(tmp_path, wanted | {"tasks/unused.py": "", "notes.py": ""})
-    monkeypatch.setattr(sys, "path", [each for each in sys.path if "user_code" not in each])
+    write(tmp_path, wanted | {"arena/unused.py": "", "notes.py": ""})
     code = PinnedCode(tmp_path / "code")
-    settings = Settings(env_id="tasks:A-v0", model="nets/encoder.py:Encoder", directory=str(tmp_path))
+    settings = Settings(env_id="arena:A-v0", model="nets/encoder.py:Encoder", directory=str(tmp_path))
     pin_code(code, Manifest(settings, "", {}))
     assert {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("*.py") if code.has(file)} == set(wanted)
     assert len(list(code.folder.glob("*.py"))) == len(wanted)
