@@ -9,4 +9,5 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports --no-cache
-pytest --numprocesses 2 "$@"
+# More than the cores, since many tests wait for other processes.
+pytest --numprocesses 3 --dist worksteal "$@"
