@@ -28,7 +28,6 @@ RUNS_OF_FAST_PATHS = {
     "PPO's networks": ("Calmer", "-e Hopper-v5"),
     "sampling": ("A3C", "-e CartPole-v1"),
     "SAC": ("SAC", "-e Hopper-v5"),
-    "images": ("PPO", "--preset atari"),
     "paper core": ("VPN", "-w 2 -ps 1 --num-envs 32 --buf 0"),
     "general core": ("VPN", "--preset minatar-vpn --lr-schedule constant"),
 }

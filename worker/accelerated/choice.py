@@ -8,7 +8,6 @@ from torch import nn
 
 from worker.accelerated import general_core, paper_core
 from worker.accelerated.actor_critic import DenseActorCritic
-from worker.accelerated.images import FastPreprocessing
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import DenseExperience
 from worker.accelerated.sac import DenseLoss
@@ -23,7 +22,7 @@ from worker.algorithms.sac import networks as sac
 from worker.algorithms.sac.learner import SAC
 from worker.common.machine import processor_features
 from worker.nets import distributions, general_model, model
-from worker.nets.bodies import CNN, MLP
+from worker.nets.bodies import MLP
 from worker.nets.encoder import Encoder
 from worker.nets.layers import ACTIVATIONS, Head, PerOption
 from worker.nets.normaliser import Normaliser
@@ -106,16 +105,12 @@ def _for_layers(policy: Policy) -> Iterator[FastPath]:
         code += [plain.Readout._pooled, plain.Dynamics._step]
         fast = general_core.FastConvolution, general_core.FastReadout, general_core.FastDynamics
         yield replacing("general core", code, *fast, general_core.FastGeneralNetwork)
-    if CNN in kinds and not policy.settings.centred:
-        yield replacing("images", _PREPROCESSING, FastPreprocessing)
-
-
-_PREPROCESSING = [Preprocessing.forward, Preprocessing._scaled, Normaliser.forward]
 
 
 def _dense_code(policy: Policy) -> list[Any]:
     encoder = policy.encoder
-    return [*_PREPROCESSING, encoder.forward, encoder.perceive, encoder.inputs, encoder.encode, encoder.body.forward]
+    code: list[Any] = [Preprocessing.forward, Preprocessing._scaled, Normaliser.forward]
+    return [*code, encoder.forward, encoder.perceive, encoder.inputs, encoder.encode, encoder.body.forward]
 
 
 def _sampling_code(policy: StochasticPolicy) -> list[Any]:

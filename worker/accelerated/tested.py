@@ -9,7 +9,6 @@ from typing import Any
 FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
-    "images": "0d4bee4a",
     "sampling": "fd9eccf1",
     "PPO's networks": "5c52de91",
     "PPO": "6642c4d1",

@@ -19,7 +19,7 @@ from ps.messages import Progress
 from worker.accelerated import kernels
 from worker.accelerated.dense import dense_layers
 from worker.accelerated.general_core import FastConvolution, FastDynamics, FastReadout
-from worker.accelerated.kernels import pixels, planes
+from worker.accelerated.kernels import planes
 from worker.accelerated.kernels.dense import CompiledNetwork
 from worker.accelerated.kernels.tiled import convolution, tower
 from worker.accelerated.paper_core import FastOutcome, FastTransition
@@ -28,7 +28,6 @@ from worker.common.machine import processor_features
 from worker.nets.general_model import Convolution, Dynamics, Readout, StateSpace
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
-from worker.nets.normaliser import Normaliser
 from worker.training.vectors import flatten
 
 NARROWER = ["-mno-avx512f"] if platform.machine() == "x86_64" and "avx512f" in processor_features() else []
@@ -203,20 +202,6 @@ def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, 
         found.append(torch.autograd.grad(loss, [inputs, *model.parameters()]))
     for ours, exact in zip(*found, strict=True):
         assert_near(ours, exact, 1e-4)
-
-
-@pytest.mark.parametrize("channels", [1, 3, 4, 7])
-@pytest.mark.parametrize("is_normalised", [False, True])
-def test_pixels_are_converted_as_by_torch(compiled, channels, is_normalised):
-    images = torch.randint(256, (10, channels, 9, 11), dtype=torch.uint8)[::2]
-    expected, normaliser = images * 0.01, Normaliser(images.shape[1:]) if is_normalised else None
-    if normaliser:
-        normaliser.absorb(1 + 0.05 * torch.randn(500, *images.shape[1:]))
-        expected = normaliser(expected)
-        assert expected.max() == 10
-    exact = pixels.converted(images, 0.01, normaliser, torch.float32)
-    assert torch.allclose(exact, expected, atol=1e-5)
-    assert torch.equal(pixels.converted(images, 0.01, normaliser, torch.bfloat16), exact.bfloat16())
 
 
 def test_without_a_compiler_there_are_no_kernels(monkeypatch):
