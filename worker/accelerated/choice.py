@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from worker.accelerated import general_core, paper_core
@@ -13,8 +14,10 @@ from worker.accelerated.ppo import DenseExperience, HandDerivedExperience
 from worker.accelerated.ppo_node import insert_node
 from worker.accelerated.sac import DenseLoss
 from worker.accelerated.sampling import dense_sampler
+from worker.accelerated.td7 import EmbeddingLoss
 from worker.accelerated.tested import is_as_tested
 from worker.algorithms.base import Algorithm, Policy, weighted_sum
+from worker.algorithms.parts import deterministic
 from worker.algorithms.parts.direct import StochasticPolicy
 from worker.algorithms.ppo.experience import Experience
 from worker.algorithms.ppo.learner import PPO
@@ -22,12 +25,15 @@ from worker.algorithms.ppo.sharing import is_small_rollout
 from worker.algorithms.rounds import summed_gradient
 from worker.algorithms.sac import networks as sac
 from worker.algorithms.sac.learner import SAC
+from worker.algorithms.td7 import networks as td7
+from worker.algorithms.td7.learner import TD7
 from worker.common.machine import processor_features
 from worker.nets import distributions, general_model, model
-from worker.nets.bodies import MLP
+from worker.nets.bodies import MLP, Unchanged
 from worker.nets.encoder import Encoder
 from worker.nets.layers import ACTIVATIONS, Head, PerOption
 from worker.nets.normaliser import Normaliser
+from worker.nets.precision import OutputLayer
 from worker.nets.preprocessing import Preprocessing
 from worker.training.devices import BeatingHook
 
@@ -64,6 +70,8 @@ def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
         yield FastPath(
             "SAC", [*code, *_dense_code(own)], lambda: setattr(subject, "loss", DenseLoss(own, subject.target))
         )
+    if isinstance(subject, TD7) and _fits_td7(subject.policy):
+        yield FastPath("TD7", _td7_code(subject), lambda: setattr(subject, "loss", EmbeddingLoss(subject)))
 
 
 def _is_rewired(policy: Policy) -> bool:
@@ -131,6 +139,14 @@ def _sampling_code(policy: StochasticPolicy) -> list[Any]:
     return [*code, distributions.distribution, distributions.sample_of, distributions.Gaussian.sample]
 
 
+def _td7_code(learner: TD7) -> list[Any]:
+    policy, embeddings = learner.policy, learner.policy.embeddings
+    code = [learner.update, learner.replay, learner.loss, learner.cloning_term, weighted_sum, *_dense_code(policy)]
+    code += [deterministic.policy_loss, deterministic.saturation, td7.with_unit_mean_size, OutputLayer.forward]
+    code += [type(policy).__init__, policy.values, policy.values_of, td7.Head.__init__, td7.Head.forward]
+    return [*code, td7.Embeddings.__init__, embeddings.of_state, embeddings.of_pair]
+
+
 def _is_stack(settings: Any, layers: list[nn.Module]) -> bool:
     """Of trainable dense layers, with the run's activation between them and nothing else."""
     pattern = [nn.Linear, type(ACTIVATIONS[settings.activation]())] * len(layers)
@@ -160,8 +176,22 @@ def _fits_ppo(ppo: PPO) -> bool:
     return _is_dense(policy) and has_own_critic and is_usual and is_small_rollout(policy.task, ppo.options)
 
 
-def _fits_sac(policy: sac.SoftActorCritic) -> bool:
+def _can_replay_in_kernels(policy: Policy) -> bool:
     """Where torch can multiply bfloat16 with AMX, that gains more than the kernels do."""
     has_amx = policy.settings.bfloat16 and "amx_bf16" in processor_features()
+    return all(each.requires_grad for each in policy.parameters()) and not has_amx and bool(library())
+
+
+def _fits_sac(policy: sac.SoftActorCritic) -> bool:
     is_dense = policy.options.separate_critic and _is_plain_mlp(policy.encoder, policy.settings, *policy.actor)
-    return is_dense and all(each.requires_grad for each in policy.parameters()) and not has_amx and bool(library())
+    return is_dense and _can_replay_in_kernels(policy)
+
+
+def _fits_td7(policy: td7.EmbeddingActorCritic) -> bool:
+    settings = policy.settings
+    if type(policy.encoder.body) is not Unchanged or settings.demos or settings.centred:
+        return False
+    with torch.random.fork_rng([]):
+        usual = td7.EmbeddingActorCritic(policy.task, settings)
+    is_usual = repr(usual) == repr(policy) and list(map(type, usual.modules())) == list(map(type, policy.modules()))
+    return is_usual and _can_replay_in_kernels(policy)

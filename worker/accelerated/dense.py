@@ -49,7 +49,7 @@ def as_array(weight: Tensor) -> np.ndarray:
 def dense_layers(*modules: nn.Module, of: Callable[[Tensor], np.ndarray] = as_array) -> list[Layer]:
     """Their own memory, which follows their updates, or what belongs to each parameter, such as its gradient."""
     linear = (layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear))
-    return [(of(layer.weight), of(layer.bias)) for layer in linear]
+    return [(of(layer.weight), np.zeros(0) if layer.bias is None else of(layer.bias)) for layer in linear]
 
 
 def dense_network(

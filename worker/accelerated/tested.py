@@ -12,6 +12,7 @@ FINGERPRINTS = {
     "sampling": "fd9eccf1",
     "PPO's parts": "6a69c1cf",
     "PPO": "2c8a8212",
+    "TD7": "a6dbc0f8",
     "SAC": "1af14809",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""

@@ -29,12 +29,10 @@ SMALL = {"alg": "PPO", "env_id": "Pendulum-v1", "rollout_steps": 64, "num_envs":
 
 def test_the_fingerprints_are_those_of_todays_code():
     """If this fails, carry your edit over to the fast path, see its own tests pass, and then copy the new value."""
-    ppo, sac = (
-        OneProcess(**SMALL | PLAIN).worker,
-        make_learner(alg="SAC", env_id="Pendulum-v1", bfloat16=False, **PLAIN),
-    )
+    ppo = OneProcess(**SMALL | PLAIN).worker
+    replaying = [make_learner(alg=alg, env_id="Pendulum-v1", bfloat16=False, **PLAIN) for alg in ("SAC", "TD7")]
     cores = [make_learner(core=core, **PLAIN).policy for core in ("paper", "general")]
-    paths = [path for subject in (ppo, ppo.policy, sac, *cores) for path in fitting_paths(subject)]
+    paths = [path for subject in (ppo, ppo.policy, *replaying, *cores) for path in fitting_paths(subject)]
     assert {path.name: fingerprint(path.plain_code) for path in paths} == FINGERPRINTS
 
 
@@ -78,6 +76,20 @@ def test_so_is_sacs(monkeypatch):
     monkeypatch.setattr(SAC, "loss", lambda self, batch: usual(self, batch).plus(more=torch.zeros(())))
     learner = make_learner(alg="SAC", env_id="Pendulum-v1", learning_starts=2, dim=4, h_dim=(4,))
     assert "loss/more" in learner.update(Progress()).metrics
+
+
+@pytest.mark.parametrize(
+    ("change", "is_fast"),
+    [
+        (lambda policy: None, True),
+        (lambda policy: policy.actor.rest.__setitem__(0, nn.LayerNorm(4, eps=0.1)), False),
+        (lambda policy: policy.embeddings.pair.append(nn.Tanh()), False),
+    ],
+)
+def test_td7_with_a_changed_network_gets_the_plain_loss(change, is_fast):
+    learner = make_learner(alg="TD7", env_id="Pendulum-v1", dim=4, bfloat16=False, **PLAIN)
+    change(learner.policy)
+    assert [path.name for path in fitting_paths(learner)] == ["TD7"] * is_fast
 
 
 @pytest.mark.parametrize(

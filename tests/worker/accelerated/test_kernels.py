@@ -24,10 +24,12 @@ from worker.accelerated.kernels.dense import CompiledNetwork
 from worker.accelerated.kernels.tiled import convolution, tower
 from worker.accelerated.paper_core import FastOutcome, FastTransition
 from worker.accelerated.sac import DenseLoss
+from worker.accelerated.td7 import EmbeddingLoss
 from worker.common.machine import processor_features
 from worker.nets.general_model import Convolution, Dynamics, Readout, StateSpace
 from worker.nets.layers import ACTIVATIONS
 from worker.nets.model import Outcome, Transition
+from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
 
 NARROWER = ["-mno-avx512f"] if platform.machine() == "x86_64" and "avx512f" in processor_features() else []
@@ -92,7 +94,7 @@ def results(widths, activation, rows, order, bfloat16=False):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
-    ("widths", "rows"), [((11, 64, 64, 3), 64), ((1, 1), 1), ((5, 83, 1, 17), 7), ((70, 130, 2), 131)]
+    ("widths", "rows"), [((11, 64, 64, 3), 64), ((1, 1), 1), ((5, 83, 1, 17), 7), ((70, 130, 67, 2), 131)]
 )
 def test_a_stack_and_its_gradients_in_either_order_of_memory(compiled, widths, rows, activation):
     for order in "CF":
@@ -102,7 +104,7 @@ def test_a_stack_and_its_gradients_in_either_order_of_memory(compiled, widths, r
 
 def test_bfloat16_is_near_and_is_used_only_where_the_processor_has_it(compiled):
     for order in "CF":
-        pairs = results((9, 128, 70, 2), "tanh", 100, order, bfloat16=True)
+        pairs = results((9, 128, 71, 90, 2), "tanh", 101, order, bfloat16=True)
         for ours, exact in pairs:
             assert_near(ours, exact, 0.01)
         assert bool((pairs[0][0] - pairs[0][1]).norm() > 1e-4 * pairs[0][1].norm()) == bool(
@@ -124,16 +126,37 @@ def test_sacs_gradient_by_hand_is_that_of_autograd(compiled, flags):
     for network in (learner.policy, learner.target):
         flatten(network)["weights"].normal_(0, 0.4)
     learner.policy.actor[-1].bias.data[-1] = 2  # Some of the standard deviations are clamped.
+    assert_same_update(learner, DenseLoss(learner.policy, learner.target))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"dim": 32, "policy_delay": 1},
+        {"dim": 21, "policy_delay": 1, "env_id": "Hopper-v5", "activation": "elu", "normalize": False},
+        {"dim": 8, "policy_delay": 100},
+    ],
+)
+def test_td7s_gradient_by_hand_is_that_of_autograd(compiled, flags):
+    torch.manual_seed(0)
+    learner = make_learner(**TINY["TD7"] | {"bfloat16": False, "h_dim": (), "kernels": False} | flags)
+    for network in (learner.policy, learner.target):
+        flatten(network)["weights"].normal_(0, 0.4)
+    learner.policy.actor.rest[-1].bias.data[-1] = 3  # Some of the actions are saturated.
+    assert_same_update(learner, EmbeddingLoss(learner))
+
+
+def assert_same_update(learner, fast_loss):
     learner.update(Progress())
     discounts = torch.rand(32) * (torch.rand(32) > 0.3)
     batch = learner.buffer.sample(32, CPU)._replace(discounts=discounts, weights=torch.rand(32))
     found = []
-    for loss in (learner.loss, DenseLoss(learner.policy, learner.target)):
+    for loss in (learner.loss, fast_loss):
         torch.manual_seed(1)
         update = loss(batch)
         update.loss.backward()
-        found.append((update.scalars(), [update.td_errors, *(each.grad for each in learner.policy.parameters())]))
-        learner.policy.zero_grad()
+        gradients = [flat_gradient([weight]) for weight in learner.policy.parameters()]
+        found.append((update.scalars(), [update.loss, update.td_errors, *gradients]))
     assert found[1][0] == pytest.approx(found[0][0], rel=1e-4)
     for exact, ours in zip(found[0][1], found[1][1], strict=True):
         assert_near(ours, exact, 1e-4)

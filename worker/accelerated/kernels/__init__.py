@@ -22,7 +22,7 @@ from worker.common.machine import processor_features
 
 log = logging.getLogger(__name__)
 
-_FLAGS = ("-O3", "-march=native", "-fno-fast-math", "-ffp-contract=fast", "-shared", "-fPIC")
+_FLAGS = ("-O3", "-march=native", "-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC")
 """They follow those of $CC, and so win. The kernels need IEEE arithmetic, which icx gives up by default."""
 _SECONDS_TO_COMPILE = 120
 _WIDEST_VECTOR = 16

@@ -4,17 +4,18 @@ from array import array
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from worker.accelerated.kernels import ACTIVATIONS, call
 
 Layer = tuple[np.ndarray, np.ndarray]
-"""A weight [outputs, inputs] in either order of memory, and a bias."""
+"""A weight [outputs, inputs] in either order of memory, and a bias, which is empty if the layer has none."""
 _PADDING = 16
 """Each hidden layer's outputs are rounded up to whole vectors."""
 
 
 class CompiledNetwork:
-    """As `worker.nets.dense.DenseNetwork`. With `bfloat16`, large products use that where the processor has it."""
+    """As `DenseNetwork`. With `bfloat16`, large products use that where the processor has it."""
 
     def __init__(
         self, layers: Sequence[Layer], activation: str, gradients: Sequence[Layer] = (), bfloat16: bool = False
@@ -22,14 +23,14 @@ class CompiledNetwork:
         self._arrays = layers, gradients  # The tables hold only their addresses.
         self._frozen, self._learning = _table(layers, ()), _table(layers, gradients)
         self._options = len(layers), ACTIVATIONS[activation], bfloat16
-        self._outputs = len(layers[-1][1])
-        self._hidden_units = sum(len(bias) for _, bias in layers[:-1])
+        self._outputs = len(layers[-1][0])
+        self._hidden_units = sum(len(weight) for weight, _ in layers[:-1])
         self._inputs = self._hidden = np.zeros(0, np.float32)
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         self._inputs = np.ascontiguousarray(values, np.float32)
         if len(self._hidden) < (size := len(values) * self._hidden_units + _PADDING * self._options[0]):
-            self._hidden = np.zeros(size, np.float32)
+            self._hidden = torch.zeros(size).numpy()  # Unlike NumPy, torch aligns it with the cache's lines.
         outputs = np.empty((len(values), self._outputs), np.float32)
         self._run("dense_forward", self._frozen, outputs)
         return outputs
@@ -37,15 +38,18 @@ class CompiledNetwork:
     def backward(self, gradient: np.ndarray) -> None:
         self._run("dense_backward", self._learning, np.ascontiguousarray(gradient, np.float32))
 
-    def backward_to_inputs(self, gradient: np.ndarray) -> np.ndarray:
-        """It leaves the weights' gradients as they are."""
-        result = np.empty_like(self._inputs)
-        self._run("dense_backward", self._frozen, np.ascontiguousarray(gradient, np.float32), result.ctypes.data)
+    def backward_to_inputs(
+        self, gradient: np.ndarray, first: int = 0, end: int | None = None, learns: bool = False
+    ) -> np.ndarray:
+        """To those columns of the inputs. Unless it `learns`, it leaves the weights' gradients as they are."""
+        result = np.empty((len(gradient), (end or self._inputs.shape[1]) - first), np.float32)
+        table, wanted = self._learning if learns else self._frozen, (result.ctypes.data, first, result.shape[1])
+        self._run("dense_backward", table, np.ascontiguousarray(gradient, np.float32), wanted)
         return result
 
-    def _run(self, kernel: str, table: array, outputs: np.ndarray, input_gradient: int = 0) -> None:
-        places = self._inputs.ctypes.data, self._hidden.ctypes.data, outputs.ctypes.data, input_gradient
-        call(kernel, table.buffer_info()[0], *self._options, len(self._inputs), *places)
+    def _run(self, kernel: str, table: array, outputs: np.ndarray, wanted: tuple[int, int, int] = (0, 0, 0)) -> None:
+        places = self._inputs.ctypes.data, self._hidden.ctypes.data, outputs.ctypes.data
+        call(kernel, table.buffer_info()[0], *self._options, len(self._inputs), *places, *wanted)
 
 
 def _table(layers: Sequence[Layer], gradients: Sequence[Layer]) -> array:
@@ -54,6 +58,10 @@ def _table(layers: Sequence[Layer], gradients: Sequence[Layer]) -> array:
     for index, (weight, bias) in enumerate(layers):
         outputs, inputs = weight.shape
         strides = (1, inputs) if weight.flags.c_contiguous else (outputs, 1)
-        targets = [part.ctypes.data for part in gradients[index]] if gradients else [0, 0]
-        table.extend([inputs, outputs, weight.ctypes.data, *strides, bias.ctypes.data, *targets])
+        targets = map(_address, gradients[index]) if gradients else [0, 0]
+        table.extend([inputs, outputs, weight.ctypes.data, *strides, _address(bias), *targets])
     return table
+
+
+def _address(part: np.ndarray) -> int:
+    return part.ctypes.data if part.size else 0

@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __AVX__
+#include <immintrin.h>
+#endif
+
 #if defined(__AVX512F__)
 #define LANES 16
 #elif defined(__AVX__)
@@ -24,6 +28,47 @@ INLINE Floats all(float value) { return value - (Floats){0}; }
 
 INLINE Floats where(Ints mask, Floats then, Floats otherwise) {
     return (Floats)((mask & (Ints)then) | (~mask & (Ints)otherwise));
+}
+
+/* The first `count` numbers, of at most a vector's, and then zeros. */
+INLINE Floats load_up_to(const float *from, int64_t count) {
+    if (__builtin_expect(count >= LANES, 1)) return *(const Floats *)from;
+#if LANES == 16
+    return _mm512_maskz_loadu_ps(count > 0 ? (1 << count) - 1 : 0, from);
+#elif LANES == 8
+    return _mm256_maskload_ps(from, (__m256i)((Ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+#else
+    return (Floats){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+INLINE void store_up_to(float *to, int64_t count, Floats values) {
+    if (__builtin_expect(count >= LANES, 1)) *(Floats *)to = values;
+#if LANES == 16
+    else _mm512_mask_storeu_ps(to, (1 << count) - 1, values);
+#else
+    else for (int lane = 0; lane < count; lane++) to[lane] = values[lane];
+#endif
+}
+
+/* The lanes of a and b in turn, from the `first` on. */
+#define TWO_LANES(first) first, first + LANES, first + 1, first + 1 + LANES
+#if LANES == 16
+#define IN_TURN(first) TWO_LANES(first), TWO_LANES(first + 2), TWO_LANES(first + 4), TWO_LANES(first + 6)
+#elif LANES == 8
+#define IN_TURN(first) TWO_LANES(first), TWO_LANES(first + 2)
+#else
+#define IN_TURN(first) TWO_LANES(first)
+#endif
+#ifdef __clang__
+#define INTERLEAVED(a, b, first) __builtin_shufflevector(a, b, IN_TURN(first))
+#else
+#define INTERLEAVED(a, b, first) __builtin_shuffle(a, b, (Ints){IN_TURN(first)})
+#endif
+
+INLINE float total(Floats x) {
+    UNROLLED for (int round = 1; round < LANES; round *= 2) x = INTERLEAVED(x, x, 0) + INTERLEAVED(x, x, LANES / 2);
+    return x[0];
 }
 
 /* 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to the sixth power is as exact as a float. NaN stays NaN. */

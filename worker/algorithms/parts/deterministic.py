@@ -12,7 +12,7 @@ from worker.algorithms.off_policy import OffPolicyLearner
 from worker.algorithms.parts.deterministic_options import DeterministicOptions
 from worker.replay import Transitions
 
-_SATURATED = 3.0
+SATURATED = 3.0
 
 
 def policy_loss(actions: Tensor, value_of: Callable[[Tensor], Tensor]) -> Tensor:
@@ -25,7 +25,7 @@ def policy_loss(actions: Tensor, value_of: Callable[[Tensor], Tensor]) -> Tensor
 
 def saturation(unsquashed: Tensor) -> Tensor:
     """Keeps an action within 99.5% of its bound. Far past that, tanh would leave no gradient to bring it back."""
-    return (unsquashed.abs() - _SATURATED).relu().square().mean()
+    return (unsquashed.abs() - SATURATED).relu().square().mean()
 
 
 class DeterministicLearner(OffPolicyLearner[P]):

@@ -15,7 +15,7 @@ from worker.nets.precision import low_precision
 from worker.replay import Transitions
 from worker.training.update_rules import ParameterGroup
 
-_LEAST_ERROR_FOR_PRIORITY = 0.02
+LEAST_ERROR_FOR_PRIORITY = 0.02
 """In the unit of scaled rewards, in which returns vary by about 1."""
 
 
@@ -63,4 +63,4 @@ class TD7(DeterministicLearner[EmbeddingActorCritic]):
                 losses["saturation"] = saturation(unsquashed)
                 losses |= self.cloning_term(batch, actions, values)
         update = weighted_sum(losses, 0).with_means(value=values)
-        return replace(update, td_errors=errors.detach().abs().amax(0).clamp(min=_LEAST_ERROR_FOR_PRIORITY))
+        return replace(update, td_errors=errors.detach().abs().amax(0).clamp(min=LEAST_ERROR_FOR_PRIORITY))

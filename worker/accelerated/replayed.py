@@ -1,0 +1,64 @@
+"""What the hand-derived losses of off-policy algorithms share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worker.accelerated.dense import array_normaliser, gradient_memory
+from worker.algorithms.base import P, Update
+from worker.replay import Transitions
+
+
+class HandDerivedLoss(ABC, Generic[P]):
+    """Calling it gives what the algorithm's `loss` does. On the way, it writes each weight's part of `gradients`."""
+
+    def __init__(self, policy: P, target: P) -> None:
+        self.policy, self.target, self.settings = policy, target, policy.settings
+        self._vector, self.gradients = gradient_memory(policy)
+        self._watched, self._addresses = [next(each.parameters()) for each in (policy, target)], [0, 0]
+
+    @np.errstate(all="ignore")  # A gradient that is not finite is dropped, with a warning of its own.
+    def __call__(self, batch: Transitions) -> Update:
+        if (addresses := [weight.data_ptr() for weight in self._watched]) != self._addresses:
+            self._addresses = addresses
+            self.find_weights()
+        normalise, seen = (
+            array_normaliser(self.policy.encoder.normalisers),
+            (batch.observations, batch.next_observations),
+        )
+        losses, metrics, errors = self.derive(batch, *(normalise(o.image.numpy(), o.vector.numpy()) for o in seen))
+        loss = _WithGradient.apply(sum(losses.values()), self._vector.numpy().copy(), *self.gradients)
+        return Update(
+            loss, 0, {f"loss/{name}": own for name, own in losses.items()} | metrics, torch.from_numpy(errors)
+        )
+
+    @abstractmethod
+    def find_weights(self) -> None:
+        """They move when a network is flattened."""
+
+    @abstractmethod
+    def derive(
+        self, batch: Transitions, states: np.ndarray, next_states: np.ndarray
+    ) -> tuple[dict[str, float], dict[str, float], np.ndarray]:
+        """The terms of the loss, further curves, and the TD errors. The states are the normalised observations."""
+
+
+class _WithGradient(torch.autograd.Function):
+    """A loss whose gradient is known."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: float, gradient: np.ndarray, *parameters: Tensor) -> Tensor:
+        ctx.gradient, ctx.shapes = gradient, [each.shape for each in parameters]
+        return torch.tensor(loss)
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = ctx.gradient if weight.item() == 1 else ctx.gradient * weight.item()
+        del ctx.gradient  # The weights take it over.
+        parts, start = [], 0
+        for shape in ctx.shapes:
+            parts.append(torch.from_numpy(gradient[start : (start := start + shape.numel())].reshape(shape)))
+        return None, None, *parts
