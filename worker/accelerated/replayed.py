@@ -1,6 +1,9 @@
 """What the hand-derived losses of off-policy algorithms share."""
 
+import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
@@ -12,6 +15,11 @@ from worker.algorithms.base import P, Update
 from worker.replay import Transitions
 
 
+@dataclass
+class _Gradient:
+    vector: Tensor
+
+
 class HandDerivedLoss(ABC, Generic[P]):
     """Calling it gives what the algorithm's `loss` does. On the way, it writes each weight's part of `gradients`."""
 
@@ -19,21 +27,24 @@ class HandDerivedLoss(ABC, Generic[P]):
         self.policy, self.target, self.settings = policy, target, policy.settings
         self._vector, self.gradients = gradient_memory(policy)
         self._watched, self._addresses = [next(each.parameters()) for each in (policy, target)], [0, 0]
+        self._latest: Callable[[], _Gradient | None] = lambda: None
 
     @np.errstate(all="ignore")  # A gradient that is not finite is dropped, with a warning of its own.
     def __call__(self, batch: Transitions) -> Update:
         if (addresses := [weight.data_ptr() for weight in self._watched]) != self._addresses:
             self._addresses = addresses
             self.find_weights()
+        if earlier := self._latest():  # Its loss is still in use.
+            earlier.vector = earlier.vector.clone()
         normalise, seen = (
             array_normaliser(self.policy.encoder.normalisers),
             (batch.observations, batch.next_observations),
         )
         losses, metrics, errors = self.derive(batch, *(normalise(o.image.numpy(), o.vector.numpy()) for o in seen))
-        loss = _WithGradient.apply(sum(losses.values()), self._vector.numpy().copy(), *self.gradients)
-        return Update(
-            loss, 0, {f"loss/{name}": own for name, own in losses.items()} | metrics, torch.from_numpy(errors)
-        )
+        self._latest = weakref.ref(gradient := _Gradient(self._vector))
+        loss = _WithGradient.apply(sum(losses.values()), gradient, *self.gradients)
+        curves = {f"loss/{name}": own for name, own in losses.items()} | metrics
+        return Update(loss, 0, curves, torch.from_numpy(errors), (loss, self._vector))
 
     @abstractmethod
     def find_weights(self) -> None:
@@ -50,15 +61,11 @@ class _WithGradient(torch.autograd.Function):
     """A loss whose gradient is known."""
 
     @staticmethod
-    def forward(ctx: Any, loss: float, gradient: np.ndarray, *parameters: Tensor) -> Tensor:
-        ctx.gradient, ctx.shapes = gradient, [each.shape for each in parameters]
+    def forward(ctx: Any, loss: float, gradient: _Gradient, *parameters: Tensor) -> Tensor:
+        ctx.gradient, ctx.parameters = gradient, parameters
         return torch.tensor(loss)
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = ctx.gradient if weight.item() == 1 else ctx.gradient * weight.item()
-        del ctx.gradient  # The weights take it over.
-        parts, start = [], 0
-        for shape in ctx.shapes:
-            parts.append(torch.from_numpy(gradient[start : (start := start + shape.numel())].reshape(shape)))
-        return None, None, *parts
+        parts = (weight * ctx.gradient.vector).split([each.numel() for each in ctx.parameters])
+        return None, None, *map(Tensor.view_as, parts, ctx.parameters)

@@ -115,6 +115,8 @@ class Update:
     """Scalars for TensorBoard."""
     td_errors: Tensor | None = None
     """One for each transition of a replayed batch, from which priorities follow."""
+    known_gradient: tuple[Tensor, Tensor] | None = None
+    """A loss and its flat gradient, which spares a backward pass. The next loss may overwrite it."""
 
     def plus(self, **terms: Tensor) -> "Update":
         """With further terms in the loss. Each gets a curve under loss/."""

@@ -37,6 +37,8 @@ class Normaliser(nn.Module):
         """In float32. Before the first sample they are 0 and 1."""
         if self._held:
             return self._held
+        if not self.origin.numel():
+            return (self.origin.float(),) * 2
         mean, variance = self._mean_and_variance()
         return mean.float(), variance.rsqrt().clamp(max=_LARGEST_FACTOR).float().where(self.count > 0, 1.0)
 
@@ -56,6 +58,8 @@ class Normaliser(nn.Module):
 
     def absorb(self, batch: Tensor) -> None:
         """The first batch sets the origin, so one process must absorb it before the sums are shared."""
+        if not self.origin.numel():
+            return
         if self.count == 0:
             self.origin.copy_(self._summed(batch.double()) / len(batch))
         self.add(self.sums(batch))

@@ -157,6 +157,7 @@ def assert_same_update(learner, fast_loss):
         update.loss.backward()
         gradients = [flat_gradient([weight]) for weight in learner.policy.parameters()]
         found.append((update.scalars(), [update.loss, update.td_errors, *gradients]))
+    assert torch.equal(update.known_gradient[1], torch.cat(gradients))
     assert found[1][0] == pytest.approx(found[0][0], rel=1e-4)
     for exact, ours in zip(found[0][1], found[1][1], strict=True):
         assert_near(ours, exact, 1e-4)

@@ -91,7 +91,7 @@ def test_td3_losses_and_the_actors_turns():
 
 
 def test_td7_losses():
-    learner = make_learner(alg="TD7", env_id="Pendulum-v1", target_noise=0, policy_delay=1, **RAW)
+    learner = make_learner(alg="TD7", env_id="Pendulum-v1", target_noise=0, policy_delay=1, kernels=False, **RAW)
     for network, scale in (learner.policy, 1), (learner.target, 2):
         # z(s) is the sign of s, z(s, a) = z(s) + a, π = z(s) / 2, Q₁ = s + z(s, a) and Q₂ = 3 s.
         network.embeddings.state = Function(lambda s: s)

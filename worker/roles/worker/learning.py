@@ -10,7 +10,7 @@ from torch import Tensor
 from ps.messages import Metrics, Progress, Push
 from worker.accelerated.choice import accelerated
 from worker.actor import Actor
-from worker.algorithms.base import Learner, update_rules_of
+from worker.algorithms.base import Learner, Update, update_rules_of
 from worker.algorithms.cloning import class_that_trains
 from worker.common.stopwatch import Stopwatch
 from worker.nets.encoder import Encoder
@@ -28,6 +28,7 @@ class LearningWorker(Worker):
         super().__init__(folder, name, heartbeat)
         self._stopwatch = Stopwatch("learning")
         self._optimiser = Optimiser(self.settings, update_rules_of(self.policy), self.vectors)
+        self._weights = list(self.policy.parameters())
         for encoder in (module for module in self.policy.modules() if isinstance(module, Encoder)):
             encoder.mode.workers = self.settings.num_workers
         target = self.policy
@@ -80,16 +81,23 @@ class LearningWorker(Worker):
 
     def _differentiate(self, progress: Progress) -> tuple[Tensor | None, int, dict[str, float]]:
         """The gradient and steps summed over --update-freq rollouts, and their mean metrics."""
-        steps, scalars, has_loss = 0, defaultdict[str, float](float), False
+        steps, scalars, gradient = 0, defaultdict[str, float](float), None
         for _ in range(self.settings.update_freq):
             update = self._learner.update(progress)
             if update.loss is not None:
-                update.loss.backward()
-                has_loss = True
+                own = self._gradient_of(update)
+                gradient = own if gradient is None else gradient.add_(own)
             steps += update.steps
             for name, value in update.scalars().items():
                 scalars[name] += value / self.settings.update_freq
-        return flat_gradient(self.policy) if has_loss else None, steps, scalars
+        return gradient, steps, scalars
+
+    def _gradient_of(self, update: Update) -> Tensor:
+        assert update.loss is not None
+        if update.known_gradient and update.known_gradient[0] is update.loss and self.settings.update_freq == 1:
+            return update.known_gradient[1]
+        update.loss.backward()
+        return flat_gradient(self._weights)
 
     def _measurements(self) -> Metrics:
         return episode_metrics(self._learner.actor) | self._stopwatch.shares("time")
