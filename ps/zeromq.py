@@ -1,4 +1,4 @@
-"""Calls between processes, over ZeroMQ: on Unix sockets in a private folder, or on TCP with CURVE."""
+"""Calls between processes, over ZeroMQ: on Unix sockets in a private folder, or encrypted on TCP."""
 
 import contextlib
 import queue
@@ -9,15 +9,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import zmq
 
-from ps.curve import Gate, Keys
+from ps.curve import Gate, Keys, Pass
 from ps.messages import Unavailable
+from ps.sealing import BrokenSeal, Frames, Seal
 from ps.service import Service, raise_first_error
-from ps.wire import LARGEST_FRAME, BadMessage, Frame, decode, encode
+from ps.wire import LARGEST_FRAME, BadMessage, decode, encode
 
 _WAIT_SLICE_MS = 250
 _SLICES_BETWEEN_CHECKS = 8
@@ -39,7 +40,7 @@ def _socket(context: zmq.Context, kind: int, address: str) -> zmq.Socket:
     return socket
 
 
-def _send(socket: zmq.Socket, frames: Sequence[Frame]) -> None:
+def _send(socket: zmq.Socket, frames: Frames) -> None:
     """Large frames are not copied, so their tensors must stay as they are until the answer has come."""
     for frame in frames[:-1]:
         socket.send(frame, _MORE, copy=False)
@@ -53,6 +54,25 @@ def _receive(socket: zmq.Socket) -> list[zmq.Frame]:
     return frames
 
 
+def _listener(context: zmq.Context, endpoint: str) -> zmq.Socket:
+    socket = _socket(context, zmq.ROUTER, endpoint)
+    socket.backlog, socket.rcvtimeo = 4096, int(1000 * _SECONDS_BETWEEN_LOOKS)
+    return socket
+
+
+def _bind(socket: zmq.Socket, endpoint: str) -> str:
+    try:
+        socket.bind(endpoint)
+    except zmq.ZMQError as error:
+        raise OSError(error.errno, zmq.strerror(error.errno or 0), endpoint) from None
+    return socket.get_string(zmq.LAST_ENDPOINT)
+
+
+class _Caller(NamedTuple):
+    routing_id: bytes
+    seal: Seal | None
+
+
 class Server:
     """Answers calls from a background thread.
 
@@ -62,18 +82,19 @@ class Server:
     def __init__(self, service: Service, endpoint: str, keys: Keys | None = None) -> None:
         self._service = service
         self._context = context = zmq.Context()
-        self._socket = _socket(context, zmq.ROUTER, endpoint)
-        self._socket.backlog, self._socket.rcvtimeo = 4096, int(1000 * _SECONDS_BETWEEN_LOOKS)
+        self._socket = _listener(context, endpoint)
         self._make_folder: Callable[[], None] | None = None
         self._next_look = 0.0
-        self.gate = Gate(self._socket, keys) if keys else None
-        try:
-            self._socket.bind(endpoint)
-        except zmq.ZMQError as error:
-            raise OSError(error.errno, zmq.strerror(error.errno or 0), endpoint) from None
-        self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
+        self.gate: Gate | None = None
+        if keys:
+            door = _listener(context, endpoint)
+            self.gate = Gate(door, self._socket, keys)
+            self.address = _bind(door, endpoint)
+            self.gate.start(_bind(self._socket, endpoint))
+        else:
+            self.address = _bind(self._socket, endpoint)
         # Only one thread may use a socket. Others leave their answers in a queue, and ring.
-        self._late: queue.SimpleQueue[tuple[bytes, Any]] = queue.SimpleQueue()
+        self._late: queue.SimpleQueue[tuple[_Caller, Any]] = queue.SimpleQueue()
         self._bell, self._bell_lock, self._bell_id = context.socket(zmq.DEALER), threading.Lock(), uuid.uuid4().hex
         self._socket.bind("inproc://bell")
         self._bell.routing_id = self._bell_id.encode()
@@ -94,8 +115,8 @@ class Server:
                 sender, *frames = _receive(self._socket)
             except zmq.Again:
                 continue
-            if sender.bytes != bell and (not self.gate or self.gate.admits(frames[0])):
-                self._handle(sender.bytes, frames)
+            if sender.bytes != bell:
+                self._take(sender.bytes, frames)
             while not self._late.empty():
                 self._reply(*self._late.get())
 
@@ -107,9 +128,20 @@ class Server:
                     self._make_folder()
                     self._socket.bind(self.address)  # Unbinding first would break the connections that still work.
 
-    def _handle(self, sender: bytes, frames: list[zmq.Frame]) -> None:
+    def _take(self, sender: bytes, frames: list[zmq.Frame]) -> None:
+        buffers = [frame.buffer for frame in frames]
+        if not self.gate:
+            self._handle(_Caller(sender, None), buffers)
+        elif seal := self.gate.seal_of(frames[0]):
+            try:
+                self._handle(_Caller(sender, seal), seal.open(buffers))
+            except BrokenSeal:
+                self.gate.revoke(frames[0])
+                _send(self._socket, [sender, b""])  # It breaks the caller's seal too, so that it dials again.
+
+    def _handle(self, sender: _Caller, frames: Frames) -> None:
         try:
-            identity, method, arguments = decode([frame.buffer for frame in frames])
+            identity, method, arguments = decode(frames)
             answer = self._service.answer(identity, method, arguments)
         except (ValueError, TypeError) as error:
             answer = RuntimeError(f"{self._service.identity} got a bad call: {error}")
@@ -118,32 +150,45 @@ class Server:
         else:
             self._reply(sender, answer)
 
-    def _answer_late(self, sender: bytes, answer: Future) -> None:
+    def _answer_late(self, sender: _Caller, answer: Future) -> None:
         self._late.put((sender, answer.result()))
         if threading.current_thread() is not self._thread:
             with self._bell_lock, contextlib.suppress(zmq.Again):  # It has been rung already.
                 self._bell.send(b"", zmq.DONTWAIT)
 
-    def _reply(self, sender: bytes, answer: Any) -> None:
+    def _reply(self, sender: _Caller, answer: Any) -> None:
         try:
             frames = encode(answer)
         except (ValueError, TypeError) as error:
             frames = encode(RuntimeError(f"{self._service.identity} cannot send its answer: {error}"))
-        _send(self._socket, [sender, *frames])
+        _send(self._socket, [sender.routing_id, *(sender.seal.close(frames) if sender.seal else frames)])
+
+
+class _Lost(Unavailable):
+    """Unlike what `waiting` may raise, it concerns only one connection."""
 
 
 class _Peer:
     """One connection. It is never made again, as ZeroMQ would then send an old call to a new server."""
 
-    def __init__(self, context: zmq.Context, address: str, keys: Keys | None) -> None:
+    def __init__(self, address: str, credentials: Keys | Pass | None) -> None:
         self.address = address
-        self.socket = socket = _socket(context, zmq.DEALER, address)
+        self.seal = credentials.seal() if isinstance(credentials, Pass) else None
+        self.socket = socket = _socket(zmq.Context.instance(), zmq.DEALER, address)
         socket.reconnect_ivl, socket.connect_timeout, socket.handshake_ivl = -1, 30_000, 0
         socket.rcvtimeo, socket.sndtimeo = _WAIT_SLICE_MS, 0
-        if keys:
-            keys.present(socket)
+        if credentials:
+            credentials.present(socket)
         self._events = socket.get_monitor_socket(_LOST, f"inproc://events-{uuid.uuid4().hex}")
-        socket.connect(address)
+        socket.connect(credentials.endpoint.decode() if isinstance(credentials, Pass) else address)
+
+    def send(self, frames: Frames) -> None:
+        with contextlib.suppress(zmq.Again):  # The connection is lost, which the wait will show.
+            _send(self.socket, self.seal.close(frames) if self.seal else frames)
+
+    def receive(self) -> Frames:
+        frames = [frame.buffer for frame in _receive(self.socket)]
+        return self.seal.open(frames) if self.seal else frames
 
     def is_lost(self) -> bool:
         return bool(self._events.poll(0)) and not self.socket.poll(0)
@@ -176,8 +221,7 @@ class ZmqTransport:
         calls = [encode([identity, method, own]) for identity, own in zip(self._identities, arguments, strict=True)]
         try:
             for peer, frames in zip(peers, calls, strict=True):
-                with contextlib.suppress(zmq.Again):  # The connection is lost, which the wait will show.
-                    _send(peer.socket, frames)
+                peer.send(frames)
             results = [self._result(identity) for identity in self._identities]
         except BaseException:  # An answer that came later would pass for that of the next call.
             for identity in list(self._peers):
@@ -189,24 +233,34 @@ class ZmqTransport:
         address = self._address_of(identity)
         if address is None:
             raise Unavailable(f"{identity} is down")
-        self._peers[identity] = _Peer(zmq.Context.instance(), address, self._keys)
+        self._peers[identity] = _Peer(address, self._pass_from(identity, address) if self._keys else None)
         return self._peers[identity]
 
+    def _pass_from(self, identity: str, address: str) -> Pass:
+        with contextlib.closing(_Peer(address, self._keys)) as door:
+            door.send([b""])
+            return Pass(*map(bytes, self._answer(identity, door)))
+
     def _result(self, identity: str) -> Any:
-        peer, slices, result = self._peers[identity], 0, None
-        while result is None:
-            try:
-                result = decode([frame.buffer for frame in _receive(peer.socket)])
-                break
-            except BadMessage as error:
-                result = Unavailable(f"{identity}: {error}")
-            except zmq.Again:
-                self._waiting()
-                slices += 1
-                if peer.is_lost():
-                    result = Unavailable(f"{identity} has hung up, or has refused the call")
-                elif slices % _SLICES_BETWEEN_CHECKS == 0 and self._address_of(identity) != peer.address:
-                    result = Unavailable(f"{identity} has left {peer.address}")
-        if type(result) is Unavailable:
+        peer = self._peers[identity]
+        try:
+            result = decode(self._answer(identity, peer))
+        except (BadMessage, BrokenSeal) as error:
+            result = Unavailable(f"{identity}: {error}")
+        except _Lost as error:
+            result = Unavailable(str(error))
+        if type(result) is Unavailable or (peer.seal and peer.seal.is_worn):
             self._peers.pop(identity).close()
         return result
+
+    def _answer(self, identity: str, peer: _Peer) -> Frames:
+        slices = 0
+        while True:
+            with contextlib.suppress(zmq.Again):
+                return peer.receive()
+            self._waiting()
+            slices += 1
+            if peer.is_lost():
+                raise _Lost(f"{identity} has hung up, or has refused the call")
+            if slices % _SLICES_BETWEEN_CHECKS == 0 and self._address_of(identity) != peer.address:
+                raise _Lost(f"{identity} has left {peer.address}")

@@ -27,10 +27,11 @@ from ps.messages import Layout, Progress, Push, Snapshot
 from ps.rules import SGD, Adam, Rule
 from ps.service import Service
 from ps.shard import Shard
+from worker.common import allocator
 
 _FORK = multiprocessing.get_context("fork")
 _PATIENCE = 600
-TRANSPORTS = ("rpc", "zmq", "zmq with CURVE")
+TRANSPORTS = ("rpc", "zmq", "zmq, encrypted")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def clients(seconds: float) -> Iterator[Row]:
 
 def apply_load(kind: str, servers: int, clients: int, weights: int, rule: Rule, seconds: float) -> Load:
     """As in a run, a small vector is kept on fewer servers."""
-    layout, keys = Layout({"weights": weights}, {"weights": rule}), Keys.generate() if "CURVE" in kind else None
+    layout, keys = Layout({"weights": weights}, {"weights": rule}), Keys.generate() if "encrypted" in kind else None
     answers, start, servers = _FORK.Queue(), _FORK.Barrier(clients + 1), layout.shards(servers)
 
     def serve(name: str) -> None:
@@ -140,6 +141,7 @@ def _processes() -> Iterator[Callable[..., psutil.Process]]:
 
     def act_and_stay(action: Callable[..., None], *arguments: Any) -> None:
         torch.set_num_threads(1)
+        allocator.obey(allocator.KEEP_FREED_MEMORY)  # As the processes of a run do.
         parent = multiprocessing.parent_process()
         action(*arguments)
         assert parent

@@ -10,6 +10,7 @@ from typing import Any
 
 from launch.backends.gpus import MASK, mask_for
 from worker.algorithms.catalogue import built_in_options
+from worker.common.allocator import KEEP_FREED_MEMORY
 from worker.common.machine import cores
 from worker.common.pinned import PinnedCode
 from worker.run.folder import RunFolder
@@ -25,8 +26,6 @@ ONLOOKERS = {"tb": "TensorBoard", "track": "The tracker"}
 
 # Processes are the parallelism. A thread pool in each would fight over the same cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-# Otherwise malloc hands each large tensor back to the kernel, and faults its pages in again.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ def plan(
 ) -> list[ProcessSpec]:
     """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
     # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
-    worker_memory = _KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
-    memory = {"w": worker_memory, "learner": _KEEP_FREED_MEMORY, "ps": _KEEP_FREED_MEMORY}
+    worker_memory = KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
+    memory = {"w": worker_memory, "learner": KEEP_FREED_MEMORY, "ps": KEEP_FREED_MEMORY}
     return [
         ProcessSpec(
             name,

@@ -5,7 +5,6 @@ no CUDA, and imports none of the user's code, so each child is as fresh as one t
 """
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import json
@@ -21,11 +20,10 @@ from launch import process
 from launch.backends.command_line import show_as
 from launch.backends.forking import LARGEST_MESSAGE
 from worker.algorithms.catalogue import spec_of
+from worker.common import allocator
 from worker.run.folder import RunFolder
 
 _ROLES = ("chief", "server", "worker", "learner", "tester")
-_MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
-"""glibc reads these variables only as a program starts. The numbers are their names for mallopt."""
 
 
 def serve(folder: RunFolder, supervisor: socket.socket) -> None:
@@ -76,8 +74,7 @@ def _become(
         _redirect(os.devnull, os.O_RDONLY, 0)
         _redirect(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 1, 2)
         os.environ.update(environment)
-        for name in environment.keys() & _MALLOC_OPTIONS.keys():
-            getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(_MALLOC_OPTIONS[name], int(environment[name]))
+        allocator.obey(environment)
         show_as(argv)
         sys.argv = [str(process.__file__), *argv[-2:]]
         gc.enable()

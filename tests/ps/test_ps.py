@@ -219,7 +219,7 @@ def test_a_server_answers_only_to_its_own_name_and_only_on_loopback(servers):
         Client(servers.transport(["other"], lambda _: servers.addresses["a"]), layout).report()
     connections = psutil.Process(servers.processes["a"].pid).net_connections()
     listening = [c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN]
-    assert listening == ([] if servers.kind == "unix" else ["127.0.0.1"])
+    assert listening == ["127.0.0.1"] * {"unix": 0, "rpc": 1, "curve": 2}[servers.kind]
 
 
 def test_the_answer_to_an_abandoned_call_is_not_taken_for_the_next(servers):
