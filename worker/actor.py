@@ -37,7 +37,7 @@ class Actor:
         """Around each step of the environments, for work that need not wait for it."""
         self._encoder = encoder
         self.device = device
-        self._stopwatch = stopwatch
+        self._stopwatch = envs.stopwatch = stopwatch
         self.beat = beat
         self._memory = encoder.blank_memory(envs.count, device)
 
@@ -62,20 +62,20 @@ class Actor:
     @torch.no_grad()
     def rollout_by(self, length: int, act: Callable[[], np.ndarray]) -> Rollout:
         """`act` gives the actions for the environments' current observation."""
-        first_memory = self._memory
+        first_memory, envs = self._memory, self.envs
         # Filled in place, since large observations must not lie in memory twice.
-        images, vectors = (np.empty((length + 1, *part.shape), part.dtype) for part in self.envs.observation)
-        images[0], vectors[0] = self.envs.observation
+        images, vectors = (np.empty((length + 1, *part.shape), part.dtype) for part in envs.observation)
+        images[0], vectors[0] = envs.observation
         actions, steps = [], []
         with self._stopwatch.timing("acting"), converting_weights_once(), self._encoder.normalisers.held():
             for time in range(1, length + 1):
                 self.beat()
                 actions.append(act())
-                with self.meanwhile(), self._stopwatch.timing("environment"):
-                    steps.append(self.envs.step(actions[-1]))
-                self.scores += self.envs.scores[self.envs.ended & steps[-1].valid].tolist()
-                images[time], vectors[time] = self.envs.observation
-            columns = (images, vectors, *map(np.stack, (actions, *zip(*steps, strict=True))))
+                with self.meanwhile():
+                    steps.append(envs.step(actions[-1]))
+                self.scores += envs.final_scores
+                images[time], vectors[time] = envs.observation
+            columns = (images, vectors, *map(np.array, (actions, *zip(*steps, strict=True))))
             rollout = Rollout(first_memory, *(torch.from_numpy(column).to(self.device) for column in columns))
         if self.envs.settings.normalize:
             self.seen.append(rollout.new_observations)

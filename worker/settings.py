@@ -157,7 +157,13 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
     remotes: Annotated[tuple[Text, ...], Len(0, 1024)] = _environment(
         (), "One address per worker, handed to its environments as remote=.", short="-r", metavar="A,B")
     num_envs: Annotated[int, between(1, 65_536)] = _environment(8, "Environments per worker.")
-    env_processes: bool = _environment(False, "Step each environment in a process of its own.")
+    simulator: Literal["auto", "plain", "vector", "envpool"] = _environment(
+        "auto", "auto trains on a batched form of the task where there is one, and plain never does. envpool takes "
+        "EnvPool's. vector takes the registered one, also for evaluation.", metavar="NAME")
+    env_processes: bool = _environment(
+        False, "Step each environment in a process of its own. A launch does so if the steps wait.")
+    lockstep: bool = _environment(
+        True, "With --env-processes, wait for all of them at every step. A launch does not if the steps wait.")
     check_env: bool = _environment(True, "Play a few episodes before a new run starts.")
     action_mask: Literal["none", "info", "method", "observation"] = _environment(
         "none", "Where the legal actions are: none, info, method or observation. A launch finds it.",

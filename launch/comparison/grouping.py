@@ -15,6 +15,7 @@ _OF_AN_ENVIRONMENT = ("env_id", "config", "env_arg", "wrapper", "max_episode_len
 _OF_THE_TASK = (*_OF_AN_ENVIRONMENT, "eval_max_steps", "two_sided")
 _OF_EVALUATION = ("eval_freq", "eval_num", "eval_env_arg", "eval_max_steps", "metric", "minimize", "missing")
 _BOOKKEEPING = {"seed", "log", "track", "remotes", "check_env", "kernels", "env_processes", *_OF_EVALUATION, *PLACEMENT}
+_BOOKKEEPING |= {"simulator", "lockstep"}
 _BOOKKEEPING |= {name for name, flag in FLAGS.items() if flag.group == FLAGS["keep_last"].group}
 _OF_THE_METHOD = [name for name in FLAGS if name not in _BOOKKEEPING]
 """With the environment that it trained on, which need not be the one that it is scored on."""

@@ -16,15 +16,15 @@ class Stopwatch:
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
-        outer = self._switch(activity)
+        outer = self.switch(activity)
         try:
             yield
         finally:
-            self._switch(outer)
+            self.switch(outer)
 
     def take(self) -> dict[str, float]:
         """Seconds by activity since the last call."""
-        self._switch(self._activity)
+        self.switch(self._activity)
         seconds, self._seconds = self._seconds, defaultdict(float)
         return seconds
 
@@ -33,7 +33,8 @@ class Stopwatch:
         seconds = self.take()
         return {f"{prefix}/{activity}": (spent, sum(seconds.values())) for activity, spent in seconds.items()}
 
-    def _switch(self, activity: str) -> str:
+    def switch(self, activity: str) -> str:
+        """Returns the activity until now."""
         now, previous = time.perf_counter(), self._activity
         self._seconds[previous] += now - self._since
         self._activity, self._since = activity, now

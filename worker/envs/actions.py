@@ -48,6 +48,7 @@ class ActionLayout:
         low, high = np.where(self.bounded, self._low, -1), np.where(self.bounded, self._high, 1)
         self.centres, self.half_ranges = (high + low) / 2, (high - low) / 2
         """The environment gets centre + half range · number."""
+        self._is_plain_box = isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"
 
     @cached_property
     def padded_options(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +60,9 @@ class ActionLayout:
         """A batch of the network's actions, as a batch of the space."""
         if isinstance(self.space, spaces.Discrete):
             return xp.asarray(actions + int(self.space.start), dtype=getattr(xp, self.space.dtype.name))
+        if xp is np and self._is_plain_box:  # The usual continuous case, at every step.
+            numbers = np.minimum(np.maximum(self.centres + actions * self.half_ranges, self._low), self._high)
+            return numbers.astype(self.space.dtype)
         rows = xp.asarray(self._combinations)[actions] if self.flattened else actions.reshape(len(actions), -1)
         left = {"choices": xp.asarray(rows[:, : len(self.sizes)], dtype=xp.int64)} if self.sizes else {}
         if self.numbers:

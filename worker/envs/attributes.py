@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from worker.common.errors import suggestion
+from worker.envs.vector.processes import InProcesses
 
 _INNER = ("env", "aec_env", "par_env")
 """Where the wrappers of Gymnasium and PettingZoo keep what they wrap."""
@@ -17,10 +18,10 @@ _MISSING = object()
 
 def set_attributes(envs: VectorEnv, values: Mapping[str, Any]) -> dict[str, str]:
     """Returns a sentence about each name that no environment has."""
-    if isinstance(envs, AsyncVectorEnv):
-        outcomes = list(envs.call("set_own_attributes", values))
+    if isinstance(envs, InProcesses):
+        outcomes = envs.call("set_own_attributes", values)
     else:
-        outcomes = [_set_on(env, values) for env in getattr(envs, "envs", ())]
+        outcomes = [_set_on(env, values) for env in getattr(envs.unwrapped, "envs", ())]
         outcomes += [] if isinstance(envs, SyncVectorEnv) else [_set_on(envs, values)]
     return {name: text for name, text in outcomes[0].items() if all(name in missing for missing in outcomes)}
 

@@ -12,13 +12,15 @@ from gymnasium.vector.utils import iterate
 
 from worker.common.directories import is_working_in, working_in
 from worker.common.errors import BrokenEnvironment, EnvironmentFault, RunFailed
-from worker.envs.conforming import conformer, first_not_finite, has_choices, info_numbers
+from worker.common.stopwatch import Stopwatch
+from worker.envs.conforming import FINAL_INFO, conformer, first_not_finite, has_choices, info_numbers, info_of_row
 from worker.envs.families import family_of
 from worker.envs.guard import ABSENT, FINAL, HAS_OPTIONS, OVER, WAITING, place
 from worker.envs.make import first_remote
 from worker.envs.novelty import FirstVisits
 from worker.envs.observer import MASK, Observer
 from worker.envs.task import Task
+from worker.envs.vector.base import BUSY, Batch
 from worker.run.metric import SUCCESSES
 from worker.settings import Settings
 
@@ -36,7 +38,7 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     valid: np.ndarray
-    """False where the step only reset an ended episode, and so is no transition."""
+    """False where the step is no transition: it only reset an ended episode, or the row was busy."""
 
 
 class EnvBatch:
@@ -62,6 +64,9 @@ class EnvBatch:
         self.settings = settings
         self.count = self.envs.num_envs
         self.steps_taken = 0
+        self.stopwatch = Stopwatch("acting")
+        """A worker puts its own here."""
+        self._ones = np.ones(self.count, np.float32)
         self._metrics: dict[str, tuple[float, float]] = {}
         self._failure: dict[str, float] = {}
         """What an episode that says nothing of success counts as, once another has."""
@@ -97,34 +102,48 @@ class EnvBatch:
         self.ended = info.get(ABSENT, np.zeros(self.count, bool))
         self.over = np.zeros(self.count, bool)
         """Where the whole environment's episode has just ended, and not only an agent's."""
+        self.final_scores: list[float] = []
+        """Of the episodes that have just ended."""
         self.final_infos: dict[int, dict[str, float]] = {}
         """By row, the numbers in the info of the episodes that have just ended."""
         self._observe(observation, info)
-        self._bonus(np.ones(self.count, bool))
+        self.busy: np.ndarray | None = None
+        """Of an uneven batch, the rows that had no result in the last step."""
+        if self._first_visits:
+            self._first_visits(*self.observation, np.ones(self.count, bool))
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether rows may be busy in a step. Such a step is not valid, and has no duration."""
+        return isinstance(self.envs, Batch) and self.envs.is_uneven
 
     def step(self, actions: np.ndarray, counted: np.ndarray | None = None) -> Step:
-        """Only the rows that are `counted`, by default all, enter the metrics."""
-        if actions.dtype.kind == "f" and np.isnan(actions).any():  # The environment would get the blame.
-            raise RunFailed(
+        """Only the rows that are `counted`, by default all, enter the metrics.
+
+        On a quick simulator each NumPy call here counts, so what a run does not use is skipped.
+        """
+        if actions.dtype.kind == "f" and not _is_finite(actions) and np.isnan(actions).any():
+            raise RunFailed(  # The environment would get the blame.
                 "The policy's actions are not finite, since its weights have blown up. Lower --lr and resume."
             )
-        with self._at_home():
-            observation, score, terminated, truncated, info = self.envs.step(taken := self.task.actions.decode(actions))
-        valid, self.ended = ~self.ended, terminated | truncated
-        self.over = info.get(OVER, self.ended)
-        self.lengths = (self.lengths + 1) * valid
+        observation, score, terminated, truncated, info = self._simulate(taken := self.task.actions.decode(actions))
+        valid = goes_on = ~self.ended
+        ended, duration, reward = terminated | truncated, self._ones, score
+        if self._has_options:
+            duration = np.where(valid, _reported(info, "duration", duration), 1).astype(np.float32)
+            reward = _reported(info, "discounted_reward", score)
+        self.busy = busy = info.get(BUSY)
+        if busy is not None:
+            valid, goes_on, ended, duration = valid & ~busy, valid | busy, ended | self.ended & busy, duration * ~busy
+        self.ended, self.over = ended, info.get(OVER, ended)
+        self.lengths = (self.lengths + valid) * goes_on
         self._observe(observation, info)
-        of_options = info if self._has_options else {}
-        reward = _reported(of_options, "discounted_reward", score)
-        reward = np.sign(reward) if self.family.clips_rewards else reward
-        reward = self.settings.reward_scale * (reward + self._bonus(~valid))
-        duration = _reported(of_options, "duration", np.ones(self.count))
-        step = Step(reward.astype(np.float32), duration.astype(np.float32), terminated.copy(), truncated.copy(), valid)
-        if self._is_checked and not np.isfinite(score + step.reward + step.duration).all():
+        step = Step(self._for_learning(reward, goes_on), duration, terminated.copy(), truncated.copy(), valid)
+        if self._is_checked and not (_is_finite(step.reward) and _is_finite(score) and _is_finite(duration)):
             self._refuse_numbers(
                 {"the reward": score, "the reward to learn from": step.reward, "the duration": duration}
             )
-        self.rewards, self.scores = score, (self.scores + score) * valid
+        self.rewards, self.scores = score, (self.scores + score) * goes_on
         self._count(score, counted := valid if counted is None else valid & counted, info)
         if self.on_step:
             self.on_step(taken, step, counted)
@@ -150,6 +169,21 @@ class EnvBatch:
             with self._at_home():
                 self.envs.close()
 
+    def _simulate(self, actions: Any) -> tuple[Any, ...]:
+        outer = self.stopwatch.switch("environment")
+        try:
+            with self._at_home():
+                return self.envs.step(actions)
+        finally:
+            self.stopwatch.switch(outer)
+
+    def _for_learning(self, reward: np.ndarray, goes_on: np.ndarray) -> np.ndarray:
+        if self.family.clips_rewards:
+            reward = np.sign(reward)
+        if self._first_visits:
+            reward = reward + self.settings.novelty_bonus * self._first_visits(*self.observation, ~goes_on)
+        return (reward if self.settings.reward_scale == 1 else self.settings.reward_scale * reward).astype(np.float32)
+
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
         self.info = info
         self.raw_observation = observation
@@ -163,17 +197,10 @@ class EnvBatch:
                 raise BrokenEnvironment(f"{self.settings.env_id} {error}") from None
         masks = info.get(MASK, np.ones((self.count, sum(self.task.actions.sizes)))) if self.task.is_masked else None
         image, vector = self.observation = self.observer(observation, self.count, masks)
-        if self._is_checked and not (
-            np.isfinite(vector).all() and (image.dtype == np.uint8 or np.isfinite(image).all())
-        ):
+        if self._is_checked and not (_is_finite(vector) and (image.dtype == np.uint8 or _is_finite(image))):
             for row, own in enumerate(iterate(self.envs.observation_space, observation)):
                 if entry := first_not_finite(self.envs.single_observation_space, own):
                     raise self._fault(row, entry)
-
-    def _bonus(self, starts: np.ndarray) -> np.ndarray | float:
-        return (
-            self.settings.novelty_bonus * self._first_visits(*self.observation, starts) if self._first_visits else 0.0
-        )
 
     def _refuse_numbers(self, columns: dict[str, np.ndarray]) -> None:
         for name, values in columns.items():
@@ -185,11 +212,12 @@ class EnvBatch:
         return EnvironmentFault(f"{source} returned {value}. Every number must be a finite float32.")
 
     def _count(self, rewards: np.ndarray, counted: np.ndarray, info: dict[str, Any]) -> None:
-        self._rewards += float(rewards @ counted)
+        self._rewards += float(rewards.dot(counted))
         self._steps += (steps := int(np.count_nonzero(counted)))
         self.steps_taken += steps
-        rows = np.flatnonzero(self.ended & counted).tolist() if self._is_checked and info else ()
-        self.final_infos = {row: _final_numbers(info, row) for row in rows}
+        rows = (self.ended & counted).nonzero()[0].tolist()
+        self.final_scores = [float(self.scores[row]) for row in rows]
+        self.final_infos = {row: _final_numbers(info, row) for row in rows if self._is_checked and info}
         for numbers in self.final_infos.values():
             self._failure |= dict.fromkeys(numbers.keys() & SUCCESSES, 0.0)
             for key, value in (self._failure | numbers).items():
@@ -224,8 +252,10 @@ def _reported(info: dict[str, Any], key: str, otherwise: np.ndarray) -> np.ndarr
 def _final_numbers(info: dict[str, Any], row: int) -> dict[str, float]:
     if FINAL in info:
         return dict(info[FINAL][row] or ())
-    # A native vector form has a column for each key.
-    columns = {key: values for key, values in info.items() if isinstance(values, np.ndarray) and values.ndim == 1}
-    return info_numbers(
-        {key: values[row] for key, values in columns.items() if f"_{key}" not in info or info[f"_{key}"][row]}
-    )
+    numbers = info_numbers(info_of_row(info.get(FINAL_INFO, info), row))
+    return {key: value for key, value in numbers.items() if key != BUSY}
+
+
+def _is_finite(values: np.ndarray) -> bool:
+    """On a few numbers, `all` takes three times as long."""
+    return np.count_nonzero(np.isfinite(values)) == values.size

@@ -12,6 +12,8 @@ from worker.common.errors import BrokenEnvironment
 
 Conform = Callable[[Any], Any]
 
+FINAL_INFO = "final_info"
+"""Where a vector environment that resets at once keeps the info of an episode's last step."""
 _MOST_INFO_NUMBERS = 32
 _LONGEST_INFO_KEY = 64
 
@@ -55,6 +57,19 @@ def one_flag(value: Any, name: str) -> bool:
 def info_numbers(info: Mapping[Any, Any]) -> dict[str, float]:
     """The first finite numbers in it. Those of an inner dict are named outer/inner."""
     return dict(pair for pair, _ in zip(_info_numbers(info, ""), range(_MOST_INFO_NUMBERS), strict=False))
+
+
+def info_of_row(info: Any, row: int) -> Mapping[Any, Any]:
+    """Of a vector environment. Gymnasium marks under `_key` which rows have reported `key`."""
+    if not isinstance(info, Mapping):
+        return info[row] or {}
+    own: dict[Any, Any] = {}
+    for key, values in info.items():
+        if isinstance(values, Mapping):
+            own[key] = info_of_row(values, row)
+        elif isinstance(values, np.ndarray) and values.ndim and row < len(values):
+            own |= {key: values[row]} if f"_{key}" not in info or info[f"_{key}"][row] else {}
+    return own
 
 
 def first_not_finite(space: gym.Space, value: Any, name: str = "observation") -> str | None:

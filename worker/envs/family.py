@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from worker.common.action_kinds import Actions
 from worker.common.errors import InputError
@@ -17,6 +17,11 @@ from worker.envs import make
 from worker.envs.observer import MASK, Observer, has_mask_entry
 from worker.envs.stuck import ExactLoop, LoopDetector
 from worker.envs.task import Task
+from worker.envs.vector import choice
+from worker.envs.vector.base import Batch
+from worker.envs.vector.processes import InProcesses
+from worker.envs.vector.stand_ins import check_envpool
+from worker.envs.vector.users import InNumPy
 from worker.settings import Settings
 
 _LONGEST_EVALUATION_WITHOUT_A_LIMIT = 10_000
@@ -95,7 +100,18 @@ class Family:
 
     def find_settings(self, given: Collection[str]) -> dict[str, Any]:
         """Those of the family's flags that a launch learns from the environment, unless they are `given`."""
-        return {}
+        if not (self.is_checked and (spec := self.spec()).vector_entry_point):
+            return {}
+        with closing(self.make_vector(1, make.first_remote(self.settings))) as envs:
+            size, spaces = envs.num_envs, (envs.single_observation_space, envs.single_action_space)
+        if size > 1:
+            if "num_envs" in given and self.settings.num_envs != size:
+                raise InputError(f"--num-envs: {self.settings.env_id} always has {size}. Let it take num_envs.")
+            return {"num_envs": size}
+        if not spec.entry_point or "simulator" in given:
+            return {}
+        with closing(self.make_single()) as plain:
+            return {} if (plain.observation_space, plain.action_space) == spaces else {"simulator": "plain"}
 
     def recorded(self) -> Settings:
         """Settings that no longer depend on a user's file, or on the defaults of this version."""
@@ -112,7 +128,7 @@ class Family:
 
     def guards_each(self, envs: VectorEnv) -> bool:
         """Whether each environment's own results are checked, which a native vector form does not allow."""
-        return isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
+        return isinstance(envs, SyncVectorEnv | InProcesses)
 
     def actions(self, task: Task) -> Actions:
         if task.actions.choices:
@@ -123,6 +139,8 @@ class Family:
         for name in self.refused:
             if getattr(self.settings, name):
                 raise InputError(f"{long_flag(name)} cannot be used with {self.settings.env_id}")
+        if self.settings.simulator == "envpool":
+            check_envpool(self.spec(), self.settings.for_training())
 
     def spec(self) -> EnvSpec:
         return make.find_spec(self.settings)
@@ -132,12 +150,14 @@ class Family:
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         """`count` environments that reset on the step after their episode ends."""
-        return make.make_vector(self.spec(), self._all_arguments(remote), self.settings, count, self.wrap)
+        return choice.make_vector(self.spec(), self._all_arguments(remote), self.settings, count, self.wrap)
 
     def make_evaluation_vector(self, episodes: int, remote: str | None = None) -> VectorEnv:
         """For playing that many episodes, one in each environment at a time. Their starts depend on its size."""
         is_alone = remote or (self.settings.num_envs == 1 and self.runs_users_code)
-        return self.make_vector(1 if is_alone else self.evaluation_batch, remote)
+        keeps_form = self.settings.simulator == "vector" or not self.is_checked
+        plain = self.settings.changed(simulator="vector" if keeps_form else "plain", lockstep=True)
+        return type(self)(plain).make_vector(1 if is_alone else self.evaluation_batch, remote)
 
     def seat(self, envs: VectorEnv, opponent: Opponent) -> None:
         """Lets it play the other side of a --two-sided game."""
@@ -173,8 +193,8 @@ class Family:
 
     def periodic_seeds(self, envs: VectorEnv, seed: int, period: int) -> Any:
         """With which environments `period` apart start alike, unless a native vector form draws for them all."""
-        is_of_singles = isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
-        return [seed + index % period for index in range(envs.num_envs)] if is_of_singles else seed
+        takes_several = isinstance(envs, SyncVectorEnv | Batch) and not isinstance(envs, InNumPy)
+        return [seed + index % period for index in range(envs.num_envs)] if takes_several else seed
 
     def baselines(self) -> dict[str, Callable[[Any, np.ndarray], np.ndarray | None]]:
         """Each scores the marked episodes of a freshly reset `EnvBatch`, or gives up with None. Only the last plays."""

@@ -2,30 +2,21 @@
 
 import copy
 import inspect
-import multiprocessing
-import os
-import sys
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from worker.common.conversion import parse_as
 from worker.common.errors import InputError, suggestion
 from worker.common.imports import OUR_PACKAGES, describe_module, import_module, import_object
 from worker.common.literals import assigned, call, with_variables
-from worker.common.seeds import derive_seed, seed_python_and_numpy
-from worker.envs.attributes import Settable
 from worker.envs.extras import require_engine
-from worker.envs.guard import NEW_API, Guard
+from worker.envs.guard import NEW_API
 from worker.envs.indices import own_index
-from worker.run.shared_memory import needing_shared_memory
 from worker.settings import Settings
 
 
@@ -62,59 +53,11 @@ def wrapped(env: Any, *wrappers: Callable[[Any], Any]) -> Any:
     return env
 
 
-def make_vector(
-    spec: EnvSpec, arguments: dict[str, Any], settings: Settings, count: int, wrap: Callable[[gym.Env], gym.Env]
-) -> VectorEnv:
-    needs_singles = settings.wrapper or (
-        spec.entry_point
-        and (settings.env_processes or settings.action_mask != "none" or settings.options.get("relabel"))
-    )
-    if not needs_singles and (envs := _native_vector(spec, count, arguments)):
-        return envs
-    if spec.entry_point is None:
-        raise InputError(
-            f"--env-id: register an entry_point for {spec.id}. Its vector form is used only if it takes all the "
-            "arguments, has no wrapper, and declares AutoresetMode.NEXT_STEP in its metadata."
-        )
-
-    def make(instance: int) -> gym.Env:
-        env = make_single(spec, copy.deepcopy(arguments), settings)
-        return wrapped(env, wrap, partial(Guard, settings=settings, instance=instance))
-
-    def make_in_own_process(instance: int, seed: int, parent: int) -> gym.Env:
-        """A fork inherits the global generators, so all instances would draw the same numbers from them."""
-        if os.getpid() != parent:  # Gymnasium also makes one here, to learn its spaces.
-            seed_python_and_numpy(derive_seed(seed, instance))
-            if torch := sys.modules.get("torch"):
-                torch.default_generator.manual_seed(derive_seed(seed, instance, "torch"))
-        return Settable(make(instance))
-
-    if settings.env_processes:
-        # A fresh interpreter would run the caller's script again, and a daemon may have no children of its own.
-        seed = np.random.randint(2**30)
-        makers = [partial(make_in_own_process, instance, seed, os.getpid()) for instance in range(count)]
-        with needing_shared_memory("--env-processes cannot make its locks", "leave the flag out"):
-            multiprocessing.get_context("fork").Lock()  # Within Gymnasium, this error would look like the task's.
-        return _InProcesses(makers, shared_memory=False, copy=False, context="fork", daemon=False)
-    with ExitStack() as cleanup:
-        singles = [cleanup.enter_context(make(instance)) for instance in range(count)]
-        envs = SyncVectorEnv([iter(singles).__next__] * count, copy=False)
-        cleanup.pop_all()
-    return envs
-
-
 def env_arguments(settings: Settings) -> dict[str, Any]:
     try:
         return with_variables(assigned(settings.env_arg))
     except InputError as error:
         raise InputError(f"--env-arg: {error}") from None
-
-
-class _InProcesses(AsyncVectorEnv):
-    def close_extras(self, timeout: float | None = 0.5, terminate: bool = False) -> None:
-        """After a step that SIGTERM cut short, some answers never come. The processes then close on a SIGTERM too."""
-        with warnings.catch_warnings(action="ignore"):
-            super().close_extras(timeout, terminate)
 
 
 class _Holding(gym.Wrapper):
@@ -137,20 +80,6 @@ def _wrapper(text: str, directory: str) -> Callable[[gym.Env], gym.Env]:
     return lambda env: kind(env, *copy.deepcopy(arguments), **copy.deepcopy(keywords))
 
 
-def _native_vector(spec: EnvSpec, count: int, arguments: dict[str, Any]) -> VectorEnv | None:
-    """The registered vector form, if it can stand in for that many single environments."""
-    if not spec.vector_entry_point or spec.additional_wrappers:
-        return None
-    limit = ["max_episode_steps"] if spec.max_episode_steps else []  # make_vec passes it on, in place of a TimeLimit.
-    if not accepts(spec.vector_entry_point, *spec.kwargs, *limit, *arguments):
-        return None
-    envs = gym.make_vec(spec, count, "vector_entry_point", **arguments)
-    if envs.metadata.get("autoreset_mode") == AutoresetMode.NEXT_STEP:
-        return envs
-    envs.close()
-    return None
-
-
 def find_spec(settings: Settings) -> EnvSpec:
     module_name, _, env_id = settings.env_id.rpartition(":")
     module = import_module(module_name, settings.directory) if module_name else None
@@ -166,6 +95,8 @@ def find_spec(settings: Settings) -> EnvSpec:
                 f"The name after the colon is a class, or an id that it gives to gymnasium.register.{hint}"
             )
         kind = import_object(settings.env_id, settings.directory)
+        if issubclass(kind, VectorEnv) if isinstance(kind, type) else "num_envs" in _parameters(kind):
+            return EnvSpec("Unregistered-v0", vector_entry_point=kind)
         if isinstance(kind, type) and not issubclass(kind, gym.Env):
             raise InputError(f"--env-id: {settings.env_id} must be a subclass of gymnasium.Env. {NEW_API}")
         return EnvSpec("Unregistered-v0", kind)
@@ -183,5 +114,9 @@ def accepts(entry_point: Any, *names: str) -> bool:
     return set(names) <= parameters.keys() or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
+def creator(entry_point: Any) -> Callable[..., Any]:
+    return entry_point if callable(entry_point) else load_env_creator(entry_point)
+
+
 def _parameters(entry_point: Any) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(entry_point if callable(entry_point) else load_env_creator(entry_point)).parameters
+    return inspect.signature(creator(entry_point)).parameters

@@ -76,6 +76,8 @@ class Observer:
             time_limit=time_limit,
             is_tabular=isinstance(observation_space, spaces.Discrete),
         )
+        is_floats = isinstance(observation_space, spaces.Box) and observation_space.dtype.kind == "f"
+        self._is_plain_vector = xp is np and is_floats and parts[0].shape == (numbers,) and not self.task.is_masked
         if not self.task.actions.choices and self.task.is_masked:
             raise InputError(f"--action-mask: the actions {action_space} have no options to mask")
         if self.mask_source == "observation" and not has_mask_entry(observation_space):
@@ -86,6 +88,8 @@ class Observer:
 
         With action masks, given here unless they are observed, each vector ends in what `Task.legal` reads.
         """
+        if self._is_plain_vector:  # The usual case, at every step.
+            return np.empty((count, 0, 0, 0), np.uint8), np.array(observation, np.float32, order="C")
         xp = self._xp
         images = [convert(observation) for convert in self._images] or [xp.zeros((count, 0, 0, 0), dtype=xp.uint8)]
         vectors = [convert(observation) for convert in self._vectors] or [xp.zeros((count, 0))]

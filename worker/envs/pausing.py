@@ -9,6 +9,8 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space, create_empty_array, iterate
 
+from worker.envs.vector.base import Batch
+
 
 class _Paused(gym.Env):
     """Stands in for an environment, and does nothing."""
@@ -29,20 +31,21 @@ class _Paused(gym.Env):
 def pausing(envs: VectorEnv) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields a function that pauses the environments which a mask marks. Reset the batch afterwards.
 
-    A native vector form can only step them all.
+    A registered vector form can only step them all.
     """
     members = envs.envs if isinstance(envs, SyncVectorEnv) else []
-    originals = list(members)
+    originals, paused = list(members), envs.paused if isinstance(envs, Batch) else np.zeros(envs.num_envs, bool)
     stand_in = _Paused(_blank_observation(envs.single_observation_space) if members else None)
 
     def pause(marked: np.ndarray) -> None:
+        paused[marked] = True
         for index in np.flatnonzero(marked[: len(members)]):
             members[index] = stand_in
 
     try:
         yield pause
     finally:
-        members[:] = originals
+        members[:], paused[:] = originals, False
 
 
 def _blank_observation(space: gym.Space) -> Any:

@@ -15,10 +15,11 @@ from torch.distributions import Distribution
 from worker.algorithms.base import Policy
 from worker.algorithms.parts.action_values import ActionValuePolicy
 from worker.common.errors import BrokenEnvironment, InputError
+from worker.common.nested import map_parts, parts_of
 from worker.envs.batch import observer_of
 from worker.envs.conforming import Conform, conformer
 from worker.envs.observer import Observer
-from worker.evaluation.batches import map_parts, parts_of, rows_of, stacked
+from worker.evaluation.batches import rows_of, stacked
 from worker.evaluation.members import member_for, require_one_policy
 from worker.evaluation.portable import PortablePolicy
 from worker.evaluation.scoring import restore_policy

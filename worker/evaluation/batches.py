@@ -1,6 +1,6 @@
 """Telling a batch of a space's values from a single one, and making tensors of either."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 
 from worker.common.errors import InputError
+from worker.common.nested import map_parts
 
 
 def rows_of(space: gym.Space, value: Any) -> list[Any] | None:
@@ -38,21 +39,6 @@ def stacked(rows: list[Any]) -> Any:
 
 def as_tensors(observation: Any) -> Any:
     return map_parts(lambda part: torch.from_numpy(np.array(part)), observation)
-
-
-def map_parts(function: Callable[..., Any], *values: Any) -> Any:
-    """The function gets the same part of each value."""
-    if isinstance(values[0], dict):
-        return {key: map_parts(function, *(value[key] for value in values)) for key in values[0]}
-    if isinstance(values[0], tuple):
-        return tuple(map_parts(function, *parts) for parts in zip(*values, strict=True))
-    return function(*values)
-
-
-def parts_of(value: Any) -> list[Any]:
-    parts: list[Any] = []
-    map_parts(parts.append, value)
-    return parts
 
 
 def _together(parts: list[list[Any] | None]) -> list[Any] | None:

@@ -15,9 +15,9 @@ from gymnasium import spaces
 from worker.algorithms.catalogue import spec_of
 from worker.common.conversion import checked
 from worker.common.errors import InputError
+from worker.common.nested import parts_of
 from worker.envs.extras import require_extra
 from worker.evaluation.agent import Agent
-from worker.evaluation.batches import parts_of
 from worker.evaluation.members import require_one_policy
 from worker.evaluation.portable import Output, PortablePolicy
 from worker.training.devices import seeded

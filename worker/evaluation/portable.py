@@ -10,8 +10,8 @@ from torch.distributions import AffineTransform, Categorical, Distribution, Inde
 
 from worker.algorithms.base import Policy
 from worker.common.errors import InputError
+from worker.common.nested import map_parts, parts_of
 from worker.envs.observer import Observer
-from worker.evaluation.batches import map_parts, parts_of
 from worker.nets.distributions import Compound, Gaussian
 from worker.rollouts import Observation
 

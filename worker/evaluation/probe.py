@@ -125,12 +125,12 @@ def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
     while episodes < effort.episodes and steps < (effort.steps if episodes else effort.most_steps):
         valid = envs.step(_random_actions(envs, rng)).valid
         steps += bool(valid.any())
-        scores += envs.scores[envs.ended & valid].tolist()
+        scores += envs.final_scores
         for numbers in envs.final_infos.values():
             infos[-1] |= numbers
         if len(samples) < most_samples:
             samples.append(dict(boxes_of(envs.observer.observation_space, envs.raw_observation)))
-        if envs.over.all():
+        if envs.over[: envs.task.agents].all():
             episodes, ended_steps = episodes + 1, steps
             infos.append({})
         if time.monotonic() - began > effort.seconds:

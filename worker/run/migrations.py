@@ -17,7 +17,7 @@ _ADDED_IN_FORMAT_2 = {
     "importance_exponent": 0.5, "callback": [], "train_wrapper": [], "init_encoder": None, "metric": "return",
     "minimize": False, "missing": None, "policies": "shared", "two_sided": False, "opponent_pool": 16,
     "demos": None, "offline": False, "relabel": 0, "demo_share": 0.5, "cloning_weight": 0.1,
-    "target_kl": 0.0, "ld_step": 0, "endless_gamma": 0.0,
+    "target_kl": 0.0, "ld_step": 0, "endless_gamma": 0.0, "simulator": "vector", "lockstep": True,
 }
 # fmt: on
 _OPTIMISER = "optimizer lr lr_schedule decay decay_step betas alpha momentum optimizer_eps weight_decay max_grad_norm"

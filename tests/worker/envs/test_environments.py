@@ -83,7 +83,7 @@ def test_a_vector_form_alone_will_do_if_nothing_needs_the_single_one(monkeypatch
     settings = new_settings({"env_id": "Pole-v0"})
     assert EnvBatch(settings, 2, 0).task.vector_size == 4
     assert family_of(settings).make_watchable("rgb_array") is None
-    with pytest.raises(InputError, match="register an entry_point"):
+    with pytest.raises(InputError, match="takes no max_episode_steps"):
         new_settings({"env_id": "Pole-v0", "max_episode_length": 5})
 
 

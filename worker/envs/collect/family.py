@@ -45,6 +45,7 @@ class Collect(Family):
             raise InputError("--model: MAP needs --centred, and cannot be used with --normalize")
         if settings.centred and settings.wrapper:
             raise InputError("--centred: only Collect's own grid, without a --wrapper, can be centred")
+        super().check()
 
     def spec(self) -> EnvSpec:
         return gym.registry["Collect-v0"]

@@ -1,0 +1,1 @@
+"""The ways of stepping a batch of environments. `choice.py` picks one."""
