@@ -23,6 +23,7 @@ class DenseActorCritic:
         self.weights = [weight for stack in stacks for module in stack for weight in module.parameters()]
         self.vector, self.gradients = gradient_memory(policy)
         self._actor, self._critic = (dense_network(policy.settings, *each, gradients=self.gradients) for each in stacks)
+        self.networks: tuple[Any, Any] = self._actor, self._critic
         self.latest: np.ndarray | None = None
         """The inputs whose activations the networks hold."""
         self.total: np.ndarray | None = None

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from ps.rules import Adam
 from worker.accelerated import general_core, paper_core
 from worker.accelerated.actor_critic import DenseActorCritic
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import DenseExperience, HandDerivedExperience
+from worker.accelerated.ppo_epochs import CompiledEpochs
 from worker.accelerated.ppo_node import insert_node
 from worker.accelerated.sac import DenseLoss
 from worker.accelerated.sampling import dense_sampler
@@ -19,7 +21,8 @@ from worker.accelerated.tested import is_as_tested
 from worker.algorithms.base import Algorithm, Policy, weighted_sum
 from worker.algorithms.parts import deterministic
 from worker.algorithms.parts.direct import StochasticPolicy
-from worker.algorithms.ppo.experience import Experience
+from worker.algorithms.ppo.epochs import Epochs, RoundOptimiser
+from worker.algorithms.ppo.experience import Experience, Standardiser
 from worker.algorithms.ppo.learner import PPO
 from worker.algorithms.ppo.sharing import is_small_rollout
 from worker.algorithms.rounds import summed_gradient
@@ -104,6 +107,9 @@ def _for_ppo(ppo: PPO) -> Iterator[FastPath]:
 
     yield FastPath("PPO's parts", networks, install_parts)
     yield FastPath("PPO", [*around_loss, ppo.loss], partial(install, HandDerivedExperience))
+    if library() and type(rule := ppo.epochs.rules.rule) is Adam and not rule.weight_decay:
+        code = [*around_loss, ppo.loss, Epochs.epoch, RoundOptimiser.step, Adam.apply, Standardiser.__call__]
+        yield FastPath("PPO's epochs", code, partial(setattr, ppo.epochs, "__class__", CompiledEpochs))
 
 
 def _for_layers(policy: Policy) -> Iterator[FastPath]:

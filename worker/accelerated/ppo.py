@@ -18,15 +18,15 @@ class DenseExperience(Experience):
 
     def __init__(self, ppo: PPO, dense: DenseActorCritic, segments: Segments) -> None:
         super().__init__(ppo.policy, ppo.loss, segments)
-        self._options, self._dense = ppo.options, dense
-        self._images, self._vectors, self._actions = (
+        self._options, self.dense = ppo.options, dense
+        self._images, self.vectors, self.actions = (
             column.flatten(0, 1).numpy() for column in (self.rollout.images, self.rollout.vectors, self.rollout.actions)
         )
 
     @np.errstate(all="ignore")
     def estimate(self) -> Estimate:
         if self.old_log_probabilities is None:  # Only now are the statistics those to learn with.
-            self._inputs = array_normaliser(self.policy.encoder.normalisers)(self._images, self._vectors)
+            self.inputs = array_normaliser(self.policy.encoder.normalisers)(self._images, self.vectors)
         estimate = super().estimate()
         self._places, self._columns = self.places.numpy(), self.columns.numpy()
         return estimate
@@ -35,18 +35,18 @@ class DenseExperience(Experience):
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         places, count = self._places.take(rows), len(rows)
         old, advantages, returns = self._columns.take(places, 1)
-        image, vector, actions = (each.take(places, 0) for each in (self._images, self._vectors, self._actions))
+        image, vector, actions = (each.take(places, 0) for each in (self._images, self.vectors, self.actions))
         columns = map(torch.from_numpy, (actions, old, standardise(advantages), returns))
         observations = Observation(torch.from_numpy(image), torch.from_numpy(vector))
         update = self._loss(Minibatch._make([observations, *columns, None]))
         assert update.loss is not None
         metrics = {name: (mean * count, float(count)) for name, mean in update.scalars().items()}
-        return Gradient(torch.from_numpy(self._dense.gradient_of(update.loss) * count), count, metrics)
+        return Gradient(torch.from_numpy(self.dense.gradient_of(update.loss) * count), count, metrics)
 
     def _values(self) -> Tensor:
         if self.old_log_probabilities is None:
             return super()._values()
-        return torch.from_numpy(self._dense.values(self._inputs)).view(self.rollout.vectors.shape[:2])
+        return torch.from_numpy(self.dense.values(self.inputs)).view(self.rollout.vectors.shape[:2])
 
 
 class HandDerivedExperience(DenseExperience):
@@ -55,13 +55,13 @@ class HandDerivedExperience(DenseExperience):
     @np.errstate(all="ignore")
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         """Its vector is overwritten by the next call."""
-        policy, options, dense, places = self.policy, self._options, self._dense, self._places.take(rows)
+        policy, options, dense, places = self.policy, self._options, self.dense, self._places.take(rows)
         old, advantages, returns = self._columns.take(places, 1)
-        outputs, values = dense.forward(self._inputs.take(places, 0))
+        outputs, values = dense.forward(self.inputs.take(places, 0))
         if policy.task.is_masked:
-            outputs[~policy.task.legal(self._vectors[places])] = EXCLUDED
+            outputs[~policy.task.legal(self.vectors[places])] = EXCLUDED
         log_std = None if policy.log_std is None else as_array(policy.log_std)
-        steps = self._actions.take(places, 0), old, standardise(advantages), returns
+        steps = self.actions.take(places, 0), old, standardise(advantages), returns
         loss = Surrogate(options.clip_range, outputs, values, log_std, *steps)
         of_outputs, of_values, of_log_std = loss.gradients(1.0, options.value_coef, -options.entropy_coef)
         dense.backward(of_outputs, of_values)

@@ -12,6 +12,7 @@ FINGERPRINTS = {
     "sampling": "fd9eccf1",
     "PPO's parts": "6a69c1cf",
     "PPO": "2c8a8212",
+    "PPO's epochs": "e110bcf7",
     "TD7": "a6dbc0f8",
     "SAC": "1af14809",
 }

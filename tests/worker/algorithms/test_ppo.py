@@ -8,7 +8,9 @@ import torch
 from parts import PLAIN, Function, OneProcess, rollout_of
 
 from launch.runs.configure import new_settings
+from worker.accelerated import ppo_epochs
 from worker.accelerated.actor_critic import DenseActorCritic
+from worker.accelerated.kernels import library
 from worker.accelerated.ppo import HandDerivedExperience
 from worker.algorithms.ppo import sharing
 from worker.algorithms.ppo.experience import Experience, Segments, Standardiser
@@ -89,6 +91,34 @@ def test_the_gradient_by_hand_is_autograds(env_id, activation):
     )
     torch.testing.assert_close(fast.vector, plain.vector, atol=1e-4, rtol=1e-4)
     assert totals(fast) == pytest.approx(totals(plain), abs=1e-4, rel=1e-4)
+
+
+@pytest.mark.skipif(not library(), reason="there is no C compiler")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"env_id": "Acrobot-v1", "max_grad_norm": 100},
+        {"env_id": "Taxi-v4", "model": "MLP", "activation": "elu", "batch_size": 11},
+        {"env_id": "Hopper-v5", "initial_std": 2, "batch_size": 13, "target_kl": 0},
+    ],
+)
+def test_whole_epochs_in_the_kernel_are_those_of_autograd_and_torchs_adam(flags, monkeypatch):
+    monkeypatch.setattr(ppo_epochs, "_ROWS_BETWEEN_BEATS", 20)
+    flags, learned = SMALL | {"lr": 0.01, "entropy_coef": 0.1, "clip_range": 0.02} | flags, []
+    played, segments = gathered(**flags)
+    played.policy.encoder.normalisers.absorb(segments.rollout.new_observations)
+    for kernels in (False, True):
+        ppo = OneProcess(**flags, kernels=kernels).worker
+        assert isinstance(ppo.epochs, ppo_epochs.CompiledEpochs) == kernels
+        for name, vector in played.vectors.items():
+            ppo.vectors[name].copy_(vector)
+        state = ppo.state._replace(steps=3, lr_factor=0.4)
+        learned.append(ppo.epochs.run(ppo.make_experience(segments), state, 0.01, 0, lambda: None))
+    plain, fast = learned
+    assert plain.metrics["train/clip_fraction"][0] > 0
+    assert (plain.vectors["weights"] - played.vectors["weights"]).abs().max() > 0.01
+    torch.testing.assert_close((fast.vectors, fast.state), (plain.vectors, plain.state), atol=1e-4, rtol=1e-3)
+    assert fast.metrics == {name: pytest.approx(each, 1e-3, 1e-3) for name, each in plain.metrics.items()}
 
 
 def test_an_lstms_segments_start_from_the_memory_that_they_were_played_with():

@@ -97,7 +97,7 @@ def _compile(compiler: list[str], sources: dict[Path, bytes], package: str, file
         for name, text in sources.items():
             (own / name).parent.mkdir(parents=True, exist_ok=True)
             (own / name).write_bytes(text)
-        command = [*compiler, *map(str, sorted(Path(own, package).glob("*.c"))), "-o", f"{own}/kernels.so"]
+        command = [*compiler, *map(str, sorted(Path(own, package).glob("*.c"))), "-lm", "-o", f"{own}/kernels.so"]
         subprocess.run(command, check=True, capture_output=True, timeout=_SECONDS_TO_COMPILE)
         Path(own, "kernels.so").replace(file)
 

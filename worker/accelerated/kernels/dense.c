@@ -1,26 +1,9 @@
-/* A stack of dense layers, forwards and backwards. dense.py says what the arguments are. */
+/* A stack of dense layers, forwards and backwards. */
 
 #include "product.h"
 
 int has_bfloat16(void) { return HAS_BFLOAT16; }
 int lanes(void) { return LANES; }
-
-typedef struct {
-    int64_t inputs, outputs;
-    Matrix weight; /* inputs × outputs */
-    const float *bias;
-    float *weight_gradient, *bias_gradient;
-} Layer;
-
-typedef struct {
-    const Layer *layers;
-    int64_t count, activation, bfloat16, rows;
-    const float *inputs;
-    float *hidden;
-    float *outputs; /* Backwards, their gradient. */
-    float *input_gradient;
-    int64_t first_input, wanted_inputs; /* The columns that it has. */
-} Pass;
 
 INLINE int64_t room_for(const Pass *pass, const Layer *layer) { return rounded_up(pass->rows * layer->outputs, 16); }
 

@@ -29,31 +29,44 @@ class CompiledNetwork:
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         self._inputs = np.ascontiguousarray(values, np.float32)
-        if len(self._hidden) < (size := len(values) * self._hidden_units + _PADDING * self._options[0]):
-            self._hidden = torch.zeros(size).numpy()  # Unlike NumPy, torch aligns it with the cache's lines.
         outputs = np.empty((len(values), self._outputs), np.float32)
-        self._run("dense_forward", self._frozen, outputs)
+        call("dense_forward", *self.pass_of(self._inputs, outputs))
         return outputs
 
     def backward(self, gradient: np.ndarray) -> None:
-        self._run("dense_backward", self._learning, np.ascontiguousarray(gradient, np.float32))
+        gradient = np.ascontiguousarray(gradient, np.float32)
+        call("dense_backward", *self.pass_of(self._inputs, gradient))
 
     def backward_to_inputs(
         self, gradient: np.ndarray, first: int = 0, end: int | None = None, learns: bool = False
     ) -> np.ndarray:
         """To those columns of the inputs. Unless it `learns`, it leaves the weights' gradients as they are."""
         result = np.empty((len(gradient), (end or self._inputs.shape[1]) - first), np.float32)
-        table, wanted = self._learning if learns else self._frozen, (result.ctypes.data, first, result.shape[1])
-        self._run("dense_backward", table, np.ascontiguousarray(gradient, np.float32), wanted)
+        gradient, wanted = np.ascontiguousarray(gradient, np.float32), (result.ctypes.data, first, result.shape[1])
+        call("dense_backward", *self.pass_of(self._inputs, gradient, learns)[:-3], *wanted)
         return result
 
-    def _run(self, kernel: str, table: array, outputs: np.ndarray, wanted: tuple[int, int, int] = (0, 0, 0)) -> None:
-        places = self._inputs.ctypes.data, self._hidden.ctypes.data, outputs.ctypes.data
-        call(kernel, table.buffer_info()[0], *self._options, len(self._inputs), *places, *wanted)
+    def pass_of(self, inputs: np.ndarray, outputs: np.ndarray, learns: bool = True) -> tuple[int, ...]:
+        """The fields of dense.h's `Pass`, for no gradient of the inputs."""
+        if len(self._hidden) < (size := len(inputs) * self._hidden_units + _PADDING * self._options[0]):
+            self._hidden = torch.zeros(size).numpy()  # Unlike NumPy, torch aligns it with the cache's lines.
+            self._hidden_address = self._hidden.ctypes.data
+        table = (self._learning if learns else self._frozen).buffer_info()[0]
+        return (
+            table,
+            *self._options,
+            len(inputs),
+            inputs.ctypes.data,
+            self._hidden_address,
+            outputs.ctypes.data,
+            0,
+            0,
+            0,
+        )
 
 
 def _table(layers: Sequence[Layer], gradients: Sequence[Layer]) -> array:
-    """dense.c's `Layer` for each. A gradient must lie in memory as its weight does."""
+    """dense.h's `Layer` for each. A gradient must lie in memory as its weight does."""
     table = array("q")
     for index, (weight, bias) in enumerate(layers):
         outputs, inputs = weight.shape

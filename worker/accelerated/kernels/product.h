@@ -1,6 +1,6 @@
 /* The product of two matrices, in float32 or bfloat16. */
 
-#include "simd.h"
+#include "dense.h"
 
 #ifdef __AVX512BF16__
 #define HAS_BFLOAT16 1
@@ -10,11 +10,6 @@
 
 /* A tile of the result stays in registers: ROWS by VECTORS. */
 enum { ROWS = 6, VECTORS = LANES == 16 ? 4 : 2, PANEL = VECTORS * LANES, SMALLEST_FOR_BFLOAT16 = 64 };
-
-typedef struct {
-    const float *data;
-    int64_t row, column; /* Strides, of which one is 1. */
-} Matrix;
 
 INLINE Matrix rows_of(const float *data, int64_t width) { return (Matrix){data, width, 1}; }
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.data, m.column, m.row}; }

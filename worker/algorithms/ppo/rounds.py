@@ -73,8 +73,8 @@ class OnPolicyRounds(Rounds[ActorCritic]):
     def __init__(self, policy: ActorCritic, vectors: Vectors) -> None:
         super().__init__(policy, vectors)
         self.make_experience: Callable[[Segments], Experience] = lambda own: Experience(policy, self.loss, own)
-        self._epochs = Epochs(policy, vectors, self.options)
-        self.state = OptimiserState([torch.zeros(len(vectors[WEIGHTS])) for _ in self._epochs.rules.rule.slots], 0, [])
+        self.epochs = Epochs(policy, vectors, self.options)
+        self.state = OptimiserState([torch.zeros(len(vectors[WEIGHTS])) for _ in self.epochs.rules.rule.slots], 0, [])
         self.rounds, self.pool = 0, OpponentPool(policy)
         self.is_endless = True
         self._actor: Actor | None = None
@@ -89,7 +89,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         """The servers and the optimiser change only at its end, so a checkpoint on the way is of its start."""
         before = {name: vector.clone() for name, vector in self.vectors.items()}
         seed = derive_seed(self.settings.seed, "round", self.rounds)
-        lr = self._epochs.rules.scheduled(workers.progress)
+        lr = self.epochs.rules.scheduled(workers.progress)
         names = workers.present()
         is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
         seeds, step = {name: derive_seed(seed, name) for name in names}, workers.progress.step
@@ -113,7 +113,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         if is_shared:
             rows = {name: part.rows for name, part in gathered.items()}
             shared = SharedExperience(workers, self.vectors, rows, derive_seed(seed, "minibatches"))
-            learned = self._epochs.run(shared, self.state, lr, seed, lambda: None)
+            learned = self.epochs.run(shared, self.state, lr, seed, lambda: None)
         else:
             first, *rest = gathered
             others = [segments for name in rest if (segments := gathered[name].segments)]
@@ -122,7 +122,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         for sums in observed:
             self.policy.encoder.normalisers.add(sums)
         after = self.vectors | (learned.vectors if learned else {})
-        metrics: Metrics = self._epochs.rules.curves(lr) | (learned.metrics if learned else {})
+        metrics: Metrics = self.epochs.rules.curves(lr) | (learned.metrics if learned else {})
         if scores := [score for part in gathered.values() for score in part.scores]:
             metrics["train/return"] = (sum(scores), len(scores))
         workers.add({name: after[name] - before[name] for name in before}, steps, metrics)
@@ -144,7 +144,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
             experience = self.make_experience(Segments.side_by_side(parts))
             experience.gamma, experience.ld = self._experience.gamma, self._experience.ld
             with self.policy.encoder.normalisers.held():
-                return self._epochs.run(experience, job.state, job.lr, job.seed, context.beat)
+                return self.epochs.run(experience, job.state, job.lr, job.seed, context.beat)
         if isinstance(job, Differentiate):
             gradient = self._experience.gradient(job.rows, job.standardise)
             buffers = {name: vector.cpu() for name, vector in copy_of_buffers(self.vectors, [BUFFERS]).items()}
