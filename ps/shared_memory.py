@@ -5,9 +5,8 @@ import fcntl
 import json
 import mmap
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,7 @@ class SharedShard(Shard):
         try:
             ledger = self._read_ledger()
             yield ledger
-            record = json.dumps(asdict(ledger)).encode() + b"\0"
+            record = json.dumps(vars(ledger) | {"progress": vars(ledger.progress)}).encode() + b"\0"
             if len(record) > _LEDGER_BYTES:
                 raise ValueError(f"{len(ledger.metrics)} metrics do not fit in shared memory. Use fewer, or a server.")
             # One system call, so that a kill cannot leave half of it.
@@ -69,6 +68,10 @@ class SharedShard(Shard):
             self._fill(vectors)
             ledger.generation, ledger.progress, ledger.last_push = stamp.generation, stamp.progress, None
         return Reply(stamp)
+
+    def _reply(self, stamp: Stamp, names: Iterable[str]) -> Reply:
+        """The client copies them at once."""
+        return Reply(stamp, {name: self.vectors[name] for name in names})
 
     def _map(self) -> None:
         length, lengths = file_size(self.layout), _lengths(self.layout)
