@@ -16,6 +16,7 @@ from worker.common.pinned import PinnedCode
 from worker.run.folder import RunFolder
 from worker.run.manifest import OVERRIDES
 from worker.settings import Settings
+from worker.training.core_queue import CORE
 
 PYTHON = (sys.executable, "-P")
 """-P keeps the current folder, and so a user's own launch.py, off the front of the import path."""
@@ -69,14 +70,15 @@ def plan(
     settings: Settings, folder: RunFolder, names: Sequence[str], overrides: Mapping[str, Any] | None = None
 ) -> list[ProcessSpec]:
     """The processes of one host. `overrides` are its own interface, GPUs, and remotes by worker."""
+    resources = {name: KEEP_FREED_MEMORY for name in names if name.startswith(("w-", "ps-", "learner"))}
     # Workers that outnumber the cores mostly wait, and would each sit on their peak memory meanwhile.
-    worker_memory = KEEP_FREED_MEMORY if sum(map(is_worker, names)) <= cores() else {}
-    memory = {"w": worker_memory, "learner": KEEP_FREED_MEMORY, "ps": KEEP_FREED_MEMORY}
+    if len(workers := list(filter(is_worker, names))) > (count := cores()):
+        resources |= {name: {CORE: str(index % count)} for index, name in enumerate(workers)}
     return [
         ProcessSpec(
             name,
             (*pinned_python(folder.code), "-m", "launch.process", name, str(folder.path)),
-            _environment(name, settings, overrides or {}) | memory.get(name.partition("-")[0], {}),
+            _environment(name, settings, overrides or {}) | resources.get(name, {}),
             folder.log(settings.session, name),
         )
         for name in names

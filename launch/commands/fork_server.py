@@ -22,6 +22,7 @@ from launch.backends.forking import LARGEST_MESSAGE
 from worker.algorithms.catalogue import spec_of
 from worker.common import allocator
 from worker.run.folder import RunFolder
+from worker.training.core_queue import open_queues
 
 _ROLES = ("chief", "server", "worker", "learner", "tester")
 
@@ -38,6 +39,7 @@ def serve(folder: RunFolder, supervisor: socket.socket) -> None:
                 say(exited=ended[0], status=os.waitstatus_to_exitcode(ended[1]))
 
     _warm_up(folder)
+    open_queues()
     signal.signal(signal.SIGCHLD, report_exits)
     with contextlib.suppress(ConnectionError):
         say(ready=True)
@@ -54,8 +56,12 @@ def _warm_up(folder: RunFolder) -> None:
     gc.disable()
     for role in _ROLES:
         importlib.import_module(f"worker.roles.{role}")
-    if built_in := spec_of(folder.read_run().settings).path:
+    run = folder.read_run()
+    if built_in := spec_of(run.settings).path:
         importlib.import_module(built_in.partition(":")[0])
+    importlib.import_module("worker.envs.families").families()
+    if run.spans_hosts or run.settings.transport == "zmq":
+        importlib.import_module("ps.zeromq")
     gc.freeze()  # A collection would write to every object, and so copy the pages that the children share.
     if psutil.Process().num_threads() > 1:
         sys.exit("Importing torch has started a thread here, so each process will import it for itself.")

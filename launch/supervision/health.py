@@ -7,6 +7,7 @@ import psutil
 
 _FROZEN_LIMIT = 5.0
 _UPDATES_BETWEEN_WEIGHINGS = 20
+_SECONDS_TO_SETTLE = 3.0
 _SHORTEST_LIMIT_WHILE_STARTING = 120.0
 
 
@@ -39,7 +40,9 @@ class Health:
             self._beats, self._cpu_seconds = beats, cpu_seconds
             if self.age >= self._next_weighing:
                 # Only a walk through its pages tells which it still shares with the fork server.
-                self._next_weighing = self.age + min(self.age, _UPDATES_BETWEEN_WEIGHINGS * elapsed)
+                self._next_weighing = self.age + min(
+                    max(self.age, _SECONDS_TO_SETTLE), _UPDATES_BETWEEN_WEIGHINGS * elapsed
+                )
                 with contextlib.suppress(psutil.AccessDenied):
                     self.memory = process.memory_full_info().uss
 

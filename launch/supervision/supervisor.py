@@ -159,7 +159,7 @@ class Supervisor:
 
     def _must_wait(self, supervised: SupervisedProcess) -> bool:
         name, supervised.due_at, supervised.is_ready = supervised.spec.name, supervised.due_at or 0.0, False
-        is_cold = self._fork_server.is_worth_waiting_for
+        is_cold = self._fork_server.is_worth_waiting_for and name not in ONLOOKERS
         return time.monotonic() < supervised.due_at or (is_cold and self._folder.lock(name).holder() is None)
 
     def _facts(self, supervised: SupervisedProcess) -> ProcessFacts:

@@ -1,5 +1,6 @@
 """w-N: learn alongside the other workers, act for the learner, or do the jobs that the chief hands out."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -37,12 +38,12 @@ def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
 
 
 def _work(worker: Worker) -> None:
-    while True:
+    for attempt in itertools.count():
         try:
             worker.work()
         except Unavailable as error:
             if worker.is_connected:
                 log.warning("Waiting for the servers: %s", error)
             worker.is_connected = False
-        time.sleep(0.25)
+        time.sleep(min(0.02 * (attempt + 1), 0.25))  # At the start, the chief is about to load the servers.
         worker.beat()

@@ -13,11 +13,14 @@ from worker.actor import Actor
 from worker.algorithms.base import Learner, Update, update_rules_of
 from worker.algorithms.cloning import class_that_trains
 from worker.common.stopwatch import Stopwatch
+from worker.envs.families import family_of
 from worker.nets.encoder import Encoder
 from worker.roles.keeper import StateKeeper
 from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.training.core_queue import CoreQueue
+from worker.training.devices import CPU
 from worker.training.optimiser import Optimiser, flat_gradient
 from worker.training.schedules import is_at_limit
 from worker.training.vectors import TARGET, WEIGHTS, changes_since, copy_of_buffers, flatten, share_buffers
@@ -38,6 +41,8 @@ class LearningWorker(Worker):
             share_buffers(self.policy, target)
         self._learner: Learner = accelerated(class_that_trains(self.settings)(self.policy, target, self._make_actor))
         self._keeper = StateKeeper(folder, name, heartbeat, self.settings, self._optimiser.local, self._learner)
+        may_wait = self.device != CPU or family_of(self.settings.for_training()).runs_users_code
+        self._core_queue = CoreQueue(only_computes=not may_wait, beat=self.beat)
 
     def keeping_state(self) -> AbstractContextManager[None]:
         return self._keeper.keeping()
@@ -51,7 +56,8 @@ class LearningWorker(Worker):
             self._keeper.after_update()
 
     def _advance(self) -> None:
-        push, measurements = self._next_push(), self._measurements()
+        with self._core_queue.turn(waiting=lambda: self._stopwatch.timing("cores")):
+            push, measurements = self._next_push(), self._measurements()
         with self._stopwatch.timing("servers"):
             self._send(push, measurements)
 
