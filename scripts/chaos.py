@@ -27,7 +27,7 @@ from worker.run.folder import RunFolder
 INTERVAL = 5.0
 LARGEST_GROWTH = 1.25
 FLAGS = "-w 2 -ps 1 -ms 0 --num-envs 4 --lr-schedule constant --eval-freq 1e12 --eval-num 20 --tb-port 0 "
-FLAGS += f"--checkpoint-interval {INTERVAL} --max-restarts 1000"
+FLAGS += f"--checkpoint-interval {INTERVAL} --max-restarts 1000 --no-env-processes --lockstep"
 CASES = {
     "A3C": ("-e CartPole-v1", 0.004, 100),
     "PPO": ("-e CartPole-v1 --rollout-steps 256 --batch-size 64", 0.004, 100),

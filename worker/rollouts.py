@@ -47,7 +47,7 @@ class Rollout(NamedTuple):
     """Step t leads from observation t to observation t + 1.
 
     An episode's last step leads to its true final observation. The step after it only resets the
-    environment, and is not `valid`.
+    environment, and is not `valid`. Nor is `padding`, where an environment was slower than others.
     """
 
     memory: Tensor  # [N, M], the recurrent state before the first observation
@@ -73,8 +73,16 @@ class Rollout(NamedTuple):
     def side_by_side(rollouts: Sequence["Rollout"]) -> "Rollout":
         if len(rollouts) == 1:
             return rollouts[0]
-        memories, *columns = zip(*rollouts, strict=True)
+        length = max(len(rollout.valid) for rollout in rollouts)
+        memories, *columns = zip(*(rollout.padded(length) for rollout in rollouts), strict=True)
         return Rollout(torch.cat(memories), *(torch.cat(column, 1) for column in columns))
+
+    def padded(self, length: int) -> "Rollout":
+        if not (missing := length - len(self.valid)):
+            return self
+        repeated = (torch.cat([column, column[-1:].repeat_interleave(missing, 0)]) for column in self[1:4])
+        blank = (torch.cat([column, column.new_zeros(missing, column.shape[1])]) for column in self[4:])
+        return Rollout(self.memory, *repeated, *blank)
 
     def to(self, device: torch.device) -> "Rollout":
         return Rollout(*(column.to(device) for column in self))
@@ -94,9 +102,15 @@ class Rollout(NamedTuple):
         return torch.cat([self.valid, torch.zeros_like(self.valid[:1])])
 
     @property
+    def padding(self) -> Tensor:
+        """Marks the steps in which nothing happened, not even a reset."""
+        return ~self.valid & (self.durations == 0)
+
+    @property
     def new_observations(self) -> Observation:
-        """Those that its steps led to, [T · N, …]."""
-        return self.observations[1:].map(lambda part: part.flatten(0, 1))
+        """Those that its steps led to, [T · N, …], less any `padding`."""
+        every, padding = self.observations[1:].map(lambda part: part.flatten(0, 1)), self.padding.flatten()
+        return every[~padding] if padding.any() else every
 
     def observations_at(self, time: Tensor, env: Tensor) -> Observation:
         """`observations[time, env]`, but ten times as fast on images."""

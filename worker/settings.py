@@ -163,7 +163,7 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
     env_processes: bool = _environment(
         False, "Step each environment in a process of its own. A launch does so if the steps wait.")
     lockstep: bool = _environment(
-        True, "With --env-processes, wait for all of them at every step. A launch does not if the steps wait.")
+        True, "Wait for the slowest environment and worker, so that a seed repeats. A launch does not if steps wait.")
     check_env: bool = _environment(True, "Play a few episodes before a new run starts.")
     action_mask: Literal["none", "info", "method", "observation"] = _environment(
         "none", "Where the legal actions are: none, info, method or observation. A launch finds it.",

@@ -45,6 +45,7 @@ def _rows(report: Report) -> dict[str, str | None]:
         "Policies": "\n".join(f"{name}: {', '.join(agents)}" for name, agents in report.policies.items()),
         "Two-sided": "yes: one wins where the other loses" if report.found.get("two_sided") else None,
         "Steps per second": f"{report.steps_per_second:,.0f}, with one instance" if report.steps_per_second else None,
+        "Waits": f"{1000 * report.seconds_waiting:,.0f} ms for each step" if "lockstep" in report.found else None,
         "Random policy": played,
         "A seed repeats": repeats[report.seed_repeats],
         "Algorithms": ", ".join(report.algorithms),

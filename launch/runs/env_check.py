@@ -24,6 +24,13 @@ from worker.envs.task import Task
 from worker.evaluation.probe import BRIEF, THOROUGH, Effort, Report, probe
 from worker.settings import Settings
 
+_PACING = {
+    "env_processes": "Each instance gets a process, unless you give --no-env-processes.",
+    "lockstep": "None waits for the slowest, so a seed does not repeat the run, unless you give --lockstep.",
+}
+_MOST_ENV_PROCESSES = 64
+"""For each worker."""
+
 
 def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -> tuple[Report, Task]:
     settings = bare_settings(parse_values(given), None)
@@ -31,13 +38,28 @@ def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -
 
 
 def checked_configuration(given: dict[str, Any], listener: Listener) -> Configured:
-    """`configure`, after a look at the environment. How it behaves in the check changes none of them."""
-    settings, sources = _with_environment_checked(given, listener)
-    if settings.train_wrapper and settings.check_env:
-        parse_as(
-            "--train-wrapper", lambda training: _tried(training, set(training.values), BRIEF), settings.for_training()
+    """`configure`, after a look at the environment."""
+    configured = _with_environment_checked(given, listener)
+    if (settings := configured.settings).train_wrapper and settings.check_env:
+        known = settings.values.keys() - _PACING.keys() | given.keys()
+        report, _ = parse_as(
+            "--train-wrapper", lambda training: _tried(training, known, BRIEF), settings.for_training()
         )
-    return Configured(settings, sources)
+        return _paced(configured, report, listener) if settings.lockstep else configured
+    return configured
+
+
+def _paced(configured: Configured, report: Report, listener: Listener) -> Configured:
+    """With what the check has found for an environment that waits, now that their number is known."""
+    settings, sources = configured
+    found = {name: report.found[name] for name in _PACING if name in report.found}
+    if not 1 < settings.num_envs <= _MOST_ENV_PROCESSES:
+        found.pop("env_processes", None)
+    if found:
+        effects = (effect for name, effect in _PACING.items() if name in found)
+        waits = f"{settings.env_id} waits {1000 * report.seconds_waiting:,.0f} ms for each step."
+        listener.warn(" ".join([waits, *effects]))
+    return Configured(settings.changed(**found), sources | dict.fromkeys(found, "the environment"))
 
 
 def _with_environment_checked(given: dict[str, Any], listener: Listener) -> Configured:
@@ -47,7 +69,8 @@ def _with_environment_checked(given: dict[str, Any], listener: Listener) -> Conf
     known = {*given, *(TASK if source and "env_id" not in given else ())}
     with explaining(given, "env_id", "environment"):
         report, task = _tried(settings, known, BRIEF if settings.check_env else None)
-    settings, sources = configure(report.found | given, task)
+    found = {name: value for name, value in report.found.items() if name not in _PACING}
+    settings, sources = configure(found | given, task)
     for warning in report.warnings:
         listener.warn(warning)
     if report.seems_endless and "eval_max_steps" not in given and settings.eval_max_steps:
@@ -55,7 +78,7 @@ def _with_environment_checked(given: dict[str, Any], listener: Listener) -> Conf
             f"No episode of {settings.env_id} ended in {report.steps:,} random steps. Evaluation plays at most "
             f"{settings.eval_max_steps:,} of each, and --eval-max-steps changes that."
         )
-    return Configured(settings, sources | dict.fromkeys(report.found, "the environment"))
+    return _paced(Configured(settings, sources | dict.fromkeys(found, "the environment")), report, listener)
 
 
 def _tried(settings: Settings, given: set[str], effort: Effort | None) -> tuple[Report, Task]:

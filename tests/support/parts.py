@@ -56,8 +56,8 @@ def recorded_rollouts(learner):
     """A list that gains each rollout that the learner gathers."""
     rollouts, gather = [], learner.actor.rollout_by
 
-    def record(*arguments):
-        rollouts.append(gather(*arguments))
+    def record(*arguments, **keywords):
+        rollouts.append(gather(*arguments, **keywords))
         return rollouts[-1]
 
     learner.actor.rollout_by = record

@@ -59,7 +59,10 @@ class ReplayLearner(Learner[P]):
         update = self.collect(progress)
         self.collected += update.steps
         self._unreported_steps += update.steps
-        self.replays_due += self.updates_in_each_rollout
+        # Rows that are still resetting earn none, or a slow reset would raise the updates for each step.
+        envs = self.actor.envs
+        share = update.steps / (envs.count * self.settings.t_max) if envs.is_uneven else 1
+        self.replays_due += share * self.updates_in_each_rollout
         return update
 
     def update(self, progress: Progress) -> Update:

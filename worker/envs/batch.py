@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -20,7 +20,7 @@ from worker.envs.make import first_remote
 from worker.envs.novelty import FirstVisits
 from worker.envs.observer import MASK, Observer
 from worker.envs.task import Task
-from worker.envs.vector.base import BUSY, Batch
+from worker.envs.vector.base import BUSY, Batch, Pace
 from worker.run.metric import SUCCESSES
 from worker.settings import Settings
 
@@ -63,6 +63,8 @@ class EnvBatch:
             self.envs = (family.make_evaluation_vector if evaluates else family.make_vector)(count, remote)
         self.settings = settings
         self.count = self.envs.num_envs
+        self.is_uneven = isinstance(self.envs, Batch) and self.envs.is_uneven
+        """Whether rows may be busy in a step. Such a step is not valid, and has no duration."""
         self.steps_taken = 0
         self.stopwatch = Stopwatch("acting")
         """A worker puts its own here."""
@@ -107,18 +109,13 @@ class EnvBatch:
         self.final_infos: dict[int, dict[str, float]] = {}
         """By row, the numbers in the info of the episodes that have just ended."""
         self._observe(observation, info)
-        self.busy: np.ndarray | None = None
+        self.busy = np.zeros(self.count, bool)
         """Of an uneven batch, the rows that had no result in the last step."""
         if self._first_visits:
             self._first_visits(*self.observation, np.ones(self.count, bool))
 
-    @property
-    def is_uneven(self) -> bool:
-        """Whether rows may be busy in a step. Such a step is not valid, and has no duration."""
-        return isinstance(self.envs, Batch) and self.envs.is_uneven
-
-    def step(self, actions: np.ndarray, counted: np.ndarray | None = None) -> Step:
-        """Only the rows that are `counted`, by default all, enter the metrics.
+    def step(self, actions: np.ndarray, counted: np.ndarray | None = None, pace: Pace = Pace.TOGETHER) -> Step:
+        """Only the rows that are `counted`, by default all, enter the metrics. The `pace` is for an uneven batch.
 
         On a quick simulator each NumPy call here counts, so what a run does not use is skipped.
         """
@@ -126,14 +123,16 @@ class EnvBatch:
             raise RunFailed(  # The environment would get the blame.
                 "The policy's actions are not finite, since its weights have blown up. Lower --lr and resume."
             )
-        observation, score, terminated, truncated, info = self._simulate(taken := self.task.actions.decode(actions))
+        observation, score, terminated, truncated, info = self._simulate(
+            taken := self.task.actions.decode(actions), pace
+        )
         valid = goes_on = ~self.ended
         ended, duration, reward = terminated | truncated, self._ones, score
         if self._has_options:
             duration = np.where(valid, _reported(info, "duration", duration), 1).astype(np.float32)
             reward = _reported(info, "discounted_reward", score)
-        self.busy = busy = info.get(BUSY)
-        if busy is not None:
+        if self.is_uneven:
+            self.busy = busy = info[BUSY]
             valid, goes_on, ended, duration = valid & ~busy, valid | busy, ended | self.ended & busy, duration * ~busy
         self.ended, self.over = ended, info.get(OVER, ended)
         self.lengths = (self.lengths + valid) * goes_on
@@ -169,7 +168,9 @@ class EnvBatch:
             with self._at_home():
                 self.envs.close()
 
-    def _simulate(self, actions: Any) -> tuple[Any, ...]:
+    def _simulate(self, actions: Any, pace: Pace) -> tuple[Any, ...]:
+        if self.is_uneven:
+            cast(Batch, self.envs).pace = pace
         outer = self.stopwatch.switch("environment")
         try:
             with self._at_home():

@@ -1,8 +1,9 @@
 """Trying an environment out with a random policy."""
 
+import resource
 import time
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ from worker.settings import Settings
 
 _FEWEST_STEPS_OF_AN_ENDLESS_EPISODE = 1000
 _STEPS_TO_COMPARE = 50
+_LEAST_WAIT = 1e-3
+"""In seconds. A step in another process costs a tenth of it."""
 _MOST_SAMPLES, _MOST_SAMPLED_BYTES = 100, 50_000_000
 
 
@@ -55,6 +58,8 @@ class Report:
     steps: int = 0
     episodes: int = 0
     steps_per_second: float | None = None
+    seconds_waiting: float = 0.0
+    """For each step, with its share of the resets: how long the environment sleeps or waits for something else."""
     random_return: float | None = None
     episode_length: float | None = None
     seems_endless: bool = False
@@ -72,7 +77,7 @@ def probe(
             settings = settings.changed(action_mask=_action_mask(settings, will_play=effort is not None))
         found = {"action_mask": settings.action_mask} | family_of(settings).find_settings(given)
         report, task = _report(settings.changed(**found), effort)
-        return replace(report, found=found), task
+        return replace(report, found=found | _for_waiting(settings.changed(**found), report, given)), task
     except InputError:
         raise
     except EnvironmentFault as fault:
@@ -81,6 +86,22 @@ def probe(
         raise InputError(
             f"the environment {settings.env_id} cannot be made: {type(error).__name__}: {error}"
         ) from error
+
+
+def _for_waiting(settings: Settings, report: Report, given: Collection[str]) -> dict[str, Any]:
+    """Waits can overlap. Threads could do that too, but only processes are safe for anybody's code."""
+    family = family_of(settings)
+    if report.seconds_waiting < _LEAST_WAIT or not family.runs_users_code or "env_processes" in family.refused:
+        return {}
+    found = {"lockstep": False}
+    if "env_processes" not in given and settings.num_envs > 1:
+        with (
+            suppress(EnvironmentFault, InputError),
+            closing(EnvBatch(settings.changed(env_processes=True), 2, settings.seed, first_remote(settings))) as envs,
+        ):
+            envs.step(_random_actions(envs, np.random.default_rng(settings.seed)))
+            found |= {"env_processes": True} if family.guards_each(envs.envs) else {}
+    return {name: value for name, value in found.items() if name not in given}
 
 
 def _action_mask(settings: Settings, will_play: bool) -> str:
@@ -118,12 +139,13 @@ def _report(settings: Settings, effort: Effort | None) -> tuple[Report, Task]:
 
 def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
     rng, began = np.random.default_rng(derive_seed(envs.settings.seed, "random policy")), time.monotonic()
-    steps, episodes, ended_steps, scores = 0, 0, 0, list[float]()
+    steps, episodes, ended_steps, waited, scores = 0, 0, 0, 0.0, list[float]()
     samples: list[dict[str, np.ndarray]] = []
     infos: list[dict[str, float]] = [{}]  # One for each episode, of all its agents.
     most_samples = min(_MOST_SAMPLES, max(2, _MOST_SAMPLED_BYTES // (2 * envs.count * envs.task.observation_bytes)))
     while episodes < effort.episodes and steps < (effort.steps if episodes else effort.most_steps):
-        valid = envs.step(_random_actions(envs, rng)).valid
+        valid, wait = _timed_step(envs, _random_actions(envs, rng))
+        waited += wait if steps else 0.0  # The first may load what the others need.
         steps += bool(valid.any())
         scores += envs.final_scores
         for numbers in envs.final_infos.values():
@@ -137,10 +159,21 @@ def _played(envs: EnvBatch, report: Report, effort: Effort) -> Report:
             break
     rate, warnings = steps / (time.monotonic() - began), list(lost_precision(samples))
     report = replace(report, steps=steps, episodes=episodes, steps_per_second=rate, warnings=warnings)
+    report = replace(report, seconds_waiting=waited / max(1, steps))
     if not episodes:
         return report
     _check_metric(envs.settings, infos[:-1])
     return replace(report, random_return=float(np.mean(scores)), episode_length=ended_steps / episodes)
+
+
+def _timed_step(envs: EnvBatch, actions: np.ndarray) -> tuple[np.ndarray, float]:
+    """Which rows were valid, and the time off the CPU. Losing the CPU to other processes is no waiting."""
+
+    def clocks() -> tuple[float, int]:
+        return time.monotonic() - time.process_time(), resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+    before, valid, after = clocks(), envs.step(actions).valid, clocks()
+    return valid, max(0.0, after[0] - before[0]) if after[1] > before[1] else 0.0
 
 
 def _check_metric(settings: Settings, infos: list[dict[str, float]]) -> None:

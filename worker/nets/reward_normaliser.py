@@ -68,13 +68,13 @@ class RewardNormaliser(nn.Module):
     def follow(self, rollout: Rollout) -> Tensor:
         """What the rollout adds to the `levels`. Pass every rollout of one actor, in order."""
         rewards, valid = rollout.rewards.cpu().numpy().astype(float), rollout.valid.cpu().numpy()
-        discounts = self.gamma ** rollout.durations.cpu().numpy() * valid
+        goes_on = ~(rollout.terminated | rollout.truncated).cpu().numpy()
+        discounts = self.gamma ** rollout.durations.cpu().numpy() * (valid | rollout.padding.cpu().numpy())
+        discounts[1:] *= goes_on[:-1]
         rewards *= valid
-        returns, peaks = np.empty((2, *rewards.shape))
-        for t in range(len(rewards)):
-            returns[t] = self._return = discounts[t] * self._return + rewards[t]
-            peaks[t] = self._peak = np.maximum(discounts[t] * self._peak, abs(rewards[t]))
-        self._return, self._peak = np.nan_to_num([self._return, self._peak])  # The servers refuse these sums.
+        returns = _running(np.add, self._return, rewards, discounts)
+        peaks = _running(np.maximum, self._peak, abs(rewards), discounts)
+        self._return, self._peak = np.nan_to_num([returns[-1], peaks[-1]]) * goes_on[-1]  # Servers refuse such sums.
         returns, levels, sums = returns[valid], level_of(peaks[valid]), np.zeros((4, LEVELS))
         sums[1:] = [np.bincount(levels, returns**power, LEVELS) for power in range(3)]
         sums[0, level_of(abs(rewards).max())] = rewards.any()
@@ -91,6 +91,17 @@ class RewardNormaliser(nn.Module):
         at_or_above = self.levels[0].cpu().numpy()[::-1].cumsum()
         recurring = np.count_nonzero(at_or_above > 1 + 1e-9)
         return int(recurring + _LEVELS_TO_A_GLITCH) if recurring else LEVELS
+
+
+def _running(join: np.ufunc, before: np.ndarray, terms: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Sₜ = join(termₜ, factorₜ Sₜ₋₁). Each pass doubles the number of terms that are joined."""
+    joined, factors, reach = terms.copy(), factors.astype(float), 1
+    joined[0] = join(joined[0], factors[0] * before)
+    while reach < len(joined):
+        joined[reach:] = join(joined[reach:], factors[reach:] * joined[:-reach])
+        factors[reach:] = factors[reach:] * factors[:-reach]
+        reach *= 2
+    return joined
 
 
 def _top_of(level: int) -> float:

@@ -1,4 +1,8 @@
-"""Users' own vector environments, all of one task."""
+"""One task, as users' own vector environments and as uneven simulators."""
+
+import os
+import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 LIMIT = 4
+_IMPORTER = os.getpid()
 
 
 class Climb(gym.Env):
@@ -69,3 +74,27 @@ class Wider(InTorch):
 
 gym.register("Both-v0", Climb, vector_entry_point=InTorch)
 gym.register("Unlike-v0", Climb, vector_entry_point=Wider)
+
+
+class Uneven(Climb):
+    """Instance 0 is the slow one. It stays in a reset while the file `gate` exists."""
+
+    def __init__(self, env_index, pause=0.0, crashes=False):
+        self.is_slow, self.pause, self.crashes = env_index == 0, pause, crashes
+
+    def reset(self, *, seed=None, options=None):
+        while self.is_slow and Path("gate").exists():
+            time.sleep(0.002)
+        return super().reset()
+
+    def step(self, action):
+        if self.crashes:
+            os._exit(7)
+        time.sleep(self.pause * self.is_slow)
+        return super().step(action)
+
+
+class Unforkable(Uneven):
+    def reset(self, *, seed=None, options=None):
+        assert os.getpid() == _IMPORTER
+        return super().reset()

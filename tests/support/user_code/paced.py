@@ -1,6 +1,7 @@
 """A task that is quickly learned, and whose workers sleep instead of keeping the cores busy."""
 
 import os
+import sys
 import time
 
 import gymnasium as gym
@@ -22,7 +23,8 @@ class Echo(gym.Env):
         return self._next_sign(), {}
 
     def step(self, action):
-        time.sleep(0.001)
+        if any(word.startswith("w-") for word in sys.argv):  # The check would give each instance a process.
+            time.sleep(0.001)
         reward = float(action == self.sign)
         return self._next_sign(), reward, False, False, {}
 

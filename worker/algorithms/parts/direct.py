@@ -75,13 +75,13 @@ class StochasticPolicy(DirectPolicy):
     def rollout(self, actor: Actor, length: int) -> Rollout:
         """With sampled actions."""
         if self.quick_sampler:
-            return actor.rollout_by(length, self.quick_sampler(self, actor, length))
-        return actor.rollout(length, lambda states, _: self.sample_among(states, actor.legal))
+            return actor.rollout_by(length, self.quick_sampler(self, actor, length), at_own_pace=True)
+        return actor.rollout(length, lambda states, _: self.sample_among(states, actor.legal), at_own_pace=True)
 
     @torch.no_grad()
     def rollout_and_states(self, actor: Actor, length: int) -> tuple[Rollout, Tensor]:
         """Also the state that each action was drawn from, [T · N, …]."""
-        if self.quick_sampler:
+        if self.quick_sampler or actor.can_vary_pace:
             rollout = self.rollout(actor, length)
             return rollout, self.encoder.perceive(rollout.observations[:-1].map(lambda part: part.flatten(0, 1)))
         seen = []
