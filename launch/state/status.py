@@ -10,18 +10,19 @@ from launch.backends.modes import backend_for, live_job
 from launch.backends.plan import ONLOOKERS
 from launch.state import presence
 from launch.state.processes import ProcessStatus, read_processes
+from launch.state.time_use import TimeUse
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder, is_joined
 from worker.run.scores import Score, read_scoreboard
 from worker.run.secrets import read_secret
-from worker.run.state import KILLED, Ending, ProcessFacts, TrainingProgress
+from worker.run.state import KILLED, Ending, ProcessFacts, TimeSpent, TrainingProgress
 from worker.run.upkeep import upkeep_warnings
 from worker.settings import Settings
 from worker.training.schedules import fraction_done
 
 _IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoint_step", "skipped_gradients"]
 _IN_JSON += ["max_step", "latest_score", "best_score", "tensorboard", "warnings", "transport"]
-_IN_JSON += ["training_return", "training_success_rate"]
+_IN_JSON += ["training_return", "training_success_rate", "time_shares", "speed_flags", "speed_advice"]
 _SECONDS_OF_A_SLOW_UPDATE = 2.0
 
 
@@ -46,6 +47,11 @@ class Status:
     training_return: float | None = None
     """Like its success rate, over the latest 100 episodes or so."""
     training_success_rate: float | None = None
+    time_shares: dict[str, float] | None = None
+    """Of the workers' recent time: in the simulator, acting, learning and waiting."""
+    speed_flags: str | None = None
+    """Those that would save the most of it."""
+    speed_advice: str | None = None
     transport: str | None = None
     """None before the servers are up, and for a run that makes no calls."""
     job: Job | None = None
@@ -126,7 +132,11 @@ def read_status(folder: RunFolder) -> Status:
     absent = "starting" if state == "starting" else "exited" if ending else "dead"
     processes = read_processes(folder, settings, supervision, is_live, absent)
     up = {process.name for process in processes if process.state == "running"}
-    pending_steps, pending_seconds = (0, 0.0) if ending or reason else _pending(folder, up, progress)
+    workers = {each.name: folder.record(each.name).read() for each in processes if each.name.startswith("w-")}
+    running = [facts for name, facts in workers.items() if name in up]
+    pending_steps, pending_seconds = (0, 0.0) if ending or reason else _pending(running, progress)
+    spent = [TimeSpent(**facts.time_spent) for facts in running or workers.values() if facts.time_spent]
+    time_use = TimeUse(settings, spent) if spent else None
     if pending_steps:
         which = "next" if has_trained else "first"
         reason = f"{pending_steps:,} steps in {pending_seconds:,.0f} s towards the {which} update"
@@ -156,6 +166,9 @@ def read_status(folder: RunFolder) -> Status:
         checkpoint_step=steps[-1] if steps else None,
         training_return=records["chief"].training_return,
         training_success_rate=records["chief"].training_success_rate,
+        time_shares=time_use.shares if time_use else None,
+        speed_flags=time_use.advice.flags if time_use else None,
+        speed_advice=str(time_use.advice) if time_use else None,
         skipped_gradients=progress.skipped,
         scores=board.rows,
         best=board.best_once_trained(steps),
@@ -180,9 +193,8 @@ def _servers(settings: Settings) -> list[str]:
     return ["ps-0"] if settings.num_ps else ["chief", "learner"]
 
 
-def _pending(folder: RunFolder, running: set[str], progress: TrainingProgress) -> tuple[int, float]:
+def _pending(workers: list[ProcessFacts], progress: TrainingProgress) -> tuple[int, float]:
     """The workers' steps and the time since the latest update, if that is long ago."""
-    workers = (folder.record(name).read() for name in running if name.startswith("w-"))
     working = [facts for facts in workers if facts.pending_since == progress.seconds and facts.pending_steps]
     seconds = max((facts.pending_seconds for facts in working), default=0.0)
     return (sum(facts.pending_steps for facts in working), seconds) if seconds > _SECONDS_OF_A_SLOW_UPDATE else (0, 0.0)

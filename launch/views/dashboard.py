@@ -29,7 +29,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 24
 _PROCESS_COLUMN_WIDTH = 40
 _LONGEST_HOST = 16
-_LINES_BESIDE_PROCESSES = 9
+_LINES_BESIDE_PROCESSES = 10
 
 
 def dashboard(status: Status, width: int, height: int | None = None) -> RenderableType:
@@ -39,6 +39,8 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
     progress = Table.grid(Column(ratio=1), Column(), padding=(0, 1), expand=True)
     progress.add_row(ProgressBar(total=1, completed=status.fraction_done), Text(_steps(status)))
     notes = [Text(warning, "yellow") for warning in status.warnings]
+    if status.speed_advice:
+        notes.append(Text(status.speed_advice, "dim"))
     if status.reason:
         notes.insert(0, Text(status.reason, "red" if status.state == "failed" else ""))
     note_lines = sum(math.ceil(len(note) / width) for note in notes)
@@ -46,6 +48,7 @@ def dashboard(status: Status, width: int, height: int | None = None) -> Renderab
     lines = [
         title.append(f"  {status.folder.path}", "dim"),
         Text(" · ".join(filter(None, [_pace(status), _transport(status)]))),
+        Text(_time_shares(status.time_shares)),
         Text(_scores(status.scores, status.best)),
         Text(_training(status) or ""),
         Text(f"TensorBoard {tensorboard_address(status)}" if status.tensorboard else ""),
@@ -72,6 +75,10 @@ def _training(status: Status) -> str | None:
     if status.training_return is None:
         return None
     return f"training return {score_text(status.training_return)}{_success(status.training_success_rate)}"
+
+
+def _time_shares(shares: dict[str, float] | None) -> str:
+    return "time: " + " · ".join(f"{name} {share:.0%}" for name, share in shares.items()) if shares else ""
 
 
 def _transport(status: Status) -> str | None:

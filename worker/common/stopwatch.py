@@ -11,6 +11,7 @@ class Stopwatch:
 
     def __init__(self, activity: str) -> None:
         self._seconds: dict[str, float] = defaultdict(float)
+        self._taken: dict[str, float] = {}
         self._activity = activity
         self._since = time.perf_counter()
 
@@ -24,9 +25,13 @@ class Stopwatch:
 
     def take(self) -> dict[str, float]:
         """Seconds by activity since the last call."""
-        self.switch(self._activity)
-        seconds, self._seconds = self._seconds, defaultdict(float)
-        return seconds
+        before, self._taken = self._taken, self.totals()
+        return {activity: seconds - before.get(activity, 0.0) for activity, seconds in self._taken.items()}
+
+    def totals(self) -> dict[str, float]:
+        """Seconds by activity. Any thread may ask."""
+        seconds, activity = dict(self._seconds), self._activity
+        return seconds | {activity: seconds.get(activity, 0.0) + time.perf_counter() - self._since}
 
     def shares(self, prefix: str) -> dict[str, tuple[float, float]]:
         """`take`, as metrics whose means are the activities' shares of the time."""

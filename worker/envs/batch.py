@@ -94,7 +94,7 @@ class EnvBatch:
     def reset(self, seed: int, period: int = 0) -> None:
         """With a `period`, environments that far apart start alike where they can."""
         seeds = self.family.periodic_seeds(self.envs, seed, period) if period else seed
-        with self._at_home():
+        with self._at_home(), self.stopwatch.timing("environment"):
             observation, info = self.envs.reset(seed=seeds)
         self.lengths = np.zeros(self.count, int)
         self.rewards = np.zeros(self.count)

@@ -24,6 +24,21 @@ class TrainingProgress:
 
 
 @dataclass(frozen=True)
+class TimeSpent:
+    """By a worker, over the last half minute or so."""
+
+    shares: dict[str, float]
+    """By activity."""
+    awake: float
+    """The share in which it had a CPU, or wanted one."""
+    stepping: str
+    """How its environments are stepped: in turn, in processes, or as one."""
+    cores: int
+    """Those of its host that it may use. Only the first worker counts them, and the idle ones."""
+    idle_cores: float
+
+
+@dataclass(frozen=True)
 class ProcessFacts:
     """What a process publishes with each heartbeat."""
 
@@ -56,6 +71,8 @@ class ProcessFacts:
     pending_steps: int = 0
     """Those that it has taken since, which the global step does not count yet."""
     pending_seconds: float = 0.0
+    time_spent: dict[str, Any] | None = None
+    """The fields of `TimeSpent`."""
     restore_warning: str | None = None
     save_warning: str | None = None
     notice: str | None = None

@@ -69,7 +69,10 @@ class AlphaZero(Rounds[BoardPlayer]):
         self.iteration, self.games_played, self.updates_made = self.iteration + 1, 0, 0
 
     def work(self, job: Play | Minibatch, context: JobContext) -> Games | tuple[Tensor, Vectors, Metrics]:
-        return self._play(job, context) if isinstance(job, Play) else self._differentiate(job, context)
+        if not isinstance(job, Play):
+            return self._differentiate(job, context)
+        with context.envs.stopwatch.timing("acting"):
+            return self._play(job, context)
 
     def loss(self, batch: Positions) -> Update:
         """−π · log p + value_coef · (v − target)²"""

@@ -40,7 +40,8 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
         observation = Observation.from_arrays(envs.observation, context.device)
         return choose(observation, torch.tensor(playing, device=context.device)).cpu().numpy()
 
-    return Played(play_episodes(envs, np.arange(envs.count) < count, act).scores, steps)
+    with envs.stopwatch.timing("acting"):
+        return Played(play_episodes(envs, np.arange(envs.count) < count, act).scores, steps)
 
 
 @sendable

@@ -6,7 +6,6 @@ from ps.messages import Progress
 from worker.actor import Actor
 from worker.algorithms.actor_learner import ActorLearner
 from worker.algorithms.base import algorithm_class
-from worker.common.stopwatch import Stopwatch
 from worker.roles.worker.base import Worker, episode_metrics
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
@@ -15,9 +14,10 @@ from worker.training.servers import dial
 
 
 class ActingWorker(Worker):
+    main_activity = "acting"
+
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
-        self._stopwatch = Stopwatch("acting")
         self._algorithm: ActorLearner = algorithm_class(self.settings)(self.policy)
         self._actor = Actor(self.envs, self.policy.encoder, self.device, self._stopwatch, self.beat)
         self._learner = dial(folder, self.run, ["learner"], self.beat)

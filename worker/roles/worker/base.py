@@ -4,7 +4,7 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ps.messages import Metrics, Progress
 from worker.accelerated.choice import accelerated
@@ -12,7 +12,9 @@ from worker.actor import Actor
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
 from worker.common.seeds import derive_seed
+from worker.common.stopwatch import Stopwatch
 from worker.envs.batch import EnvBatch
+from worker.roles.worker.time_meter import TimeMeter
 from worker.roles.worker.training_envs import TrainingEnvs
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
@@ -41,6 +43,9 @@ class _Update(NamedTuple):
 
 
 class Worker(ABC):
+    main_activity: ClassVar[str] = "learning"
+    """Its stopwatch charges that with the time which nothing else claims."""
+
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         self.run = folder.read_run()
         self.settings = settings = self.run.settings
@@ -49,6 +54,8 @@ class Worker(ABC):
         self._heartbeat = heartbeat
         self._next_log_line = 0.0
         self._latest_update: _Update | None = None
+        self._stopwatch = Stopwatch(self.main_activity)
+        self._meter: TimeMeter | None = None
         self.training_envs = TrainingEnvs(folder, settings, self.beat)
         self._seed = derive_seed(settings.seed, name, folder.count_start(name))
         seed_globals(self._seed)
@@ -72,11 +79,13 @@ class Worker(ABC):
     def make_envs(self, purpose: str) -> EnvBatch:
         settings = self.settings
         remote = settings.remotes[int(self.name.removeprefix("w-"))] if settings.remotes else None
-        return self.training_envs.make(derive_seed(self._seed, purpose), remote)
+        envs = self.training_envs.make(derive_seed(self._seed, purpose), remote)
+        envs.stopwatch = self._stopwatch
+        return envs
 
     def beat(self) -> None:
         if self._heartbeat.is_due:
-            self._heartbeat.publish(**self._pending())
+            self._heartbeat.publish(**self._pending(), time_spent=self._meter and vars(self._meter.read()))
         if self._heartbeat.ending:
             raise SystemExit
 
@@ -88,6 +97,8 @@ class Worker(ABC):
         """With each reply of the servers."""
         if not (self.is_connected and self._latest_update and self._latest_update.seconds == progress.seconds):
             self._latest_update = _Update(progress.seconds, self.training_envs.steps_taken, time.monotonic())
+        if not self.is_connected:  # The wait for the servers to start says nothing of the run.
+            self._meter = TimeMeter(self.envs, watches_host=self.name == "w-0")
         self.is_connected = True
         if time.monotonic() >= self._next_log_line:
             self._next_log_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES

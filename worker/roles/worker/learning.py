@@ -12,7 +12,6 @@ from worker.accelerated.choice import accelerated
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Update, update_rules_of
 from worker.algorithms.cloning import class_that_trains
-from worker.common.stopwatch import Stopwatch
 from worker.envs.families import family_of
 from worker.nets.encoder import Encoder
 from worker.roles.keeper import StateKeeper
@@ -29,7 +28,6 @@ from worker.training.vectors import TARGET, WEIGHTS, changes_since, copy_of_buff
 class LearningWorker(Worker):
     def __init__(self, folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
         super().__init__(folder, name, heartbeat)
-        self._stopwatch = Stopwatch("learning")
         self._optimiser = Optimiser(self.settings, update_rules_of(self.policy), self.vectors)
         self._weights = list(self.policy.parameters())
         for encoder in (module for module in self.policy.modules() if isinstance(module, Encoder)):

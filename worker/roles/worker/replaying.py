@@ -55,7 +55,8 @@ class ReplayingWorker(LearningWorker):
         try:
             yield
         finally:
-            wait([updates])
+            with self._stopwatch.timing("learning"):
+                wait([updates])
         self._failure = updates.exception()
 
     def _push_several(self, count: int, measurements: Metrics) -> None:

@@ -29,9 +29,12 @@ class RoundsWorker(Worker):
     def work(self) -> None:
         finished = None
         while True:
-            [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished, self.envs.take_metrics())])
+            metrics = self.envs.take_metrics() | self._stopwatch.shares("time")
+            with self._stopwatch.timing("round"):
+                [(self._ticket, job)] = self._chief.call("exchange", [(self.name, finished, metrics)])
             if job.pulls:
-                self.pull()
+                with self._stopwatch.timing("servers"):
+                    self.pull()
                 self.training_envs.update()  # Without delay, so that a round's jobs all have the same environments.
             seed_globals(job.seed)
             finished = self._ticket, self._rounds.work(job, self)
