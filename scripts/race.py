@@ -1,4 +1,4 @@
-"""PPO and SAC on Hopper-v5 against Stable-Baselines3 and SBX, from the command to its exit. Use an idle machine.
+"""PPO and SAC against Stable-Baselines3, SBX and RLtools, from the command to its exit. Use an idle machine.
 
 All get the same cores, networks, batch sizes and updates per step. Scores are of the last weights, and are not timed.
 """
@@ -12,22 +12,22 @@ import tempfile
 import time
 from pathlib import Path
 
+from race_work import EPISODES, RACES, Race
 from runs import launch, temporary_folder
 
-STEPS = {"PPO": 500_000, "SAC": 30_000}
-FLAGS = {
-    "PPO": "--preset hopper-ppo --num-envs 4 --h-dim 64,64 --rollout-steps 2048 --update-epochs 10",
-    "SAC": "--num-envs 4 --replay-ratio 4 --h-dim 256 --dim 256 --batch-size 256 --learning-starts 1000",
+HERE = Path(__file__).parent
+STEPPING = {
+    "launch": "its own batched form",
+    "stable_baselines3": "Gymnasium, one at a time",
+    "sbx": "Gymnasium, one at a time",
+    "rltools": "its own, in C++",
 }
-"""The same work as in race_peer.py."""
-PEERS = ("stable_baselines3", "sbx")
-CALMER = f"{Path(__file__).parents[1]}/examples/calmer.py:Calmer"
-EPISODES = 20
+PEERS = list(STEPPING)[1:]
 
 
-def ours(alg: str, steps: int, seed: int, variant: str = "") -> tuple[float, float]:
+def ours(race: Race, steps: int, seed: int, more_flags: str = "") -> tuple[float, float]:
     """Seconds and score."""
-    flags = f"-a {variant or alg} -e Hopper-v5 -w 2 -ps 0 -ms {steps} --seed {seed} {FLAGS[alg]}"
+    flags = f"-a {race.alg} -e {race.env_id} -w 2 -ps 0 -ms {steps} --seed {seed} {race.flags} {more_flags}"
     flags += " --eval-freq 1e12 --eval-num 1"
     with temporary_folder() as folder:
         started = time.monotonic()
@@ -36,35 +36,48 @@ def ours(alg: str, steps: int, seed: int, variant: str = "") -> tuple[float, flo
         return seconds, json.loads(launch("eval", folder.path, "--last", "--episodes", EPISODES, "--json"))["mean"]
 
 
-def theirs(package: str, alg: str, steps: int, seed: int) -> tuple[float, float]:
+def theirs(package: str, name: str, steps: int, seed: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
-        command = [sys.executable, str(Path(__file__).with_name("race_peer.py")), package, alg, f"{directory}/model"]
-        started = time.monotonic()
-        subprocess.run([*command, f"--steps={steps}", f"--seed={seed}"], check=True)
-        seconds = time.monotonic() - started
-        return seconds, float(subprocess.check_output([*command, f"--episodes={EPISODES}"]).split()[-1])
+        if package == "rltools":  # The first run compiles and scores. The second, with the same seed, is timed.
+            command = [sys.executable, HERE / "race_rltools.py", name, f"--steps={steps}", f"--seed={seed}"]
+            score = _output([*command, "--score"])
+            return _seconds(command), float(score.split()[-1])
+        command = [sys.executable, HERE / "race_peer.py", package, name, f"{directory}/model"]
+        return _seconds([*command, f"--steps={steps}", f"--seed={seed}"]), float(_output(command).split()[-1])
+
+
+def _output(command: list) -> str:
+    return subprocess.check_output(command, text=True)
+
+
+def _seconds(command: list) -> float:
+    started = time.monotonic()
+    _output(command)
+    return time.monotonic() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--algorithms", nargs="+", choices=list(STEPS), default=list(STEPS))
+    parser.add_argument("--races", nargs="+", choices=list(RACES), default=list(RACES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--share", type=float, default=1.0, help="of the full number of steps, for a quick look")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--flags", default="", help="more for launch, such as '-a examples/calmer.py:Calmer'")
     options = parser.parse_args()
     if not all(map(importlib.util.find_spec, (*options.peers, "mujoco"))):
-        sys.exit('The race needs two extras. In a clone of launch, run: pip install ".[benchmark,mujoco]"')
-    print("| Algorithm | Steps | Seed | Tool | Seconds | × launch's | Score |", "|---" * 7 + "|", sep="\n")
-    for alg in options.algorithms:
-        steps = round(options.share * STEPS[alg])
+        sys.exit(
+            'The race needs more packages. In a clone of launch, run: pip install ".[benchmark,mujoco]" rltools[mkl]'
+        )
+    print("| Race | Steps | Seed | Tool | Stepping | Seconds | × launch's | Score |", "|---" * 8 + "|", sep="\n")
+    for name in options.races:
+        steps = round(options.share * (race := RACES[name]).steps)
+        peers = [peer for peer in options.peers if peer != "rltools" or race.env_id == "Pendulum-v1"]
         for seed in options.seeds:
-            results = {"launch": (own := ours(alg, steps, seed))}
-            if alg == "PPO":
-                results["launch, with one more loss term"] = ours(alg, steps, seed, CALMER)
-            results |= {peer: theirs(peer, alg, steps, seed) for peer in options.peers}
-            for tool, (seconds, score) in results.items():
-                cells = alg, f"{steps:,}", seed, tool, f"{seconds:.0f}", f"{seconds / own[0]:.1f}", f"{score:,.0f}"
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
+            own = ours(race, steps, seed, options.flags)
+            for tool in ("launch", *peers):
+                seconds, score = own if tool == "launch" else theirs(tool, name, steps, seed)
+                figures = f"{seconds:.1f}", f"{seconds / own[0]:.2f}", f"{score:,.0f}"
+                print("|", " | ".join([name, f"{steps:,}", str(seed), tool, STEPPING[tool], *figures]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -90,9 +90,15 @@ def _is_rewired(policy: Policy) -> bool:
 
 def _for_ppo(ppo: PPO) -> Iterator[FastPath]:
     policy, gaussian = ppo.policy, distributions.Gaussian
-    networks = [*_dense_code(policy), type(policy).outputs_and_values, policy.outputs, policy.value]
+    networks = [
+        *_dense_code(policy),
+        type(policy).outputs_and_values,
+        policy.outputs,
+        policy.value,
+        policy.distribution,
+    ]
     networks += [ppo.make_experience, Experience._minibatch, Experience.gradient, Experience._values, summed_gradient]
-    around_loss = [*networks, ppo.predict, weighted_sum, policy.distribution, policy.distribution_of]
+    around_loss = [*networks, ppo.predict, weighted_sum, policy.distribution_of]
     around_loss += [distributions.distribution, gaussian.__init__, gaussian.log_prob, gaussian.entropy]
 
     def install(experience: type[DenseExperience]) -> None:

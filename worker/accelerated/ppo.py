@@ -9,7 +9,7 @@ from worker.accelerated.dense import array_normaliser, as_array
 from worker.accelerated.ppo_loss import CURVES, Surrogate
 from worker.algorithms.ppo.experience import Estimate, Experience, Gradient, Minibatch, Segments, Standardiser
 from worker.algorithms.ppo.learner import PPO
-from worker.nets.distributions import EXCLUDED
+from worker.nets.distributions import EXCLUDED, among
 from worker.rollouts import Observation
 
 
@@ -45,7 +45,11 @@ class DenseExperience(Experience):
 
     def _values(self) -> Tensor:
         if self.old_log_probabilities is None:
-            return super()._values()
+            outputs = torch.from_numpy(self.dense.networks[0].forward(self.inputs[: len(self.actions)]))
+            distribution = self.policy.distribution_of(among(outputs, self.policy.legal_at(self.rollout)))
+            self.old_log_probabilities = distribution.log_prob(torch.from_numpy(self.actions)).view_as(
+                self.rollout.valid
+            )
         return torch.from_numpy(self.dense.values(self.inputs)).view(self.rollout.vectors.shape[:2])
 
 

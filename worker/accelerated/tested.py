@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import linecache
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -10,9 +11,9 @@ FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
     "sampling": "fd9eccf1",
-    "PPO's parts": "6a69c1cf",
-    "PPO": "2c8a8212",
-    "PPO's epochs": "e110bcf7",
+    "PPO's parts": "176e1702",
+    "PPO": "38178510",
+    "PPO's epochs": "6a641569",
     "TD7": "a6dbc0f8",
     "SAC": "1af14809",
 }
@@ -30,7 +31,7 @@ def fingerprint(functions: Iterable[Any]) -> str:
 
 @functools.cache
 def _source(function: Any) -> str:
-    try:
-        return inspect.getsource(function.__code__)  # Unlike the function, its code shows a wrapper for what it is.
-    except (AttributeError, OSError):
-        return "unknown"
+    code = getattr(function, "__code__", None)  # Unlike the function, its code shows a wrapper for what it is.
+    # inspect.getsource would go through every module, and so copy 7 MB of the pages that forked processes share.
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :] if code else []
+    return "".join(inspect.getblock(lines)) if lines else "unknown"

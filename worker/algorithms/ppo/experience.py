@@ -1,6 +1,7 @@
 """One round's rollouts, their advantages, and the minibatches that are drawn from them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from ps.wire import sendable
 from worker.algorithms.base import Update
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.rounds import summed_gradient
-from worker.returns import rollout_returns
+from worker.returns import lambda_returns
 from worker.rollouts import Observation, Rollout
 
 _NUMBERS_AT_ONCE = 2**22
@@ -121,15 +122,20 @@ class Experience:
     @torch.no_grad()
     def estimate(self) -> Estimate:
         """GAE from the current critic. The first call must come before the weights change, as it records π_old."""
-        policy, rollout = self.policy, self.rollout
-        value = self._values()
-        scaled, bootstraps = policy.with_scaled_rewards(rollout), value[rollout.bootstraps(self.ld)]
-        self.returns, _ = rollout_returns(scaled, bootstraps, self.gamma, self.ld)
-        self.advantages = self.returns - value[:-1]
+        values, (rewards, discounts, traces, is_needed, valid) = self._values(), self._same_in_each_epoch
+        self.returns, _ = lambda_returns(rewards, discounts, traces, values[1:].where(is_needed, 0))
+        self.advantages = self.returns - values[:-1]
         assert self.old_log_probabilities is not None
         self.columns = torch.stack([self.old_log_probabilities, self.advantages, self.returns]).flatten(1)
-        both = self.advantages[rollout.valid].double(), self.returns[rollout.valid].double()
-        return Estimate(len(both[0]), *(float(part.pow(power).sum()) for part in both for power in (1, 2)))
+        both = self.columns[1:].index_select(1, valid).double()
+        return Estimate(len(valid), *torch.stack([both.sum(1), both.square().sum(1)], 1).flatten().tolist())
+
+    @cached_property
+    def _same_in_each_epoch(self) -> tuple[Tensor, ...]:
+        """As `rollout_returns` finds them, and the places of the valid steps."""
+        rollout = self.policy.with_scaled_rewards(self.rollout)
+        discounts, valid = self.gamma**rollout.durations, rollout.valid.flatten().nonzero()[:, 0]
+        return rollout.rewards, discounts, rollout.traces(self.ld), rollout.bootstraps(self.ld)[1:], valid
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         batch = self._minibatch(torch.from_numpy(rows).to(self.times.device), standardise)
