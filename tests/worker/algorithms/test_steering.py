@@ -55,19 +55,26 @@ def test_the_horizon_of_gae_falls_linearly(final, step, steps, expected):
     assert scheduled_lambda(final, step, steps) == pytest.approx(expected)
 
 
+def largest_of_each_estimate(monkeypatch, position):
+    """Of the discounts, at 1, or the traces, at 2."""
+    used, returns = [], experience.lambda_returns
+    monkeypatch.setattr(
+        experience, "lambda_returns", lambda *given: used.append(float(given[position].max())) or returns(*given)
+    )
+    return used
+
+
 def test_every_estimate_of_a_round_uses_the_lambda_of_its_step(monkeypatch):
-    used, returns = [], experience.rollout_returns
-    monkeypatch.setattr(experience, "rollout_returns", lambda *given: used.append(given[-1]) or returns(*given))
+    used = largest_of_each_estimate(monkeypatch, 2)
     OneProcess(**SMALL | {"num_workers": 2, "num_envs": 2}, update_epochs=2, ld=0.75, ld_step=256).play(3)
     assert used == pytest.approx([63 / 64] * 2 + [33 / 34] * 2 + [0.75] * 2)
 
 
 @pytest.mark.parametrize(("env_id", "later"), [("Pendulum-v1", 0.999), ("CartPole-v1", 0.99)])
 def test_the_long_horizon_lasts_until_an_episode_terminates_also_over_a_resume(monkeypatch, env_id, later):
-    used, returns = [], experience.rollout_returns
-    monkeypatch.setattr(experience, "rollout_returns", lambda *given: used.append(given[-2]) or returns(*given))
+    used = largest_of_each_estimate(monkeypatch, 1)
     pool = OneProcess(**SMALL | {"env_id": env_id}, update_epochs=1, max_episode_length=25)
     pool.play()
     pool.reload()
     pool.play()
-    assert [*used, pool.worker.policy.reward_normaliser.gamma] == [0.999, later, later]
+    assert [*used, pool.worker.policy.reward_normaliser.gamma] == pytest.approx([0.999, later, later])
