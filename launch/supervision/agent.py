@@ -68,6 +68,7 @@ class Agent:
 
     def serve(self, stop: StopSignal) -> str:
         """Returns why it is time to leave."""
+        planned = None
         for elapsed in Ticker(INTERVAL, sleep=self._supervisor.pause, clock=awake_time):
             assignment = self._folder.assignment(self._name).find() or self._assignment
             if assignment.attempt != self._assignment.attempt or set(self._assignment.names) - set(assignment.names):
@@ -82,9 +83,10 @@ class Agent:
                 return "the run is ending"
             if not self._keep_in_touch(elapsed):
                 break
-            specs = backend_for(self._run.settings).plan(self._folder, assignment.names, self._overrides)
-            tie = {AGENT_PID: str(os.getpid())}
-            self._supervisor.take_on(replace(spec, environment=spec.environment | tie) for spec in specs)
+            if assignment.names != planned:
+                specs = backend_for(self._run.settings).plan(self._folder, assignment.names, self._overrides)
+                tie, planned = {AGENT_PID: str(os.getpid())}, assignment.names
+                self._supervisor.take_on(replace(spec, environment=spec.environment | tie) for spec in specs)
             self._supervisor.tick(elapsed, {})
         return "the monitor and the chief are silent"
 

@@ -37,6 +37,8 @@ _SECONDS_OF_A_STABLE_LIFE = 60.0
 _PAUSE_AFTER_A_SECOND_FAILURE = 2.0
 """Otherwise a simulator that is away for a few seconds would use up every restart."""
 _MOST_EXAMINED_PER_TICK = 64
+_SECONDS_OF_STARTS_PER_TICK = 1.0
+"""Starting many workers on few cores takes long, and a supervisor that is silent meanwhile would count as lost."""
 
 
 @dataclass
@@ -72,7 +74,7 @@ class Supervisor:
         self._settings, self._launch_id = run.settings, run.launch_id
         self._backend = backend
         self._fork_server = ForkServer(folder, self._settings)
-        self._ticks = 0
+        self._ticks, self._tick_began = 0, 0.0
         self._exits: dict[int, int] = {}
         self._report = report
         self._earlier = report.read()
@@ -100,6 +102,7 @@ class Supervisor:
 
     def tick(self, elapsed: float, agents: dict[str, str]) -> None:
         """Raises `RunFailed` when a process cannot be saved. The states of the `agents` go into the report."""
+        self._tick_began = time.monotonic()
         self.has_trained = self.has_trained or self._folder.record("chief").read().has_trained
         self._own.health.update(psutil.Process(), None, elapsed)
         # Hundreds of processes are examined in turns. The fork server tells of a death at once.
@@ -160,7 +163,10 @@ class Supervisor:
     def _must_wait(self, supervised: SupervisedProcess) -> bool:
         name, supervised.due_at, supervised.is_ready = supervised.spec.name, supervised.due_at or 0.0, False
         is_cold = self._fork_server.is_worth_waiting_for and name not in ONLOOKERS
-        return time.monotonic() < supervised.due_at or (is_cold and self._folder.lock(name).holder() is None)
+        is_busy = time.monotonic() - self._tick_began > _SECONDS_OF_STARTS_PER_TICK
+        if time.monotonic() < supervised.due_at:
+            return True
+        return (is_cold or is_busy) and self._folder.lock(name).holder() is None
 
     def _facts(self, supervised: SupervisedProcess) -> ProcessFacts:
         facts = self._folder.record(supervised.spec.name).read()
