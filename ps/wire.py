@@ -16,6 +16,8 @@ import torch
 LARGEST_FRAME = 2**26
 """In bytes, also of the header. A larger tensor takes several frames."""
 LARGEST_MESSAGE = 2**34
+_LARGEST_INLINE, _MOST_INLINE = 2**10, 2**14
+"""So many tensors of so many bytes lie in the header, since a frame costs more than copying them."""
 
 Frame = bytes | memoryview
 T = TypeVar("T", bound=type)
@@ -52,7 +54,8 @@ sendable(RuntimeError)
 def encode(message: Any) -> list[Frame]:
     """The frames after the first are views of the message's tensors."""
     frames: list[Frame] = []
-    header = msgpack.packb(message, default=partial(_describe, frames), strict_types=True)
+    describe = partial(_describe, frames, iter(range(_MOST_INLINE, 0, -1)))
+    header = msgpack.packb(message, default=describe, strict_types=True)
     if len(header) > LARGEST_FRAME or sum(map(len, frames)) > LARGEST_MESSAGE:
         raise BadMessage(
             f"a message may hold {LARGEST_MESSAGE // 2**30} GiB of tensors and {LARGEST_FRAME // 2**20} MiB of all else"
@@ -77,7 +80,7 @@ def decode(frames: Sequence[Frame]) -> Any:
     return message
 
 
-def _describe(frames: list[Frame], value: Any) -> Any:
+def _describe(frames: list[Frame], room_in_header: Iterator[int], value: Any) -> Any:
     if to_list := _to_list.get(type(value)):
         return to_list(value)
     if isinstance(value, np.generic):
@@ -86,6 +89,8 @@ def _describe(frames: list[Frame], value: Any) -> Any:
         raise BadMessage(f"a {type(value).__qualname__} cannot be sent, as its class is not marked @sendable")
     tag, array = (_ARRAY, value) if isinstance(value, np.ndarray) else (_TENSOR, value.detach().numpy())
     data = array.ravel().view(np.uint8).data
+    if len(data) <= _LARGEST_INLINE and next(room_in_header, 0):
+        return [tag, array.dtype.str, list(array.shape), 0, data.tobytes()]
     pieces = [data[first : first + LARGEST_FRAME] for first in range(0, len(data), LARGEST_FRAME)]
     frames += pieces
     return [tag, array.dtype.str, list(array.shape), len(pieces)]
@@ -94,12 +99,12 @@ def _describe(frames: list[Frame], value: Any) -> Any:
 _NUMBERS = {np.dtype(code).str: np.dtype(code) for code in "?bBhHiIlLefd"}
 
 
-def _array(frames: Iterator[Frame], dtype: str, shape: list[int], count: int) -> np.ndarray:
+def _array(frames: Iterator[Frame], dtype: str, shape: list[int], count: int, inline: bytes = b"") -> np.ndarray:
     pieces = [np.frombuffer(frame, _NUMBERS[dtype]) for frame in itertools.islice(frames, count)]
-    data = pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.zeros(0, _NUMBERS[dtype])])
+    data = pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.frombuffer(inline, _NUMBERS[dtype])])
     # Small frames lie anywhere in the buffer that they arrived in.
     return (data if data.flags.behaved else data.copy()).reshape(shape)
 
 
-def _tensor(frames: Iterator[Frame], dtype: str, shape: list[int], count: int) -> torch.Tensor:
-    return torch.from_numpy(_array(frames, dtype, shape, count))
+def _tensor(frames: Iterator[Frame], *description: Any) -> torch.Tensor:
+    return torch.from_numpy(_array(frames, *description))

@@ -20,7 +20,7 @@ LEAVES = (
 VALUES = st.recursive(LEAVES, lambda each: st.lists(each) | st.tuples(each, each) | st.dictionaries(st.text(), each))
 PUSH = [
     bytes(frame)
-    for frame in wire.encode((Push({"weights": torch.ones(3)}, 0.1, 4, {"a": (1.0, 2)}), Stamp("g", Progress())))
+    for frame in wire.encode((Push({"weights": torch.ones(300)}, 0.1, 4, {"a": (1.0, 2)}), Stamp("g", Progress())))
 ]
 
 
@@ -37,7 +37,9 @@ def test_marked_classes_and_errors_come_back():
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float16, torch.float32, torch.float64])
 @pytest.mark.parametrize("shape", [(), (0,), (4, 0, 0), (5, 7)])
-def test_tensors_and_arrays_keep_their_type_shape_and_order(dtype, shape, monkeypatch):
+@pytest.mark.parametrize("inline", [0, 16])
+def test_tensors_and_arrays_keep_their_type_shape_and_order(dtype, shape, inline, monkeypatch):
+    monkeypatch.setattr(wire, "_LARGEST_INLINE", inline)
     tensor = (100 * torch.rand(shape)).to(dtype).permute(list(range(len(shape)))[::-1])
     monkeypatch.setattr(wire, "LARGEST_FRAME", 128)
     assert max(map(len, wire.encode(tensor))) <= 128
@@ -52,7 +54,14 @@ def test_what_cannot_be_sent_is_refused_by_the_sender(monkeypatch):
         wire.encode({1})
     monkeypatch.setattr(wire, "LARGEST_MESSAGE", 100)
     with pytest.raises(wire.BadMessage, match="a message may hold"):
-        wire.encode(torch.zeros(26))
+        wire.encode(torch.zeros(260))
+
+
+def test_small_tensors_lie_in_the_header_while_it_has_room(monkeypatch):
+    monkeypatch.setattr(wire, "_MOST_INLINE", 2)
+    message = [torch.arange(300), *torch.arange(6).view(3, 2)]
+    assert [len(frame) for frame in wire.encode(message)[1:]] == [2400, 16]
+    torch.testing.assert_close(sent(message), message)
 
 
 @pytest.mark.parametrize(

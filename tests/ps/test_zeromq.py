@@ -145,7 +145,7 @@ def test_garbage_and_cut_or_oversized_frames_cost_nothing(servers, member):
     for endpoint, data in itertools.product((address, own.endpoint.decode()), garbage):
         with socket.create_connection(("127.0.0.1", int(endpoint.rpartition(":")[2]))) as plain:
             plain.sendall(data)
-    header, weights = wire.encode(["a", "load", (LAYOUT, {"weights": torch.zeros(3)}, None)])
+    header, weights = wire.encode(["a", "load", (LAYOUT, {"weights": torch.zeros(300)}, None)])
     with contextlib.closing(_Peer(address, own)) as careless:
         bad = [[b"garbage"], [header[:-3], weights], [header, weights[:5]], [header], wire.encode(7)]
         for frames in [*bad, wire.encode(["a", "__init__", ()]), wire.encode(["a", "ledger", ()])]:
