@@ -74,13 +74,13 @@ class Client:
         count = self._transport.count
         if count == 1:
             return [{name: vector.cpu() for name, vector in vectors.items()}]
-        pieces = {name: vector.cpu().tensor_split(count) for name, vector in vectors.items()}
+        pieces = {name: vector.tensor_split(count) for name, vector in vectors.items()}
         # Copies, because RPC sends a large view's whole storage.
-        return [{name: pieces[name][index].clone() for name in vectors} for index in range(count)]
+        return [{name: pieces[name][index].to("cpu", copy=True) for name in vectors} for index in range(count)]
 
     def _receive(self, replies: list[Reply], into: Vectors) -> Progress:
         for index, reply in enumerate(replies):
             for name, piece in reply.vectors.items():
-                into[name].tensor_split(len(replies))[index].copy_(piece)
+                into[name].tensor_split(len(replies))[index].copy_(piece, non_blocking=True)
         self._known = [reply.stamp for reply in replies]
         return self._known[0].progress

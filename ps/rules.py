@@ -38,7 +38,7 @@ class Adam:
             [slots[0]],
             [slots[1]],
             [],
-            [torch.tensor(float(count), device=weights.device)],
+            [torch.full((), float(count), device=weights.device)],
             lr=lr,
             beta1=self.betas[0],
             beta2=self.betas[1],

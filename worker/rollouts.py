@@ -11,6 +11,11 @@ from torch import Tensor
 from ps.wire import sendable
 
 
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU does not wait for the work that is queued there. CUDA reads unpinned memory before it returns."""
+    return tensor.to(device, non_blocking=tensor.is_cpu)
+
+
 @dataclass(frozen=True)
 class Observation:
     """A part that the environment lacks has size zero."""
@@ -29,7 +34,7 @@ class Observation:
 
     @staticmethod
     def from_arrays(arrays: Sequence[np.ndarray], device: torch.device) -> "Observation":
-        return Observation(*(torch.from_numpy(array).to(device) for array in arrays))
+        return Observation(*(moved(torch.from_numpy(array), device) for array in arrays))
 
 
 class Steps(NamedTuple):
@@ -85,7 +90,7 @@ class Rollout(NamedTuple):
         return Rollout(self.memory, *repeated, *blank)
 
     def to(self, device: torch.device) -> "Rollout":
-        return Rollout(*(column.to(device) for column in self))
+        return Rollout(*(moved(column, device) for column in self))
 
     def last(self, steps: int) -> "Rollout":
         """For an encoder without a memory, since the one that it had then is not known."""

@@ -1,11 +1,14 @@
 """A GPU for machines without one. Its tensors lie in the CPU's memory, and are told apart by a mark on their storage.
 
 As CUDA does, it refuses an operation on tensors of both devices, NumPy's view of one, and a CPU's generator.
+It also notes the operations that torch's documentation names as synchronising.
 """
 
 import contextlib
 import os
+import sys
 import threading
+import traceback
 from unittest import mock
 
 import torch
@@ -17,6 +20,8 @@ GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 FREE_BYTES = 4 * 10**9
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "backward"}
 _TAKE_ONLY_A_SHAPE = {"view_as", "expand_as", "reshape_as"}
+_READ_VALUES = {"item", "tolist", "__float__", "__int__", "__bool__", "__index__", "equal", "new_tensor"}
+_READ_VALUES |= {"nonzero", "masked_select", "bincount", "unique"}  # The size of the result depends on them.
 
 
 def _storage(tensor):
@@ -43,11 +48,19 @@ def _marked(result, on_gpu, inputs=()):
     return result
 
 
+def _needs_the_values(name, args):
+    if name in ("__getitem__", "__setitem__"):
+        return any(each.dtype == torch.bool or not is_on_gpu(each) for each in _tensors(args[1]))
+    return name in _READ_VALUES
+
+
 class SimulatedGpu(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.biases = []
         """The address of the bias in each product on the GPU."""
+        self.waits = []
+        """The file and line of each operation that would have made the CPU wait for the GPU."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
@@ -57,18 +70,29 @@ class SimulatedGpu(TorchFunctionMode):
             return self._move(name, *args, **kwargs)
         inputs = _tensors((args, kwargs))
         on_gpu = self._common_device(name, args, inputs)
+        if name == "copy_" and is_on_gpu(args[0]) != is_on_gpu(args[1]) and not (on_gpu and kwargs.get("non_blocking")):
+            self._note_wait()
+        if on_gpu and _needs_the_values(name, args):
+            self._note_wait()
         if on_gpu and name in ("numpy", "__array__"):
             raise TypeError("can't convert a tensor on the simulated GPU to numpy")
         if name == "linear" and on_gpu and len(args) > 2 and args[2] is not None:
             self.biases += [] if torch._C._functorch.is_functorch_wrapped_tensor(args[2]) else [args[2].data_ptr()]
         if kwargs.get("device") is not None and torch.device(kwargs["device"]).type != "meta":
             on_gpu, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", CPU
+            if on_gpu and name == "tensor":
+                self._note_wait()
             if name == "as_tensor":
                 return self._move("to", function(*args, **kwargs), GPU if on_gpu else CPU)
         if on_gpu and kwargs.get("generator") is not None:
             raise RuntimeError("a CPU's generator cannot draw on the simulated GPU")
         result = function(*args, **kwargs)
         return result if name == "_parse_to" else _marked(result, on_gpu, inputs)
+
+    def _note_wait(self):
+        stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        caller = next(frame for frame in stack if frame.f_globals["__name__"].split(".")[0] not in ("torch", __name__))
+        self.waits.append(f"{caller.f_globals['__name__']}:{caller.f_lineno}")
 
     def _attribute(self, getter, tensor):
         on_gpu, name = is_on_gpu(tensor), getattr(getter.__self__, "__name__", "")
@@ -83,6 +107,8 @@ class SimulatedGpu(TorchFunctionMode):
         else:
             device, dtype, *_ = torch._C._nn._parse_to(*args, **kwargs)
         on_gpu = is_on_gpu(tensor) if device is None else device.type == "cuda"
+        if on_gpu != is_on_gpu(tensor) and tensor.numel() and not (on_gpu and kwargs.get("non_blocking")):
+            self._note_wait()
         moved = tensor.to(dtype or tensor.dtype, copy=copy or on_gpu != is_on_gpu(tensor))
         return _marked(moved, on_gpu, [tensor])
 

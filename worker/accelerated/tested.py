@@ -13,7 +13,7 @@ FINGERPRINTS = {
     "sampling": "fd9eccf1",
     "PPO's parts": "176e1702",
     "PPO": "38178510",
-    "PPO's epochs": "6a641569",
+    "PPO's epochs": "d303c046",
     "TD7": "a6dbc0f8",
     "SAC": "1af14809",
 }

@@ -132,9 +132,12 @@ class Update:
         return self.with_metrics({f"train/{name}": own.detach().mean() for name, own in per_step.items() if len(own)})
 
     def scalars(self) -> dict[str, float]:
-        return {
-            name: value.item() if isinstance(value, Tensor) else float(value) for name, value in self.metrics.items()
-        }
+        """Those on a GPU come in one copy, since each copy waits for it."""
+        values = dict(self.metrics)
+        if on_gpu := {name: value for name, value in values.items() if isinstance(value, Tensor) and value.is_cuda}:
+            joined = torch.stack([value.detach().reshape(()) for value in on_gpu.values()])
+            values.update(zip(on_gpu, joined.tolist(), strict=True))
+        return {name: value.item() if isinstance(value, Tensor) else float(value) for name, value in values.items()}
 
 
 def weighted_sum(losses: Mapping[str, Tensor], steps: int, **weights: float) -> Update:

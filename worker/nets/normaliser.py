@@ -72,7 +72,7 @@ class Normaliser(nn.Module):
             mean, variance = self._mean_and_variance()
             reach = (_FARTHEST_COUNTED * variance.sqrt()).where(variance > 0, torch.inf)
             distances = batch.double().clamp(mean - reach, mean + reach).sub_(self.origin)
-        sums = self.count.new_tensor(len(batch)), self._summed(distances), self._summed(distances.square_())
+        sums = self.count.new_full((), len(batch)), self._summed(distances), self._summed(distances.square_())
         return torch.cat([part.flatten().double() for part in sums])
 
     def add(self, sums: Tensor) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worker.rollouts import Rollout
+from worker.rollouts import Rollout, moved
 
 _SMALLEST_EXPONENT, LEVELS = -149, 278
 """Level 0 is that of 0. Each further level holds the magnitudes below the next power of two, up to float32's last."""
@@ -43,7 +43,8 @@ class RewardNormaliser(nn.Module):
 
     def scale(self) -> float:
         """It is 0 until there has been a reward."""
-        occasions, *moments = self.levels.cpu().numpy()[:, : self._first_glitch_level()]
+        levels, first_glitch = self._read()
+        occasions, *moments = levels[:, :first_glitch]
         if not occasions.any():
             return 0.0
         count, total, squares = (float(row.sum()) for row in moments)
@@ -53,13 +54,14 @@ class RewardNormaliser(nn.Module):
 
     def has_rare_rewards(self) -> bool:
         """Whether a reward that is no glitch is over a hundred times as large as any in most rollouts."""
-        occasions = self.levels[0].cpu().numpy()[: self._first_glitch_level()]
+        levels, first_glitch = self._read()
+        occasions = levels[0, :first_glitch]
         median = np.searchsorted(occasions.cumsum(), occasions.sum() / 2)
         return bool(occasions[median + _LEVELS_TO_A_GLITCH :].any())
 
     def with_glitches_tamed(self, rewards: Tensor) -> Tensor:
         """For a replay buffer, which would teach a glitch thousands of times. It counts as the largest other reward."""
-        occasions, first = self.levels[0].cpu().numpy(), self._first_glitch_level()
+        (occasions, *_), first = self._read()
         if not occasions[first:].any() or not occasions[:first].any():
             return rewards
         largest = _top_of(np.flatnonzero(occasions[:first])[-1])
@@ -82,15 +84,15 @@ class RewardNormaliser(nn.Module):
 
     def add(self, sums: Tensor, share: float = 1.0) -> None:
         """The rollouts that `sums` covers make that `share` of one occasion: workers may all meet a glitch at once."""
-        sums = sums.to(self.levels)
-        self.levels[1:] += sums[1:]
+        self.levels[1:] += moved(sums[1:], self.levels.device)
         if len(seen := sums[0].nonzero()):
-            self.levels[0, seen[-1]] += share
+            self.levels[0, int(seen[-1])] += share
 
-    def _first_glitch_level(self) -> int:
-        at_or_above = self.levels[0].cpu().numpy()[::-1].cumsum()
-        recurring = np.count_nonzero(at_or_above > 1 + 1e-9)
-        return int(recurring + _LEVELS_TO_A_GLITCH) if recurring else LEVELS
+    def _read(self) -> tuple[np.ndarray, int]:
+        """The `levels` on the CPU, and the first of them that holds a glitch."""
+        levels = self.levels.cpu().numpy()
+        recurring = np.count_nonzero(levels[0, ::-1].cumsum() > 1 + 1e-9)
+        return levels, int(recurring + _LEVELS_TO_A_GLITCH) if recurring else LEVELS
 
 
 def _running(join: np.ufunc, before: np.ndarray, terms: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from worker.replay.buffer import ReplayBuffer
-from worker.rollouts import Observation, Rollout
+from worker.rollouts import Observation, Rollout, moved
 
 
 class Rows(NamedTuple):
@@ -90,11 +90,11 @@ class TransitionBuffer(ReplayBuffer):
 
     def sample(self, count: int, device: torch.device) -> Transitions:
         indices, weights = self._draw(count)
-        columns = (column.to(device) for column in self.rows(indices)[:COLUMNS])
+        columns = (moved(column, device) for column in self.rows(indices)[:COLUMNS])
         image, vector, next_image, next_vector, actions, rewards, durations, terminated = columns
         before, after = Observation(image, vector), Observation(next_image, next_vector)
         discounts = ~terminated * self._gamma**durations
-        return Transitions(before, actions, rewards, discounts, after, weights.to(device), indices)
+        return Transitions(before, actions, rewards, discounts, after, moved(weights, device), indices)
 
     def load(self, columns: Sequence[Tensor], oldest: int) -> None:
         super().load(columns[:COLUMNS], oldest)  # A resume may do without the priorities that follow.

@@ -14,7 +14,7 @@ from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.impala.config import IMPALAOptions
 from worker.algorithms.impala.vtrace import vtrace
 from worker.algorithms.parts.actor_critic import ActorCritic
-from worker.rollouts import Rollout, SampledRollout
+from worker.rollouts import Rollout, SampledRollout, moved
 from worker.training.devices import CPU
 
 
@@ -46,29 +46,31 @@ class IMPALA(ActorLearner[ActorCritic]):
 
     def learn(self, batch: Sequence[Experience]) -> Update:
         policy, device = self.policy, next(self.policy.parameters()).device
-        rollout = Rollout.side_by_side([each.sampled.rollout for each in batch]).to(device)
-        behaviour = torch.cat([each.sampled.behaviour for each in batch], 1).to(device)
+        rollout = Rollout.side_by_side([each.sampled.rollout for each in batch])
+        has_steps, rollout = bool(rollout.valid.any()), rollout.to(device)
+        behaviour = moved(torch.cat([each.sampled.behaviour for each in batch], 1), device)
         if policy.reward_normaliser:
             for sums in (each.return_sums for each in batch if each.return_sums is not None):
                 policy.reward_normaliser.add(sums, 1 / self.settings.num_workers)
         policy.encoder.normalisers.absorb(rollout.new_observations)
-        if not rollout.valid.any():
+        if not has_steps:
             return Update(None, 0, {})
         return self.loss(SampledRollout(policy.with_scaled_rewards(rollout), behaviour))
 
     def loss(self, batch: SampledRollout) -> Update:
         """−log π(a) · (v − V) + value_coef · (V − v)² − entropy_coef · entropy, with V-trace's targets v"""
         (rollout, behaviour), settings, options, policy = batch, self.settings, self.options, self.policy
-        valid = rollout.valid
+        valid = rollout.valid.nonzero(as_tuple=True)  # Each use of a mask would wait for a GPU.
         everything = torch.ones_like(rollout.starts)
         states, critic_states = policy.unroll(rollout, everything)
         values = policy.value(critic_states).view_as(everything)
-        distribution = policy.distribution(states[rollout.starts.flatten()], policy.legal_at(rollout, rollout.starts))
+        starting = states.unflatten(0, everything.shape)[valid]
+        distribution = policy.distribution(starting, policy.legal_at(rollout, rollout.starts))
         log_probabilities = distribution.log_prob(rollout.actions[valid])
 
         with torch.no_grad():
             ratios = (log_probabilities - behaviour[valid]).exp()
-            all_ratios = torch.zeros_like(behaviour).masked_scatter_(valid, ratios)
+            all_ratios = torch.zeros_like(behaviour).index_put_(valid, ratios)
             targets = vtrace(rollout.rewards, rollout.discounts(settings.gamma), all_ratios, values, settings.ld)
 
         advantages, entropies = (targets - values[:-1])[valid], distribution.entropy()
