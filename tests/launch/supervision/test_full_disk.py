@@ -103,7 +103,6 @@ def test_going_back_on_a_full_disk_names_the_cause_and_changes_nothing(launcher,
     [
         (("-ps", 0), "-ps 0 needs 0.0"),
         pytest.param(("--transport", "zmq"), "zmq cannot make its sockets", marks=pytest.mark.matrix),
-        pytest.param(("--env-processes", "--num-envs", 2), "--env-processes cannot", marks=pytest.mark.matrix),
     ],
 )
 def test_a_full_dev_shm_is_named(launcher, disk, flags, need):

@@ -1,6 +1,7 @@
 """A batch does not wait for its slowest environment, and loses none of its steps."""
 
 import math
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -98,6 +99,15 @@ def test_padding_changes_no_statistic_of_the_returns():
     sums = normaliser.follow(first.padded(7)) + normaliser.follow(second)
     returns = np.array([1, 2.25, 5.125, 10.5625, 3])
     assert sums[1:].sum(1).tolist() == pytest.approx([2 * (returns**power).sum() for power in range(3)])
+
+
+def test_a_reset_that_hangs_at_last_holds_up_the_batch():
+    envs = EnvBatch(Settings(**UNEVEN, hang_timeout=0.0), 2, 0)
+    Path("gate").touch()
+    threading.Timer(0.1, Path("gate").resolve().unlink).start()
+    for _ in range(4):
+        envs.step(np.ones(2, int))
+    assert not Path("gate").exists()
 
 
 def test_a_process_that_dies_is_named():

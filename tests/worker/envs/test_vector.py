@@ -82,13 +82,22 @@ def test_a_version_of_the_task_that_plays_differently_gets_plain_environments(mo
 def test_envpool_has_the_plain_spaces_starts_rewards_and_endings(env_id):
     assert stand_ins.plays_alike(Pool, gym.spec(env_id))
     with batch_of(100, env_id=env_id, simulator="envpool") as pool, gym.make(env_id) as plain:
-        assert type(pool.envs) is Pool and pool.envs._pool.config["max_episode_steps"] == plain.spec.max_episode_steps
+        assert type(pool.envs) is Pool and pool.envs._limit == plain.spec.max_episode_steps
         assert pool.envs._pool.observation_space.shape == plain.observation_space.shape
         starts = np.array([plain.reset(seed=seed)[0] for seed in range(100)])
         assert ks_2samp(pool.raw_observation, starts).pvalue.min() > 1e-4
         first = pool.raw_observation.copy()
         pool.reset(5, period=2)
         assert (pool.raw_observation[2:4] == first[:2]).all() and (first[0] != first[1]).any()
+
+
+@needs_envpool
+def test_envpool_also_terminates_on_the_last_allowed_step():
+    with batch_of(50, env_id="CartPole-v1", simulator="envpool", max_episode_length=9) as envs:
+        *_, last, reset, first = (envs.step(np.zeros(50, int)) for _ in range(11))
+        assert (last.truncated & last.terminated).any() and (last.truncated & ~last.terminated).any()
+        assert not reset.valid[last.truncated].any() and first.valid[last.truncated].all()
+        assert (abs(envs.raw_observation[last.truncated, 2]) < 0.06).all()
 
 
 @needs_envpool

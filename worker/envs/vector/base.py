@@ -45,4 +45,4 @@ class Batch(VectorEnv):
         """One for each row, as Gymnasium derives them."""
         if isinstance(seed, int):
             return list(range(seed, seed + self.num_envs))
-        return list(seed or [None] * self.num_envs)
+        return list(seed) if seed else [None] * self.num_envs

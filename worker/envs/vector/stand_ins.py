@@ -71,7 +71,7 @@ def _obstacle(spec: EnvSpec, settings: Settings) -> str | None:
 
 def plays_alike(kind: StandIn, spec: EnvSpec) -> bool:
     """Whether random actions have the same results, from each start that the stand-in draws."""
-    plain = gym.make(spec, max_episode_steps=_LIMIT_TO_COMPARE, disable_env_checker=True)
+    plain: Any = gym.make(spec, max_episode_steps=_LIMIT_TO_COMPARE, disable_env_checker=True)
     with plain, closing(kind(spec, 1, _LIMIT_TO_COMPARE)) as batch:
         plain.action_space.seed(0)
         observations, has_ended = batch.reset(seed=0)[0], True

@@ -37,7 +37,7 @@ class InNumPy(Batch):
         self._example: Any = None
 
     @property
-    def unwrapped(self) -> VectorEnv:
+    def unwrapped(self) -> Any:
         return self.env.unwrapped
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
