@@ -1,6 +1,7 @@
 """PPO's loss against hand-computed values, its fast paths against the plain one, and its rounds with lost workers."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ import torch
 from parts import PLAIN, Function, OneProcess, rollout_of
 
 from launch.runs.configure import new_settings
+from worker import actor
 from worker.accelerated import ppo_epochs
 from worker.accelerated.actor_critic import DenseActorCritic
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import HandDerivedExperience
-from worker.algorithms.ppo import sharing
+from worker.algorithms.ppo import rounds, sharing
 from worker.algorithms.ppo.experience import Experience, Segments, Standardiser
 from worker.algorithms.ppo.rounds import Gather, Learn
 from worker.algorithms.ppo.sharing import Differentiate, is_worth_sharing
@@ -185,6 +187,28 @@ def test_the_workers_that_are_left_gather_the_whole_batch():
     del pool.workers["w-0"]
     pool.play()
     assert pool.steps == 48
+
+
+@pytest.mark.parametrize("lockstep", [True, False])
+def test_with_uneven_simulators_a_round_does_not_wait_for_its_slowest_worker(monkeypatch, lockstep):
+    now, flags = [0.0], {"env_id": "Pendulum-v1", "max_episode_length": 0, "rollout_steps": 120, "update_epochs": 1}
+    monkeypatch.setattr(actor, "monotonic", lambda: now[0])
+    monkeypatch.setattr(rounds, "time", SimpleNamespace(monotonic=actor.monotonic))
+    pool = OneProcess(**SMALL | flags, num_workers=3)
+    pool.chief.settings = pool.settings.changed(lockstep=lockstep)
+    for context, seconds in zip(pool.contexts.values(), (1, 1, 10), strict=True):
+
+        def slowly(actions, step=context.envs.step, seconds=seconds):
+            now[0] += seconds
+            return step(actions)
+
+        context.envs.step = slowly
+    pool.play(5)
+    before = pool.steps
+    pool.play()
+    lengths = [len(worker._experience.rollout.valid) for worker in pool.workers.values()]
+    assert lengths == pytest.approx([20, 20, 20] if lockstep else [60 / 2.1, 60 / 2.1, 6 / 2.1], abs=0.9)
+    assert pool.steps - before == 2 * sum(lengths)
 
 
 def test_a_resume_goes_on_with_the_optimisers_statistics():

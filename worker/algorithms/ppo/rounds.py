@@ -1,6 +1,7 @@
 """PPO's rounds: all workers gather, and then some epochs of minibatches follow."""
 
 import math
+import time
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,12 +20,12 @@ from worker.algorithms.parts.opponents import OpponentPool
 from worker.algorithms.ppo.config import PPOOptions
 from worker.algorithms.ppo.epochs import Epochs, Learned, OptimiserState
 from worker.algorithms.ppo.experience import Experience, Minibatch, Segments
+from worker.algorithms.ppo.pacing import MOST_SHARES, next_seconds
 from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithVectors, is_worth_sharing
 from worker.algorithms.ppo.steering import scheduled_lambda
 from worker.algorithms.ppo.turns import OwnMoves
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.seeds import derive_seed
-from worker.common.stopwatch import Stopwatch
 from worker.nets.preprocessing import Sums
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.run.checkpoints import State
@@ -43,6 +44,8 @@ class Gather(Job):
     """The run's, which decides λ."""
     is_endless: bool = False
     """No episode of the run has terminated yet, which decides γ."""
+    seconds: float = math.inf
+    """After which the rollout ends, though it is short of its length."""
 
 
 @sendable
@@ -54,6 +57,7 @@ class Gathered(NamedTuple):
     return_sums: Tensor
     segments: Segments | None
     has_terminated: bool
+    seconds: float
 
 
 @sendable
@@ -77,6 +81,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         self.state = OptimiserState([torch.zeros(len(vectors[WEIGHTS])) for _ in self.epochs.rules.rule.slots], 0, [])
         self.rounds, self.pool = 0, OpponentPool(policy)
         self.is_endless = True
+        self._seconds_to_gather = math.inf
         self._actor: Actor | None = None
         self._own_moves = OwnMoves(policy.encoder)
         self._experience: Experience | None = None
@@ -92,14 +97,18 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         lr = self.epochs.rules.scheduled(workers.progress)
         names = workers.present()
         is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
-        seeds, step = {name: derive_seed(seed, name) for name in names}, workers.progress.step
+        seeds = {name: derive_seed(seed, name) for name in names}
+        common = workers.progress.step, self.is_endless, self._seconds_to_gather
         jobs = {
-            name: Gather(own, length, name != names[0] and not is_shared, self.pool.draw(own), step, self.is_endless)
+            name: Gather(own, length, name != names[0] and not is_shared, self.pool.draw(own), *common)
             for name, own in seeds.items()
         }
         gathered: dict[str, Gathered] = workers.assign(jobs)
         if not (steps := sum(part.steps for part in gathered.values())):
             return
+        if not (self.settings.lockstep or self.policy.encoder.is_recurrent or self.policy.task.takes_turns):
+            taken, share = [part.seconds for part in gathered.values()], steps / self.options.rollout_steps
+            self._seconds_to_gather = next_seconds(self._seconds_to_gather, taken, share)
         if self.policy.reward_normaliser:
             self.policy.reward_normaliser.add(torch.stack([part.return_sums for part in gathered.values()]).sum(0))
 
@@ -169,14 +178,15 @@ class OnPolicyRounds(Rounds[ActorCritic]):
     def _rollout_length(self, workers: int) -> int:
         length = math.ceil(self.options.rollout_steps / (workers * self.settings.num_envs * self.policy.task.movers))
         segment = self.settings.t_max if self.policy.encoder.is_recurrent else 1
-        return math.ceil(length / segment) * segment
+        return math.ceil(length / segment) * segment * (1 if math.isinf(self._seconds_to_gather) else MOST_SHARES)
 
     def _gather(self, job: Gather, context: JobContext) -> Gathered:
         policy, self._experience = self.policy, None  # The last round's rollout must not lie beside the next.
         if self._actor is None:
-            self._actor = Actor(context.envs, policy.encoder, context.device, Stopwatch("acting"), context.beat)
+            self._actor = Actor(context.envs, policy.encoder, context.device, context.envs.stopwatch, context.beat)
         actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
         self.pool.seat(job.opponent, context.envs)
+        actor.deadline = (began := time.monotonic()) + job.seconds
         segments = Segments.in_sequence([policy.rollout(actor, length) for _ in range(job.length // length)])
         if policy.task.takes_turns:
             segments = self._own_moves(segments)
@@ -191,6 +201,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
             return_sums=policy.reward_normaliser.follow(rollout) if policy.reward_normaliser else torch.zeros(0),
             segments=segments.to(torch.device("cpu")) if job.sends else None,
             has_terminated=bool(rollout.terminated.any()),
+            seconds=time.monotonic() - began,
         )
 
     def _set_horizons(self, experience: Experience, job: Gather) -> None:
