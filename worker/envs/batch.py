@@ -112,7 +112,7 @@ class EnvBatch:
         self.busy = np.zeros(self.count, bool)
         """Of an uneven batch, the rows that had no result in the last step."""
         if self._first_visits:
-            self._first_visits(*self.observation, starts=np.ones(self.count, bool))
+            self._first_visits(self.observation[0], self.observation[1], np.ones(self.count, bool))
 
     def step(self, actions: np.ndarray, counted: np.ndarray | None = None, pace: Pace = Pace.TOGETHER) -> Step:
         """Only the rows that are `counted`, by default all, enter the metrics. The `pace` is for an uneven batch.
