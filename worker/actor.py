@@ -14,7 +14,7 @@ from worker.envs.batch import EnvBatch
 from worker.envs.vector.base import Pace
 from worker.nets.encoder import Encoder
 from worker.nets.precision import converting_weights_once
-from worker.rollouts import Observation, Rollout
+from worker.rollouts import Observation, Rollout, moved
 
 Choose = Callable[[Tensor, Tensor], Tensor]
 """From encoded states [N, …], and a mask [N] on the CPU of those whose action matters, to actions."""
@@ -65,12 +65,14 @@ class Actor:
         """Whether each environment could play at its own pace. A memory needs them all to keep step."""
         return self.envs.is_uneven and not self._encoder.is_recurrent
 
-    def rollout(self, length: int, choose: Choose | None, at_own_pace: bool = False) -> Rollout:
-        """Without `choose`, actions are drawn uniformly."""
-        return self.rollout_by(length, lambda: self._act(choose).numpy(), at_own_pace)
+    def rollout(self, length: int, choose: Choose | None, at_own_pace: bool = False, on_cpu: bool = False) -> Rollout:
+        """Without `choose`, actions are drawn uniformly. `on_cpu` spares one that is only stored the way to a GPU."""
+        return self.rollout_by(length, lambda: self._act(choose).numpy(), at_own_pace, on_cpu)
 
     @torch.no_grad()
-    def rollout_by(self, length: int, act: Callable[[], np.ndarray], at_own_pace: bool = False) -> Rollout:
+    def rollout_by(
+        self, length: int, act: Callable[[], np.ndarray], at_own_pace: bool = False, on_cpu: bool = False
+    ) -> Rollout:
         """`act` gives the actions for the environments' current observation.
 
         `at_own_pace` allows a rollout that ends when any environment has `length` steps, and is padded for the others.
@@ -83,9 +85,11 @@ class Actor:
         with self._stopwatch.timing("acting"), converting_weights_once(), self._encoder.normalisers.held():
             steps = play(act, images, vectors)
             columns = (images[: len(steps[0]) + 1], vectors[: len(steps[0]) + 1], *steps)
-            rollout = Rollout(first_memory, *(torch.from_numpy(column).to(self.device) for column in columns))
+            rollout = Rollout(first_memory, *map(torch.from_numpy, columns))
+            if self.device.type != "cpu":
+                rollout = rollout.to(torch.device("cpu") if on_cpu else self.device)
         if self.envs.settings.normalize:
-            self.seen.append(rollout.new_observations)
+            self.seen.append(rollout.new_observations.map(lambda part: moved(part, self.device)))
         return rollout
 
     def _in_step(self, act: Callable[[], np.ndarray], images: np.ndarray, vectors: np.ndarray) -> list[np.ndarray]:

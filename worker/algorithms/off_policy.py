@@ -147,7 +147,7 @@ class OffPolicyLearner(ReplayLearner[P]):
         self._step = progress.step
         is_warming_up = progress.step < self.options.learning_starts and not self.can_replay
         choose = None if is_warming_up else lambda states, _: self.explore(states, progress)
-        rollout = self.actor.rollout(self.settings.t_max, choose)
+        rollout = self.actor.rollout(self.settings.t_max, choose, on_cpu=True)
         self.policy.absorb_rewards(rollout)
         self._add_relabelled()
         self.buffer.add_rollout(rollout)
