@@ -39,7 +39,7 @@ class Actor:
         self.meanwhile: Callable[[], AbstractContextManager] = nullcontext
         """Around each step of the environments, for work that need not wait for it."""
         self.deadline = math.inf
-        """By `time.monotonic`. A rollout that reaches it ends there, with at least one step."""
+        """By `time.monotonic`. A rollout that reaches it ends there."""
         self._encoder = encoder
         self.device = device
         self._stopwatch = envs.stopwatch = stopwatch
@@ -116,8 +116,8 @@ class Actor:
             self.beat()
             step = envs.step(actions, pace=pace)
             self.scores += envs.final_scores
-            rows, actions = (~envs.busy).nonzero()[0], act()
-            before = times[rows]
+            rows = (~envs.busy).nonzero()[0]
+            before, actions = times[rows], act() if len(rows) else actions
             for column, values in zip(steps, step, strict=True):
                 column[before, rows] = values[rows]
             times[rows] = after = before + 1
@@ -127,7 +127,7 @@ class Actor:
                 break
             if times.max() == length or monotonic() >= self.deadline:
                 pace = Pace.FINISHING
-        longest = times.max()
+        longest = max(1, times.max())
         for row, time in enumerate(times):
             for column in images, vectors, taken:
                 column[time : longest + 1, row] = column[time, row]

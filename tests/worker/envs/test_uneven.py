@@ -92,6 +92,14 @@ def test_a_deadline_ends_a_rollout_which_is_then_padded_beside_others(flags):
     assert both.padding[2:, :2].all() and (both.vectors[-1, :2] == short.vectors[-1]).all()
 
 
+def test_a_deadline_holds_while_every_environment_resets():
+    learner = make_learner(**UNEVEN, alg="A3C", num_envs=1)
+    Path("gate").touch()
+    learner.actor.deadline = 0
+    rollouts = [learner.policy.rollout(learner.actor, 5) for _ in range(5)]
+    assert assert_whole_episodes(rollouts) <= 4 and rollouts[-1].padding.all()
+
+
 def test_padding_changes_no_statistic_of_the_returns():
     first = rollout_of([0] * 4, [0] * 3, [1, 2, 4], [1, 2, 1], "...")
     second = rollout_of([0] * 4, [0] * 3, [8, 0, 3], [1, 1, 1], "TR.")

@@ -20,6 +20,8 @@ from worker.envs.vector.base import BUSY, Batch, Pace, Result, Seeds
 from worker.settings import Settings
 
 _SECONDS_TO_CLOSE = 0.5
+_MILLISECONDS_AT_OWN_PACE = 25
+"""The longest wait for any answer, since the rollout may have a deadline."""
 
 
 class InProcesses(Batch):
@@ -119,7 +121,8 @@ class InProcesses(Batch):
         first, since = next(iter(self._asked.items()))
         rows = {*self._early, *([first] if time.monotonic() - since > self._patience else ())}
         rows |= stepping if self.pace == Pace.TOGETHER else set()
-        return rows | {self._row_of[descriptor] for descriptor, _ in self._poller.poll(0 if rows else None)}
+        timeout = 0 if rows else _MILLISECONDS_AT_OWN_PACE if self.pace == Pace.OWN else None
+        return rows | {self._row_of[descriptor] for descriptor, _ in self._poller.poll(timeout)}
 
     def _call_each(self, name: str, arguments: Sequence[tuple[tuple[Any, ...], dict[str, Any]]]) -> list[Any]:
         for row, own in enumerate(arguments):
