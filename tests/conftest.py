@@ -33,7 +33,7 @@ def private_tmux(monkeypatch):
     monkeypatch.setenv("TMUX_TMPDIR", directory)
     monkeypatch.delenv("TMUX", raising=False)
     yield
-    if shutil.which("tmux"):
+    if any(Path(directory).iterdir()):  # Only tmux writes there.
         subprocess.run(["tmux", "kill-server"], capture_output=True)
     shutil.rmtree(directory)
 

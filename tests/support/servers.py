@@ -15,7 +15,8 @@ from ps.zeromq import ZmqTransport
 
 KINDS = ["rpc", "unix", "curve"]
 SERVER = """
-import json, sys
+import gc, json, sys
+gc.disable()  # It would take a sixth of the import.
 from ps.service import Service
 from ps.shard import Shard
 kind, name, folder = sys.argv[1:]
