@@ -1,6 +1,7 @@
 """Each environment of a batch in a process of its own."""
 
 import multiprocessing
+import pickle
 import select
 import sys
 import time
@@ -12,9 +13,10 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import create_empty_array, iterate
 
 from worker.common.errors import EnvironmentFault, InputError
+from worker.common.nested import map_parts
 from worker.common.seeds import derive_seed, seed_python_and_numpy
 from worker.envs.vector.base import BUSY, Batch, Pace, Result, Seeds
 from worker.settings import Settings
@@ -50,10 +52,13 @@ class InProcesses(Batch):
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         results = self._call_each("reset", [((), {"seed": own}) for own in self.seeds(seed)])
-        self._observations, self._infos = map(list, zip(*results, strict=True))
+        self._observations = create_empty_array(self.single_observation_space, self.num_envs)
+        self._infos: list[dict[str, Any]] = [{}] * self.num_envs
+        for row, result in enumerate(results):
+            self._keep(row, *result)
         for rows in self._asked, self._early, self._ended:
             rows.clear()
-        return self._batched()
+        return self._observations, self._info()
 
     def step(self, actions: Any) -> Result:
         if self.pace != Pace.FINISHING:
@@ -64,7 +69,8 @@ class InProcesses(Batch):
         for row in self._answered():
             result = self._early.pop(row) if row in self._early else self._receive(row)
             del self._asked[row]
-            self._observations[row], self._infos[row], busy[row] = result[0], result[-1], False
+            self._keep(row, result[0], result[-1])
+            busy[row] = False
             if row in self._ended:
                 self._ended.remove(row)
             else:
@@ -72,8 +78,13 @@ class InProcesses(Batch):
                 self._ended |= {row} if result[2] or result[3] else set()
         for row in self._ended if self.pace == Pace.FINISHING else ():
             self._ask(row, None)  # It resets while the worker learns.
-        observations, info = self._batched()
-        return observations, rewards, terminated, truncated, info | ({BUSY: busy} if self.is_uneven else {})
+        return (
+            self._observations,
+            rewards,
+            terminated,
+            truncated,
+            self._info() | ({BUSY: busy} if self.is_uneven else {}),
+        )
 
     def call(self, name: str, *arguments: Any) -> list[Any]:
         """What that method returns, or that attribute holds, in each environment."""
@@ -133,7 +144,7 @@ class InProcesses(Batch):
 
     def _send(self, row: int, request: tuple[Any, ...]) -> None:
         with suppress(ConnectionError):  # Reading its answer says what has become of it.
-            self._pipes[row].send(request)
+            self._pipes[row].send_bytes(pickle.dumps(request))
 
     def _receive(self, row: int) -> Any:
         try:
@@ -146,13 +157,15 @@ class InProcesses(Batch):
             raise answer
         return answer
 
-    def _batched(self) -> tuple[Any, dict[str, Any]]:
+    def _keep(self, row: int, observation: Any, info: dict[str, Any]) -> None:
+        map_parts(lambda rows, own: rows.__setitem__(row, own), self._observations, observation)
+        self._infos[row] = info
+
+    def _info(self) -> dict[str, Any]:
         info: dict[str, Any] = {}
         for row, own in enumerate(self._infos):
             info = self._add_info(info, own, row) if own else info
-        space = self.single_observation_space
-        empty: Any = create_empty_array(space, self.num_envs)
-        return concatenate(space, self._observations, empty), info
+        return info
 
 
 def _serve(make: Callable[[], gym.Env], seed: int, pipe: Connection, parents_ends: list[Connection]) -> None:
@@ -168,7 +181,7 @@ def _serve(make: Callable[[], gym.Env], seed: int, pipe: Connection, parents_end
         with env:
             pipe.send((env.observation_space, env.action_space, dict(env.metadata)))
             while request := pipe.recv():
-                pipe.send(_outcome(_call, env, *request))
+                pipe.send_bytes(pickle.dumps(_outcome(_call, env, *request)))
 
 
 def _call(env: gym.Env, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
