@@ -85,7 +85,8 @@ class TimeUse:
 
     def _for_waiting(self) -> Advice:
         settings = self._settings
-        if settings.num_workers > self._first.cores and self._is_on_one_host and self._first.idle_cores < _SPARE_CORES:
+        is_crowded = 0 < self._first.cores < settings.num_workers and self._first.idle_cores < _SPARE_CORES
+        if is_crowded and self._is_on_one_host:
             return Advice(f"-w {self._first.cores}", "the workers outnumber the cores")
         if self._share("round") > self._share("servers"):
             if steps := settings.options.get("rollout_steps"):
