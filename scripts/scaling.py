@@ -1,7 +1,8 @@
 """Steps per second from 2 to 256 workers over four hosts, and what each role's CPU time allows beyond that.
 
 Each worker has one simulator, which only waits. The hosts are the tests' network namespaces with sshd, so this needs
-root and the test extra. 256 workers take about 10 GB.
+root and the test extra. 256 workers take about 8 GB. A role's CPU time includes what it spends when idle, so the number
+of workers at which it fills a core is a floor, and says little in a small run.
 """
 
 import argparse
@@ -45,7 +46,7 @@ def measure(home: Any, alg: str, workers: int, waits: list[float], seconds: floa
         simulator += ["--env-arg", f"folder={directory}", "--eval-env-arg", "waits=False"]
         write_atomically(Path(directory, "wait"), str(min(waits)).encode())
         try:
-            flags = [*flags_for(alg, workers).split(), *simulator, "-l", folder.path]
+            flags = [*flags_for(alg, workers).split(), *simulator, "-l", str(folder.path)]
             if (launcher := subprocess.run([*command, *flags], capture_output=True, text=True)).returncode:
                 raise RuntimeError(launcher.stderr)
             _wait_until(folder, lambda: len(_tallies(folder)) == workers)
