@@ -89,14 +89,20 @@ class TimeUse:
         if is_crowded and self._is_on_one_host:
             return Advice(f"-w {self._first.cores}", "the workers outnumber the cores")
         if self._share("round") > self._share("servers"):
-            if steps := settings.options.get("rollout_steps"):
-                flags = "--no-lockstep" if settings.lockstep and settings.num_workers > 1 else None
-                return Advice(flags or f"--rollout-steps {2 * steps}", "the workers wait for the end of each round")
-            return Advice(f"--num-envs {2 * settings.num_envs}", "the workers wait between small jobs")
+            return self._for_rounds()
         if settings.num_ps:
             flags = "-ps 0" if self._is_on_one_host else f"-ps {2 * settings.num_ps}"
             return Advice(flags, "the workers wait for the servers")
         return Advice(f"--num-envs {2 * settings.num_envs}", "fewer and larger updates cost less to apply")
+
+    def _for_rounds(self) -> Advice:
+        settings = self._settings
+        if not (steps := settings.options.get("rollout_steps")):
+            return Advice(f"--num-envs {2 * settings.num_envs}", "the workers wait between small jobs")
+        is_simulating = self.shares["simulator"] > self.shares["acting"] + self.shares["learning"]
+        if is_simulating and settings.lockstep and settings.num_workers > 1:
+            return Advice("--no-lockstep", "each round waits for the slowest worker")
+        return Advice(f"--rollout-steps {2 * steps}", f"longer rounds leave fewer pauses{_AT_A_PRICE}")
 
     @property
     def _spare_cores(self) -> int:
