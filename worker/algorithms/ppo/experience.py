@@ -14,7 +14,7 @@ from worker.algorithms.base import Update
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.rounds import summed_gradient
 from worker.returns import lambda_returns
-from worker.rollouts import Observation, Rollout
+from worker.rollouts import Observation, Rollout, moved
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -138,7 +138,7 @@ class Experience:
         return rollout.rewards, discounts, rollout.traces(self.ld), rollout.bootstraps(self.ld)[1:], valid
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
-        batch = self._minibatch(torch.from_numpy(rows).to(self.times.device), standardise)
+        batch = self._minibatch(moved(torch.from_numpy(rows), self.times.device), standardise)
         vector, metrics = summed_gradient(self._loss(batch), self._weights, len(batch.actions))
         return Gradient(vector, len(batch.actions), metrics)
 

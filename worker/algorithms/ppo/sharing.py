@@ -20,7 +20,7 @@ from worker.training.vectors import BUFFERS, WEIGHTS, mean_of
 
 # What a core could multiply in the time that a call takes, and that sending a weight there and back takes.
 _PRODUCTS_PER_CALL, _PRODUCTS_PER_WEIGHT = 30_000_000, 200
-_MOST_BYTES_TO_COPY = 16_000_000
+_MOST_BYTES_TO_COPY, _MOST_BYTES_FOR_ONE_GPU = 16_000_000, 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ def is_small_rollout(task: Task, options: PPOOptions) -> bool:
 @torch.no_grad()
 def is_worth_sharing(policy: ActorCritic, options: PPOOptions) -> bool:
     """A small network's gradient takes less time than asking for it. Convolutions use each weight many times."""
+    if policy.settings.gpu:  # There a minibatch takes less time than its weights and its gradient take to travel.
+        return options.rollout_steps * policy.task.observation_bytes > _MOST_BYTES_FOR_ONE_GPU
     if not is_small_rollout(policy.task, options):
         return True
     weights = sum(weight.numel() for weight in policy.parameters())
