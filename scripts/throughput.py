@@ -25,9 +25,12 @@ ACTIVITIES = ("environment", "acting", "learning", "servers")
 UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
 RUNS_OF_FAST_PATHS = {
     "PPO": ("PPO", "--preset hopper-ppo"),
+    "PPO's epochs": ("PPO", "--preset hopper-ppo"),
     "PPO's parts": ("Calmer", "--preset hopper-ppo"),
     "sampling": ("A3C", "-e CartPole-v1"),
     "SAC": ("SAC", "-e Hopper-v5"),
+    "TD7": ("TD7", "-e HalfCheetah-v5 --learning-starts 300"),
+    "convolutions": ("A3C", "-w 2 -ps 1 --num-envs 32"),
     "paper core": ("VPN", "-w 2 -ps 1 --num-envs 32 --buf 0"),
     "general core": ("VPN", "--preset minatar-vpn --lr-schedule constant"),
 }
@@ -128,7 +131,7 @@ def kernels(_: float) -> Iterator[Row]:
     exact, low = (CompiledNetwork(dense_layers(nn.Linear(256, 256)), "relu", (), each) for each in (False, True))
     products = {
         "Winograd, 256 states": (256 * 65 * (49 * 65 + 840), lambda: planes.convolve([convolution], blocks, "elu")),
-        "a head, 256 states": (256 * 1625 * 64, lambda: planes.dense(head, blocks.flatten(1, 3), "elu")),
+        "a head, 256 states": (256 * 1625 * 64, lambda: planes.convolve([head], blocks, "elu")),
         "PPO's actor, 64 rows": (64 * 64 * (11 + 64 + 3), lambda: small.forward(wide[:64, :11])),
         "a 256 × 256 layer, 256 rows": (256**3, lambda: exact.forward(wide)),
         "the same in bfloat16": (256**3, lambda: low.forward(wide)),

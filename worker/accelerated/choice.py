@@ -10,6 +10,7 @@ from torch import nn
 from ps.rules import Adam
 from worker.accelerated import general_core, paper_core
 from worker.accelerated.actor_critic import DenseActorCritic
+from worker.accelerated.convolutions import install_convolutions
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import DenseExperience, HandDerivedExperience
 from worker.accelerated.ppo_epochs import CompiledEpochs
@@ -32,7 +33,7 @@ from worker.algorithms.td7 import networks as td7
 from worker.algorithms.td7.learner import TD7
 from worker.common.machine import processor_features
 from worker.nets import distributions, general_model, model
-from worker.nets.bodies import MLP, Unchanged
+from worker.nets.bodies import CNN, MLP, Unchanged
 from worker.nets.encoder import Encoder
 from worker.nets.layers import ACTIVATIONS, Head, PerOption
 from worker.nets.normaliser import Normaliser
@@ -131,7 +132,9 @@ def _for_layers(policy: Policy) -> Iterator[FastPath]:
     if model.Transition in kinds:
         code = [model.Transition.__init__, model.Transition.forward, model.Outcome.__init__, model.Outcome.forward]
         code += [model._elu, PerOption.forward, Head.forward]
-        yield replacing("paper core", code, paper_core.FastTransition, paper_core.FastOutcome)
+        yield FastPath("paper core", code, partial(paper_core.install, policy))
+    if kinds & {CNN, model.Transition}:
+        yield FastPath("convolutions", [CNN.forward], partial(install_convolutions, policy))
     if general_model.Convolution in kinds:
         plain = general_model
         code = [plain.Convolution.__init__, plain.Convolution.forward, plain.Tower.forward, plain._pooled]

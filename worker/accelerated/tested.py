@@ -10,10 +10,11 @@ from typing import Any
 FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
+    "convolutions": "50df9405",
     "sampling": "fd9eccf1",
-    "PPO's parts": "176e1702",
-    "PPO": "38178510",
-    "PPO's epochs": "d303c046",
+    "PPO's parts": "a9412071",
+    "PPO": "5de5b1ab",
+    "PPO's epochs": "c1535215",
     "TD7": "a6dbc0f8",
     "SAC": "1af14809",
 }

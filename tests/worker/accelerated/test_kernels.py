@@ -17,17 +17,18 @@ from torch import nn
 
 from ps.messages import Progress
 from worker.accelerated import kernels
+from worker.accelerated.convolutions import FastConvolutions
 from worker.accelerated.dense import dense_layers
 from worker.accelerated.general_core import FastConvolution, FastDynamics, FastReadout
 from worker.accelerated.kernels import planes
 from worker.accelerated.kernels.dense import CompiledNetwork
 from worker.accelerated.kernels.tiled import convolution, tower
-from worker.accelerated.paper_core import FastOutcome, FastTransition
+from worker.accelerated.paper_core import FastHead, FastOutcome, FastTransition
 from worker.accelerated.sac import DenseLoss
 from worker.accelerated.td7 import EmbeddingLoss
 from worker.common.machine import processor_features
 from worker.nets.general_model import Convolution, Dynamics, Readout, StateSpace
-from worker.nets.layers import ACTIVATIONS
+from worker.nets.layers import ACTIVATIONS, Head
 from worker.nets.model import Outcome, Transition
 from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
@@ -55,7 +56,7 @@ def compiled(request, tmp_path_factory):
 
 def in_kernels(plain):
     """A copy with the fast layers."""
-    fast = {Transition: FastTransition, Outcome: FastOutcome}
+    fast = {Transition: FastTransition, Outcome: FastOutcome, Head: FastHead}
     fast |= {Convolution: FastConvolution, Dynamics: FastDynamics, Readout: FastReadout}
     for module in (model := copy.deepcopy(plain)).modules():
         module.__class__ = fast.get(type(module), type(module))
@@ -172,9 +173,44 @@ def test_the_learned_model_is_the_same_in_kernels_also_after_its_weights_change(
     for _ in range(2):
         weights += 0.02 * torch.randn_like(weights)
         transition, outcome = exact_copy(plain, of=model)
-        exact = [transition(states.double()), *outcome(states.double())]
-        for ours, expected in zip([model[0](states), *model[1](states)], exact, strict=True):
+        exact = [transition(states.double()), *outcome(states.double()), outcome.reward(states.double())]
+        for ours, expected in zip([model[0](states), *model[1](states), model[1].reward(states)], exact, strict=True):
             assert_near(ours, expected, 1e-4)
+
+
+def zero_padded(inputs, outputs, kernel, stride, activation):
+    return [nn.ZeroPad2d((0, 1, 0, 2)), nn.Conv2d(inputs, outputs, kernel, stride, (1, 0)), activation]
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [
+        ([nn.Conv2d(3, 32, 3, 1, 1), nn.ELU(), nn.Conv2d(32, 20, 4, 2, 1), nn.ELU()], (37, 3, 10, 10)),
+        ([*zero_padded(1, 5, 2, 3, nn.Tanh()), *zero_padded(5, 1, 3, 1, nn.ReLU())], (8, 1, 7, 11)),
+        ([nn.Conv2d(35, 35, 3, 1, 1), nn.Tanh(), nn.Conv2d(35, 2, 1)], (150, 35, 5, 5)),
+        ([nn.Conv2d(2, 2, 3, 1, 1)], (9, 2, 6, 6)),
+    ],
+)
+def test_convolutions_in_kernels_have_torchs_first_and_second_derivatives(compiled, layers, shape):
+    torch.manual_seed(0)  # A number within rounding of a ReLU's corner would have two slopes.
+    fast, states, found = FastConvolutions(*layers), torch.randn(shape), []
+    flatten(fast)["weights"].normal_(0, 0.1)
+    for network, inputs in (fast, states), (exact_copy(nn.Sequential(*layers), of=fast), states.double()):
+        wanted = [inputs.requires_grad_(), *network.parameters()]
+        outputs = network(inputs)
+        assert ("Stack" in outputs.grad_fn.name()) == (network is fast)
+        first = torch.autograd.grad(outputs.sin().sum(), wanted, retain_graph=True)
+        [slopes] = torch.autograd.grad(outputs.sin().sum(), inputs, create_graph=True)
+        found.append([outputs, *first, *torch.autograd.grad(slopes.square().sum(), wanted[1])])
+    for ours, exact in zip(*found, strict=True):
+        assert_near(ours, exact, 1e-4)
+
+
+def test_a_hook_on_a_convolution_is_still_called(compiled):
+    network, seen = FastConvolutions(nn.Conv2d(1, 1, 1)), []
+    network[0].register_forward_hook(lambda *_: seen.append(True))
+    network(torch.zeros(16, 1, 2, 2))
+    assert seen
 
 
 GENERAL_SHAPES = [

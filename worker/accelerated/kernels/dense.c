@@ -1,5 +1,6 @@
 /* A stack of dense layers, forwards and backwards. */
 
+#include "dense.h"
 #include "product.h"
 
 int has_bfloat16(void) { return HAS_BFLOAT16; }

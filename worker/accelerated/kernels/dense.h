@@ -1,11 +1,6 @@
 /* A pass through a stack of dense layers. dense.py says what the fields are. */
 
-#include "simd.h"
-
-typedef struct {
-    const float *data;
-    int64_t row, column; /* Strides, of which one is 1. */
-} Matrix;
+#include "matrix.h"
 
 typedef struct {
     int64_t inputs, outputs;

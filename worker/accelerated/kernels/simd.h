@@ -71,20 +71,33 @@ INLINE float total(Floats x) {
     return x[0];
 }
 
+/* NaN stays NaN. */
+#if LANES == 16
+INLINE Floats at_least(Floats x, float bound) { return _mm512_max_ps(all(bound), x); }
+INLINE Floats at_most(Floats x, float bound) { return _mm512_min_ps(all(bound), x); }
+#else
+INLINE Floats at_least(Floats x, float bound) { return where(x < bound, all(bound), x); }
+INLINE Floats at_most(Floats x, float bound) { return where(x > bound, all(bound), x); }
+#endif
+
 /* 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to the sixth power is as exact as a float. NaN stays NaN. */
 INLINE Floats exponential(Floats x) {
     const float rounder = 0x1.8p23f;
-    x = where(x < -80.f, all(-80.f), where(x > 80.f, all(80.f), x));
+    x = at_least(at_most(x, 80), -80);
     Floats shifted = x * 1.44269504f + rounder, n = shifted - rounder;
     Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
     Floats series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+#if LANES == 16
+    return _mm512_scalef_ps(series, n);
+#else
     return series * (Floats)((((Ints)shifted + 127) & 255) << 23);
+#endif
 }
 
 INLINE Floats activated(int64_t activation, Floats x) {
     switch (activation) {
     case ELU: return where(x < 0, exponential(x) - 1, x);
-    case RELU: return where(x < 0, all(0), x);
+    case RELU: return at_least(x, 0);
     case TANH: return 1 - 2 / (exponential(2 * x) + 1);
     default: return x;
     }
@@ -103,6 +116,7 @@ INLINE Floats slope(int64_t activation, Floats y) {
     }
 }
 
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
 INLINE void *floats(int64_t count) {

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-"""Where polynomials are evaluated, besides infinity. More points would lose too many float32 digits."""
+_POINTS = (1, -1, 2, -2, 0.5, -0.5, 0)
+"""Where polynomials are evaluated, and then infinity. More points would lose too many float32 digits."""
 
 
 @cache
@@ -20,10 +20,14 @@ def transforms(height: int, width: int) -> tuple[Tensor, ...]:
 
 
 def along_one_axis(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Matrices S, L and G such that G (L k ∘ S x) is x correlated with k, zero-padded."""
+    """Matrices S, L and G such that G (L k ∘ S x) is x correlated with k, zero-padded.
+
+    The points come in three pairs, whose rows of S and columns of G differ only in the sign of every second number.
+    """
 
     def evaluation(coefficients: int) -> np.ndarray:
-        finite = np.vander(_POINTS[: size + 1], coefficients, increasing=True)
-        return np.vstack([finite, np.eye(coefficients)[-1]])
+        finite = np.vander(_POINTS, coefficients, increasing=True)
+        return np.vstack([finite, np.eye(coefficients)[-1]])[: size + 2]
 
-    return np.linalg.inv(evaluation(size + 2)).T[:, 1:-1], evaluation(3), evaluation(size).T
+    signs = np.array([1, -1] * 3 + [1] * (size - 4))[:, None]  # The padding has shifted S by one.
+    return signs * np.linalg.inv(evaluation(size + 2)).T[:, 1:-1], signs * evaluation(3), evaluation(size).T
