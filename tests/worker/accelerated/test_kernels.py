@@ -189,6 +189,7 @@ def zero_padded(inputs, outputs, kernel, stride, activation):
         ([*zero_padded(1, 5, 2, 3, nn.Tanh()), *zero_padded(5, 1, 3, 1, nn.ReLU())], (8, 1, 7, 11)),
         ([nn.Conv2d(35, 35, 3, 1, 1), nn.Tanh(), nn.Conv2d(35, 2, 1)], (150, 35, 5, 5)),
         ([nn.Conv2d(2, 2, 3, 1, 1)], (9, 2, 6, 6)),
+        ([nn.Conv2d(13, 13, 3, 1, 1), nn.ELU()], (33, 13, 15, 15)),
     ],
 )
 def test_convolutions_in_kernels_have_torchs_first_and_second_derivatives(compiled, layers, shape):

@@ -19,3 +19,6 @@ typedef struct {
     const Floats *x;
     Floats *y;
 } Layer;
+
+void planes_mix(int64_t count, const Layer *l, const Floats *x, int64_t x_stride, Floats *y, int64_t y_stride);
+void planes_finish(const Layer *l, int64_t cells, Floats *y);

@@ -1,4 +1,4 @@
-"""Convolutions on small planes, and their gradients, in planes.c and planes_gradient.c.
+"""Convolutions on small planes, and their gradients, in planes.c, winograd.c and planes_gradient.c.
 
 States lie in *blocks*, [blocks, H, W, C, lanes], with one state in each lane.
 """
@@ -14,9 +14,8 @@ from torch import Tensor, nn
 from worker.accelerated.kernels import ACTIVATIONS, call, library
 from worker.accelerated.kernels.links import CELL, SOURCE, TAP, Geometry, Padding, sorted_links
 from worker.accelerated.kernels.weights import rearranged
-from worker.accelerated.kernels.winograd import along_one_axis, transforms
+from worker.accelerated.kernels.winograd import Tiling, tiling
 
-_WINOGRADS_SIDES = (4, 5, 6)
 _FEWEST_STATES, _MOST_CELLS = 4, 400
 """With fewer states, too many lanes are empty. With more cells, a block does not fit the cache."""
 
@@ -77,14 +76,13 @@ def before_activation(outputs: Tensor, gradient: Tensor, activation: str | None)
 
 def weight_gradient(layer: Layer, inputs: Tensor, gradient: Tensor, padding: Padding) -> Tensor:
     geometry, weight, lanes = _geometry(layer, inputs, padding), layer.weight, _constant("lanes")
-    if side := _winograds_side(layer, geometry):
-        spread, gather = _matrices(side)
-        inputs, gradient = _spread(inputs, spread), _spread(gradient, gather.T.contiguous())
-    links = sorted_links((side + 2) ** 2 if side else geometry, TAP)
+    if tiles := _tiling(layer, geometry):
+        inputs, gradient = _spread(inputs, tiles.tile, tiles.spread), _spread(gradient, tiles.tile, tiles.gather.T)
+    links = sorted_links(len(tiles.lift) if tiles else geometry, TAP)
     taps = inputs.new_zeros(len(links[0]) - 1, weight.shape[1], -(-len(weight) // lanes) * lanes)
     call("planes_weight_gradient", *_fields(links, None, taps, None, inputs, gradient), len(taps))
-    if side:
-        taps = (transforms(side, side)[1].T @ taps.flatten(1)).view(-1, *taps.shape[1:])
+    if tiles:
+        taps = (tiles.lift.T @ taps.flatten(1)).view(-1, *taps.shape[1:])
     return taps[..., : len(weight)].permute(2, 1, 0).reshape(weight.shape)
 
 
@@ -96,20 +94,20 @@ def gated(states: Tensor, changes: Tensor, gates: Tensor) -> Tensor:
 
 def _apply(layer: Layer, geometry: Geometry, towards: int, activation: str | None, x: Tensor, y: Tensor) -> None:
     """Forwards, `towards` the cells of the result, or backwards, towards their sources."""
-    side, is_forwards = _winograds_side(layer, geometry), towards == CELL
+    tiles, is_forwards = _tiling(layer, geometry), towards == CELL
 
     def arranged(weight: Tensor) -> Tensor:
         if not is_forwards:  # Backwards, Winograd's convolution is one with the filters turned round.
-            weight = (weight.flip(2, 3) if side else weight).transpose(0, 1)
+            weight = (weight.flip(2, 3) if tiles else weight).transpose(0, 1)
         taps = _in_groups(weight.reshape(*weight.shape[:2], -1).permute(2, 0, 1))
-        return transforms(side, side)[1] @ taps.flatten(1) if side else taps
+        return tiles.lift @ taps.flatten(1) if tiles else taps
 
-    weights = rearranged(layer, [layer.weight], arranged, (towards, side))
-    links = sorted_links((side + 2) ** 2 if side else geometry, towards)
+    weights = rearranged(layer, [layer.weight], arranged, (towards, geometry))
+    links = sorted_links(len(tiles.lift) if tiles else geometry, towards)
     fields = _fields(links, activation, weights, layer.bias if is_forwards else None, x, y)
-    if side:
-        fields[2] = (side + 2) ** 2
-        call("planes_winograd", *fields, side, *_addresses(*_matrices(side)))
+    if tiles:
+        fields[2] = len(tiles.lift)
+        call("winograd_convolve", *fields, x.shape[1], tiles.tile, tiles.patch, *_addresses(tiles.spread, tiles.gather))
     else:
         call("planes_layer", *fields)
 
@@ -130,17 +128,16 @@ def _geometry(layer: Layer, blocks: Tensor, padding: Padding) -> Geometry:
     return Geometry(tuple(blocks.shape[1:3]), layer.kernel_size, layer.stride, padding)
 
 
-def _winograds_side(layer: Layer, geometry: Geometry) -> int:
-    """0 unless the layer keeps the shape of a square that one tile can cover."""
-    side, (outputs, inputs) = geometry.plane[0], layer.weight.shape[:2]
-    fits = geometry == ((side, side), (3, 3), (1, 1), (1, 1, 1, 1)) and outputs == inputs
-    return side if fits and side in _WINOGRADS_SIDES else 0
+def _tiling(layer: Layer, geometry: Geometry) -> Tiling | None:
+    """For a 3×3 layer that keeps the shape of square planes."""
+    width, (outputs, inputs) = geometry.plane[0], layer.weight.shape[:2]
+    return tiling(width) if geometry == ((width, width), (3, 3), (1, 1), (1, 1, 1, 1)) and outputs == inputs else None
 
 
-def _spread(blocks: Tensor, matrix: Tensor) -> Tensor:
-    count, side, _, channels, lanes = blocks.shape
-    points = blocks.new_empty(count, side + 2, side + 2, channels, lanes)
-    call("planes_spread", count, side, channels, *_addresses(matrix, blocks, points))
+def _spread(blocks: Tensor, tile: int, matrix: Tensor) -> Tensor:
+    (count, width, _, channels, lanes), matrix = blocks.shape, matrix.contiguous()
+    points = blocks.new_empty(count * (width // tile) ** 2, tile + 2, tile + 2, channels, lanes)
+    call("winograd_spread", count, channels, width, tile, matrix.shape[1], *_addresses(matrix, blocks, points))
     return points
 
 
@@ -152,12 +149,6 @@ def _in_groups(matrices: Tensor) -> Tensor:
 
 def _addresses(*tensors: Tensor | None) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-
-
-@functools.cache
-def _matrices(side: int) -> tuple[Tensor, Tensor]:
-    spread, _, gather = (torch.from_numpy(matrix).float().contiguous() for matrix in along_one_axis(side))
-    return spread, gather
 
 
 @functools.cache
