@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 from harness import USER_CODE
-from parts import make_learner, recorded_rollouts
-from simulated_gpu import simulated_gpu
+from parts import OneProcess, make_learner, recorded_rollouts
+from simulated_gpu import GPU, simulated_gpu
 from tiny import TINY
 from torch.nn.modules.module import register_module_forward_pre_hook
 
@@ -166,3 +166,36 @@ def test_the_simulated_gpu_refuses_what_cuda_does(mix):
         assert (on_gpu[torch.tensor([0])] * torch.tensor(2.0)).cpu().numpy() == 2
         with pytest.raises((RuntimeError, TypeError), match="GPU"):
             mix(on_gpu, torch.ones(3))
+
+
+def waits_in(gpu, action):
+    gpu.waits.clear()
+    action()
+    return gpu.waits
+
+
+def test_acting_on_images_waits_once_a_step_for_its_actions():
+    with simulated_gpu() as gpu:
+        learner = make_learner(GPU, alg="A3C", num_envs=2)
+        assert len(waits_in(gpu, lambda: learner.policy.rollout(learner.actor, 7))) == 7, gpu.waits
+
+
+def test_td7_keeps_its_rollouts_off_the_gpu_and_waits_only_for_what_it_reads():
+    with simulated_gpu() as gpu:
+        learner = make_learner(GPU, alg="TD7", env_id="Pendulum-v1", learning_starts=2, dim=8, batch_size=4)
+        learner.update(Progress(100))
+        assert len(waits_in(gpu, lambda: learner.collect(Progress(100)))) == 1, gpu.waits
+        # The rewards' scale thrice, the priorities, and the curves.
+        assert len(waits_in(gpu, lambda: learner.replay().scalars())) == 5, gpu.waits
+
+
+def test_ppo_learns_on_one_gpu_and_waits_twice_for_a_minibatch():
+    def waits(epochs):
+        flags = {"alg": "PPO", "num_workers": 2, "num_envs": 1, "rollout_steps": 8, "batch_size": 2048, "gpu": (0,)}
+        with simulated_gpu() as gpu:
+            pool = OneProcess(GPU, update_epochs=epochs, **flags)
+            count = len(waits_in(gpu, pool.play))
+        assert [type(job).__name__ for job in pool.jobs] == ["Gather", "Gather", "Learn"]
+        return count
+
+    assert waits(2) - waits(1) == 2  # For the curves, and for the gradient's norm.
