@@ -1,7 +1,7 @@
 """Convolutions on small planes in kernels, with their activations, as one node of autograd."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -63,7 +63,7 @@ def _stages_of(layers: nn.Sequential) -> list[Stage]:
     return [] if any(padding) else stages
 
 
-def _is_plain_convolution(layer: Any) -> bool:
+def _is_plain_convolution(layer: Any) -> TypeGuard[nn.Conv2d]:
     if type(layer) is not nn.Conv2d or layer.bias is None or isinstance(layer.padding, str):
         return False
     return (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")

@@ -20,13 +20,15 @@ class DenseExperience(Experience):
         super().__init__(ppo.policy, ppo.loss, segments)
         self._options, self.dense = ppo.options, dense
         self._images, self.vectors, self.actions = (
-            column.flatten(0, 1).numpy() for column in (self.rollout.images, self.rollout.vectors, self.rollout.actions)
+            column.flatten(0, 1).contiguous().numpy()
+            for column in (self.rollout.images, self.rollout.vectors, self.rollout.actions)
         )
 
     @np.errstate(all="ignore")
     def estimate(self) -> Estimate:
         if self.old_log_probabilities is None:  # Only now are the statistics those to learn with.
-            self.inputs = array_normaliser(self.policy.encoder.normalisers)(self._images, self.vectors)
+            inputs = array_normaliser(self.policy.encoder.normalisers)(self._images, self.vectors)
+            self.inputs = np.ascontiguousarray(inputs, np.float32)
         estimate = super().estimate()
         self._places, self._columns = self.places.numpy(), self.columns.numpy()
         return estimate

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -42,7 +43,8 @@ class CompiledEpochs(Epochs):
             field for each, own in zip(dense.networks, outputs, strict=True) for field in each.pass_of(inputs, own)
         ]
         steps = source.places.numpy()[order], source.inputs, source.actions, policy.task.legal(source.vectors)
-        columns = old, standardise(advantages), returns, policy.log_std, dense.gradients.get(policy.log_std)
+        spread = (None, None) if policy.log_std is None else (policy.log_std, dense.gradients[policy.log_std])
+        columns = old, standardise(advantages).astype(np.float32), returns, *spread
         vectors = optimiser.weights, dense.vector, *optimiser.slots, optimiser.factors, numbers, totals
         at_once = math.ceil(_ROWS_BETWEEN_BEATS / largest)
         for first in range(0, len(bounds) - 1, at_once):
@@ -58,5 +60,5 @@ class CompiledEpochs(Epochs):
         return {name: (total, float(len(order))) for name, total in curves}
 
 
-def _at(*arrays: np.ndarray | Tensor | None) -> list[int]:
+def _at(*arrays: Any) -> list[int]:
     return [0 if each is None else each.data_ptr() if isinstance(each, Tensor) else each.ctypes.data for each in arrays]

@@ -100,7 +100,7 @@ def test_the_gradient_by_hand_is_autograds(env_id, activation):
     "flags",
     [
         {"env_id": "Acrobot-v1", "max_grad_norm": 100},
-        {"env_id": "Taxi-v4", "model": "MLP", "activation": "elu", "batch_size": 11},
+        {"env_id": "Taxi-v4", "model": "MLP", "activation": "elu", "batch_size": 11, "normalize": False},
         {"env_id": "Hopper-v5", "initial_std": 2, "batch_size": 13, "target_kl": 0},
     ],
 )

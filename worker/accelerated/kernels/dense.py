@@ -25,7 +25,8 @@ class CompiledNetwork:
         self._options = len(layers), ACTIVATIONS[activation], bfloat16
         self._outputs = len(layers[-1][0])
         self._hidden_units = sum(len(weight) for weight, _ in layers[:-1])
-        self._inputs = self._hidden = np.zeros(0, np.float32)
+        self._inputs, self._hidden = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
+        self._hidden_address = 0
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         self._inputs = np.ascontiguousarray(values, np.float32)
