@@ -7,6 +7,7 @@ from typing import Any
 import rltools
 from race_work import EPISODES, RACES
 
+_MOST_TORQUE = 2
 ENVIRONMENT = """
 #include <rl_tools/rl/environments/pendulum/operations_generic.h>
 template <typename T, typename TI>
@@ -17,11 +18,11 @@ using ENVIRONMENT_FACTORY = rl_tools::rl::environments::Pendulum<rl_tools::rl::e
 def score(state: Any, env_id: str) -> float:
     import gymnasium  # The timed run does without it.
 
-    env, total = gymnasium.wrappers.RescaleAction(gymnasium.make(env_id), -1, 1), 0.0
+    env, total = gymnasium.make(env_id), 0.0
     for episode in range(EPISODES):
         observation, ended = env.reset(seed=10**6 + episode)[0], False
         while not ended:
-            observation, reward, _, ended, _ = env.step(state.action(observation).clip(-1, 1))
+            observation, reward, _, ended, _ = env.step(_MOST_TORQUE * state.action(observation))
             total += float(reward)
     return total / EPISODES
 
@@ -55,8 +56,7 @@ def main() -> None:
     ).State(options.seed)
     while not state.step():
         pass
-    if options.score:
-        print(score(state, race.env_id))
+    print(score(state, race.env_id) if options.score else "done")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The parts of benchmark.py that measure steps per second."""
 
+import copy
 import os
 import statistics
 import time
@@ -12,11 +13,19 @@ import numpy as np
 import torch
 from runs import Row, curves, launch, processes, pss, temporary_folder, wait_for
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
+from launch.runs.configure import new_settings
+from ps.messages import Progress
 from worker.accelerated.dense import dense_layers
 from worker.accelerated.kernels import planes
 from worker.accelerated.kernels.dense import CompiledNetwork
+from worker.actor import Actor
+from worker.algorithms.base import algorithm_class, build_policy
+from worker.common.stopwatch import Stopwatch
+from worker.envs.batch import EnvBatch, task_of
 from worker.envs.collect.env import CollectVectorEnv
+from worker.training.devices import CPU
 
 ORIGINAL_STEPS_PER_SECOND = {"A3C": 393, "Q": 190, "VPN": 35.5}
 """The original code with 2 workers and 1 server, on 2 cores that each had `ORIGINAL_GFLOPS`."""
@@ -45,6 +54,24 @@ def matrix_gflops() -> float:
 
 def _best_seconds(action: Callable[[], object]) -> float:
     return min(timeit.repeat(action, number=1, repeat=30))
+
+
+def gflop_of_a_step(**flags: object) -> float:
+    """Of acting and learning in plain torch, as a mean over two updates."""
+    settings = new_settings(flags)
+    policy, steps = build_policy(task_of(settings), settings), 0
+
+    def make_actor(_: str) -> Actor:
+        return Actor(EnvBatch(settings, settings.num_envs, 0), policy.encoder, CPU, Stopwatch(""), lambda: None)
+
+    learner = algorithm_class(settings)(policy, copy.deepcopy(policy).requires_grad_(False), make_actor)
+    learner.update(Progress())  # It may include a warm-up.
+    with FlopCounterMode(display=False) as counter:
+        for _ in range(2):
+            update = learner.update(Progress())
+            update.loss.backward()
+            steps += update.steps
+    return counter.get_total_flops() / steps / 1e9
 
 
 def throughput(flags: str, seconds: float) -> Row:
@@ -80,11 +107,13 @@ def throughput(flags: str, seconds: float) -> Row:
 
 def algorithms(seconds: float) -> Iterator[Row]:
     """The original has one environment in each worker."""
-    scale = matrix_gflops() / ORIGINAL_GFLOPS
+    peak = matrix_gflops()
     for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
+        gflop = gflop_of_a_step(alg=alg, num_envs=8, eps_step=0)
         for count in (32, 1):
             row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs {count}", seconds)
-            yield row | {"× original": row["steps/s"] / (original * scale)}
+            row["× original"] = row["steps/s"] / (original * peak / ORIGINAL_GFLOPS)
+            yield row | {"GFLOP a step": gflop, "% of the matrix rate": 100 * gflop * row["steps/s"] / (2 * peak)}
 
 
 def fast_paths(seconds: float) -> Iterator[Row]:
