@@ -25,32 +25,24 @@ LIGHT = "-e CartPole-v1 -a A3C --h-dim 16 -ms 0 --eval-num 1 --eval-freq 1e12 --
 
 
 def start(_: float) -> Iterator[Row]:
-    """The README's command, without tmux."""
+    """The README's command, three times, on a tmux server of its own."""
+    for _trial in range(3):
+        importing = timeit.timeit(partial(subprocess.run, [sys.executable, "-c", "import torch"]), number=1)
+        with tempfile.TemporaryDirectory() as sockets, mock.patch.dict(os.environ, TMUX_TMPDIR=sockets, TMUX=""):
+            row = _start_in_tmux()
+        yield row | {"× import torch": row["s to the first update"] / importing}
+
+
+def _start_in_tmux() -> Row:
     with temporary_folder() as folder:
-        command = [
-            *LAUNCH,
-            "-w",
-            "16",
-            "-ps",
-            "4",
-            "-a",
-            "VPN",
-            "-m",
-            "nohup",
-            "--tb-port",
-            "0",
-            "-l",
-            str(folder.path),
-        ]
+        flags = ["-w", "16", "-ps", "4", "-a", "VPN", "--tb-port", "0", "-l", str(folder.path)]
         began = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
+        with subprocess.Popen([*LAUNCH, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
             while not folder.progress.read().updates and launcher.poll() is None:
                 time.sleep(0.05)
-            row = {
-                "s to the first update": time.monotonic() - began,
-                "PSS GB": pss(folder) / 1e9,
-            }
-        yield row | {"s until it returns": time.monotonic() - began}
+            row = {"s to the first update": time.monotonic() - began, "PSS GB": pss(folder) / 1e9}
+        wait_for(folder, lambda _: folder.progress.read().updates >= 16)
+        return row | {"s to 16 updates": time.monotonic() - began, "PSS GB then": pss(folder) / 1e9}
 
 
 def restart(_: float) -> Iterator[Row]:

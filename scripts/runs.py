@@ -59,7 +59,11 @@ def family(folder: RunFolder) -> set[psutil.Process]:
 
 
 def pss(folder: RunFolder) -> int:
-    return sum(process.memory_full_info().pss for process in family(folder))
+    total = 0
+    for process in family(folder):
+        with contextlib.suppress(psutil.NoSuchProcess):  # Such as a call of tmux.
+            total += process.memory_full_info().pss
+    return total
 
 
 def curves(folder: RunFolder) -> EventAccumulator:
