@@ -34,10 +34,12 @@ def open_queues() -> None:
 
 
 class CoreQueue:
-    def __init__(self, only_computes: bool, beat: Callable[[], None]) -> None:
+    def __init__(
+        self, only_computes: bool, beat: Callable[[], None], drop_caches: Callable[[], None] = lambda: None
+    ) -> None:
         """A worker that waits for its simulator or a GPU would leave the core idle, and so does not queue."""
         self._core = int(os.environ[CORE]) if only_computes and _locks and CORE in os.environ else None
-        self._beat = beat
+        self._beat, self._drop_caches = beat, drop_caches
         self._is_slow = True
         self._thread = ThreadPoolExecutor(1, "core")  # Waiting for a lock has no time limit.
 
@@ -49,6 +51,7 @@ class CoreQueue:
                 taken, deadline = self._thread.submit(self._lock, fcntl.LOCK_EX), time.monotonic() + _PATIENCE
                 afterwards.callback(self._thread.submit, self._lock, fcntl.LOCK_UN)
                 afterwards.callback(release_freed_memory)
+                afterwards.callback(self._drop_caches)
                 with waiting():
                     while wait([taken], INTERVAL).not_done and time.monotonic() < deadline:
                         self._beat()

@@ -17,3 +17,8 @@ def rearranged(
     if kind not in kept or not all(map(np.array_equal, kept[kind][0], current)):
         kept[kind] = [array.copy("K") for array in current], arrange(*weights).contiguous()
     return kept[kind][1]
+
+
+def forget_rearranged() -> None:
+    """They take several times the memory of the weights."""
+    _kept.clear()

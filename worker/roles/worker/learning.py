@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ps.messages import Metrics, Progress, Push
 from worker.accelerated.choice import accelerated
+from worker.accelerated.kernels.weights import forget_rearranged
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Update, update_rules_of
 from worker.algorithms.cloning import class_that_trains
@@ -40,7 +41,7 @@ class LearningWorker(Worker):
         self._learner: Learner = accelerated(class_that_trains(self.settings)(self.policy, target, self._make_actor))
         self._keeper = StateKeeper(folder, name, heartbeat, self.settings, self._optimiser.local, self._learner)
         may_wait = self.device != CPU or family_of(self.settings.for_training()).runs_users_code
-        self._core_queue = CoreQueue(only_computes=not may_wait, beat=self.beat)
+        self._core_queue = CoreQueue(only_computes=not may_wait, beat=self.beat, drop_caches=forget_rearranged)
 
     def keeping_state(self) -> AbstractContextManager[None]:
         return self._keeper.keeping()
