@@ -5,7 +5,7 @@ from typing import Any
 
 import launch.cli.commands  # noqa: F401 (declares the commands)
 from launch.cli.options import COMMANDS, parameters_of, summary_of
-from worker.algorithms.catalogue import ALGORITHMS
+from worker.algorithms.catalogue import BY_HEADING
 from worker.common.flags import flags_of, long_flag
 from worker.config.flags import FLAGS, GENERAL_FLAGS, show_value
 from worker.settings import Settings
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     for group, members in itertools.groupby(GENERAL_FLAGS, lambda name: FLAGS[name].group):
         print(f"\n## {group}\n\n{TABLE_HEAD}", *(setting_row(name, FLAGS[name].default) for name in members), sep="\n")
     print("\n## Algorithms\n\nAnother algorithm's flag is ignored, with a warning.")
-    for algorithm, spec in ALGORITHMS.items():
+    for algorithm, spec in BY_HEADING.items():
         rows = (setting_row(name, spec.default_of(name)) for name in flags_of(spec.options))
         print(f"\n### {algorithm}\n\n{TABLE_HEAD}", *rows, sep="\n")
     print("\n## Commands")

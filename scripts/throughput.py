@@ -40,7 +40,7 @@ RUNS_OF_FAST_PATHS = {
     "SAC": ("SAC", "-e Hopper-v5"),
     "TD7": ("TD7", "-e HalfCheetah-v5 --learning-starts 300"),
     "convolutions": ("A3C", "-w 2 -ps 1 --num-envs 32"),
-    "paper core": ("VPN", "-w 2 -ps 1 --num-envs 32 --buf 0"),
+    "paper core": ("PaperVPN", "-w 2 -ps 1 --num-envs 32 --buf 0"),
     "general core": ("VPN", "--preset minatar-vpn --lr-schedule constant"),
 }
 

@@ -23,6 +23,7 @@ from worker.algorithms.rounds import Rounds
 from worker.config.flags import FLAGS
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import evaluate
+from worker.rollouts import Observation
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
 from worker.run.worker_state import WorkerState
@@ -31,6 +32,7 @@ from worker.training.vectors import flatten, shapes_of
 FIXTURES = Path(__file__).with_name("fixtures")
 FIRST, SECOND = FIXTURES / "format-1", FIXTURES / "format-1-4458739"
 """Of the commits 9b73ea0 and 4458739."""
+VARIANTS = FIXTURES / "format-1-core-variants"
 SCORES = {
     folder / f"{name}.pt": score
     for folder in (FIRST, SECOND)
@@ -102,6 +104,17 @@ def test_a_stored_ppo_run_goes_on_with_its_statistics_and_records_what_a_new_one
     assert recorded.keys() == new_settings({"alg": "PPO", "env_id": "CartPole-v1"}).to_json().keys()
 
 
+@pytest.mark.parametrize("name", ["q", "vpn"])
+def test_a_stored_variant_of_the_general_core_has_the_values_that_it_had_also_in_a_new_run(name):
+    """Both have a flat layer. Q has statistics by plane, and VPN has them by pixel and has option heads."""
+    path = VARIANTS / f"{name}.pt"
+    network, image = launch.load_policy(path).network, (torch.arange(400).view(1, 4, 10, 10) % 7 == 0).byte()
+    values = network.action_values(network.encoder.perceive(Observation(image, torch.zeros(1, 0))))
+    expected = json.loads((VARIANTS / "action_values.json").read_text())[name]
+    assert values[0].tolist() == pytest.approx(expected, abs=1e-5)
+    assert shapes_of(make_learner(init_from=str(path)).policy) == Checkpoint.load(path).shapes
+
+
 @each_checkpoint
 def test_a_stored_checkpoint_scores_as_it_did(path):
     policy = launch.load_policy(path, trust=path.stem == "own").network
@@ -125,7 +138,7 @@ def test_all_that_a_stored_checkpoint_holds_is_taken_up_and_trains_on(path):
         vectors, train = workers.chief.vectors, workers.play
     else:
         assert not checkpoint.state
-        flags = flags_of(settings)
+        flags = flags_of(settings) | ({"init_from": str(path)} if "core" in settings.stored_network else {})
         worker = (
             ActorAndLearner(**flags) if settings.alg == "IMPALA" else OneWorker(make_learner(**flags, shared=False))
         )

@@ -32,7 +32,7 @@ VARIANTS = {
     "box": TINY["A3C"] | {"env_id": "Pendulum-v1", "optimizer": "rmsprop", "shared": False},
     "map": TINY["VPN"] | {"model": "MAP", "h_dim": (16,), "optimizer": "muon", "sync": 0, "buf": 0},
     "chance": TINY["VPN"] | {"model": "MAP", "h_dim": (16,), "chance_nodes": True, "sync": 0, "buf": 0},
-    "general": TINY["VPN"] | {"core": "general", "bfloat16": True, "sync": 0, "ld": 0.5},
+    "general": TINY["VPN"] | {"core": "general", "bfloat16": True, "learning_starts": 40, "batch_size": 16},
     "atari": {"alg": "A3C", "env_id": "ALE/Pong-v5", "eval_num": 1, "max_episode_length": 50, "num_envs": 2},
     "layer-noise": TINY["NES"] | {"model": "LSTM", "normalize": True, "noise": "layer", "env_id": "Pendulum-v1"},
     "episodes": TINY["REINFORCE"] | {"env_id": "CartPole-v1", "normalize": True},

@@ -81,9 +81,10 @@ class NetworkConfig:
     activation: Literal["elu", "relu", "tanh"] = _network(
         "elu", "elu, relu or tanh, after each layer of CNN and MLP.", metavar="NAME", fixed=True)
     normalize: bool = _network(False, "Standardise observations by statistics that all workers share.", fixed=True)
-    normalize_by_plane: bool = _network(
-        False, "With --normalize, all pixels of an image's plane share one mean and variance.", fixed=True)
     normalize_rewards: bool = _network(False, "Divide rewards by a running scale of the returns.", fixed=True)
+
+    stored_network: dict[str, Any] = field(default_factory=dict)
+    """No flag: how the network of a run stored in format 1 differs from what its flags would build today."""
 
     @property
     def has_lstm(self) -> bool:
@@ -234,7 +235,7 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
     collect: dict[str, Any] = field(default_factory=dict)
     """What `config` held at the launch, so that a checkpoint does not need the file."""
     base_alg: str = ""
-    """The built-in algorithm that a user's extends, so that it is known without importing theirs."""
+    """The built-in class that trains, or that a user's extends, where `alg` is not its name."""
     joins_choices: bool = False
     """Whether the algorithm sees a small product of choices as one."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -279,7 +280,7 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
         return cls(**own, options=values, unread=frozenset(flags_of(Settings).keys() - own.keys()))
 
 
-WORKED_OUT = ("directory", "collect", "base_alg", "joins_choices")
+WORKED_OUT = ("directory", "collect", "base_alg", "joins_choices", "stored_network")
 """The recorded settings that are no flags."""
 NAMED_CLASSES = ("wrapper", "train_wrapper", "callback")
 """The settings that list classes of the user's, each as module:Name(KEY=VALUE)."""

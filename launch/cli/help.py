@@ -9,7 +9,7 @@ from typing import Any
 from rich.text import Text
 
 from launch.views.terminal import out
-from worker.algorithms.catalogue import ALGORITHMS, spec_of
+from worker.algorithms.catalogue import ALGORITHMS, BY_HEADING, spec_of
 from worker.algorithms.spec import AlgorithmSpec
 from worker.algorithms.user_options import OptionsClass
 from worker.common.flags import Flag, flags_of, long_flag
@@ -82,6 +82,7 @@ def print_algorithm(name: str) -> None:
         f"The flags of {settings.base_alg}" if settings.base_alg else "Its own flags": _option_rows(spec, own),
         "Its options, each set by --alg-arg KEY=VALUE": [(Text(key, "cyan"), text) for key, text in own.items()],
     }
+    sections |= {each: _option_rows(other) for each, other in BY_HEADING.items() if each.startswith(f"{name} ")}
     _print_sections({heading: rows for heading, rows in sections.items() if rows})
     general = [long_flag(each) for each in FLAGS if each in spec.reads]
     _print_paragraph(f"It also reads {', '.join(general)}." if general else "It uses no optimiser.")
@@ -89,7 +90,7 @@ def print_algorithm(name: str) -> None:
 
 
 def print_options_by_algorithm() -> None:
-    _print_sections({f"Only with -a {name}": _option_rows(spec) for name, spec in ALGORITHMS.items()})
+    _print_sections({f"Only with -a {name}": _option_rows(spec) for name, spec in BY_HEADING.items()})
 
 
 def _option_rows(spec: AlgorithmSpec, left_out: Container[str] = ()) -> list[Row]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from launch.runs.memory import check_memory
-from worker.algorithms.catalogue import ALGORITHMS, able_algorithms, built_in_options, spec_of
+from worker.algorithms.catalogue import ALL_SPECS, able_algorithms, built_in_options, spec_of
 from worker.common.conversion import parse_as
 from worker.common.errors import InputError
 from worker.common.flags import long_flag
@@ -98,9 +98,9 @@ def _check_algorithm(settings: Settings, task: Task) -> None:
     if actions not in algorithm.actions:
         able = " or ".join(able_algorithms(family_of(settings), task))
         raise InputError(f"--alg: {settings.alg} cannot handle the {actions} of {settings.env_id}. Use {able}.")
-    owners = [name for name, other in ALGORITHMS.items() if settings.model in other.models]
+    owners = [name for name, other in ALL_SPECS.items() if settings.model in other.models]
     if owners and settings.model not in algorithm.models:
-        raise InputError(f"--model: {settings.model} is for -a {' or '.join(owners)}")
+        raise InputError(f"--model: {settings.model} is for -a {' or '.join(owners).removeprefix('Paper')}")
     if settings.has_lstm and not algorithm.is_recurrent:
         raise InputError(f"--model: {settings.alg} learns from single steps, so it cannot train an LSTM")
     if settings.lstm and settings.model in ("MAP", "ATTENTION"):

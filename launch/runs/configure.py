@@ -41,8 +41,9 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
         task = task or open_environment(settings)
     settings = settings.changed(alg=typed.get("alg") or (source.alg if source else family.default_algorithm))
     with explaining(typed, "alg", "algorithm"):
-        settings = settings.changed(base_alg=base_algorithm(settings))
+        settings = settings.changed(base_alg=base_algorithm(settings, typed, source))
     inherited = inherited_task(source, typed) | inherited_network(source, settings) if source else {}
+    stored_network = inherited.pop("stored_network", {})
     given = with_own_options(settings, layered(inherited, typed), typed) | {
         "alg": settings.alg,
         "env_arg": settings.env_arg,
@@ -61,6 +62,7 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
         collect=settings.collect,
         base_alg=settings.base_alg,
         joins_choices=spec.joins_choices,
+        stored_network=stored_network,
     )
     kinds = run.kinds | ({} if "alg" in typed else {"alg": family.name})
     sources = {flag: f"the defaults for {kind}" for flag, kind in kinds.items()}

@@ -36,6 +36,7 @@ def inherited_network(source: Settings, settings: Settings) -> dict[str, Any]:
     values = source.values
     fixed = [name for name in source.options if name in FLAGS and FLAGS[name].fixed]
     network = {name: values[name] for name in (*NETWORK, *fixed) if name in values}
+    network["stored_network"] = source.stored_network
     if source.alg == settings.alg:
         return network | {"alg": source.alg} | ({} if source.alg in ALGORITHMS else {"alg_arg": source.alg_arg})
     return network if (source.base_alg or source.alg) == (settings.base_alg or settings.alg) else {}

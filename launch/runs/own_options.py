@@ -7,15 +7,19 @@ from worker.common.errors import InputError
 from worker.common.flags import flags_of, long_flag
 from worker.common.literals import assigned, assignments, by_key
 from worker.config.flags import GENERAL_FLAGS, parse_values
+from worker.envs.families import family_of
 from worker.settings import Settings
 
 _COMMON_WORDS = {"alpha", "decay", "dim", "momentum", "shared"}
 """General flags whose names a user's option is likely to have for something else."""
 
 
-def base_algorithm(settings: Settings) -> str:
-    if settings.alg in ALGORITHMS:
-        return ""
+def base_algorithm(settings: Settings, typed: dict[str, Any], source: Settings | None) -> str:
+    """The `source` is that of --init-from."""
+    if spec := ALGORITHMS.get(settings.alg):
+        if source and source.alg == settings.alg:
+            return source.base_alg
+        return spec.variant(typed, bool(family_of(settings).original_algorithms))
     from worker.algorithms.base import algorithm_class, base_of
 
     return base_of(algorithm_class(settings))

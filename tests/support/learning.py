@@ -22,8 +22,7 @@ RECIPES = {
     "A3C": ({"t_max": 6}, 80),
     "IMPALA": ({"t_max": 6, "batch_size": 1}, 80),
     "Q": (_VALUES, 60),
-    # The cues come at random, so the consistency loss is noise here, and slows it.
-    "VPN": (_VALUES | {"branch": (2, 1), "prediction_step": 2, "buf": 500}, 150),
+    "VPN": (_VALUES | {"branch": (2, 1), "prediction_step": 2, "learning_starts": 100, "batch_size": 96}, 100),
     "ACER": (_REPLAY | {"t_max": 6}, 80),
     "SAC": (_REPLAY | {"batch_size": 64, "num_envs": 4, "reward_scale": 5, "dim": 32}, 300),
     "DQN": (_REPLAY | {"batch_size": 64, "eps": 0.5, "eps_step": 0}, 100),

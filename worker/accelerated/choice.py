@@ -140,7 +140,7 @@ def _for_layers(policy: Policy) -> Iterator[FastPath]:
         code = [plain.Convolution.__init__, plain.Convolution.forward, plain.Tower.forward, plain._pooled]
         code += [plain.Readout._pooled, plain.Dynamics._step]
         fast = general_core.FastConvolution, general_core.FastReadout, general_core.FastDynamics
-        yield replacing("general core", code, *fast, general_core.FastGeneralNetwork)
+        yield replacing("general core", code, *fast)
 
 
 def _dense_code(policy: Policy) -> list[Any]:

@@ -3,11 +3,7 @@
 from torch import Tensor
 
 from worker.accelerated.kernels.tiled import convolution, tower
-from worker.algorithms.vpn.networks import GeneralNetwork
 from worker.nets.general_model import Convolution, Dynamics, Prediction, Readout
-
-_FLOATS_PER_PASS_IN_A_TOWER = 2_200_000
-"""That kernel keeps to the cache by itself, so a larger pass only saves calls."""
 
 
 class FastConvolution(Convolution):
@@ -35,10 +31,3 @@ class FastDynamics(Dynamics):
         hidden = self._hidden([*inputs, tower.pooled([self.first, *self.tower.layers], planes, shifts, step)], chosen)
         next_summary[:] = (self.summary_change(hidden).view(-1, *summary.shape) + summary).flatten(0, 1)
         return self._prediction(next_states, hidden)
-
-
-class FastGeneralNetwork(GeneralNetwork):
-    def floats_per_pass(self, states: Tensor) -> int:
-        with self.precision(states):
-            is_in_a_tower = tower.can_take(states, self.embedding.space.channels)
-        return _FLOATS_PER_PASS_IN_A_TOWER if is_in_a_tower else super().floats_per_pass(states)

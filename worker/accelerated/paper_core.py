@@ -16,7 +16,7 @@ def install(policy: nn.Module) -> None:
     for module in policy.modules():
         module.__class__ = fast.get(type(module), type(module))
     if library() and hasattr(policy, "floats_per_pass"):
-        vars(policy)["floats_per_pass"] = lambda _: _FLOATS_PER_PASS
+        vars(policy)["floats_per_pass"] = _FLOATS_PER_PASS
 
 
 class FastTransition(Transition):

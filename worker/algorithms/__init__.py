@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from worker.algorithms.td3.learner import TD3 as TD3
     from worker.algorithms.td7.learner import TD7 as TD7
     from worker.algorithms.vpn.learner import VPN as VPN
+    from worker.algorithms.vpn.paper.learner import PaperVPN as PaperVPN
 else:
 
     def __getattr__(name: str) -> Any:

@@ -187,8 +187,7 @@ class Learner(Algorithm[P]):
 
 
 def algorithm_class(settings: Settings) -> Any:
-    spec = ALGORITHMS.get(settings.alg)
-    found = import_object(spec.path if spec else settings.alg, settings.directory)
+    found = import_object(spec_of(settings).path if settings.alg in ALGORITHMS else settings.alg, settings.directory)
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(
             f"--alg: {settings.alg} is not a subclass of worker.algorithms.base.Learner, or of a built-in one"

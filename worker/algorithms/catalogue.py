@@ -18,6 +18,7 @@ from worker.algorithms.spec import PLAIN_ACTIONS, AlgorithmSpec, BaseOptions
 from worker.algorithms.td3.config import TD3
 from worker.algorithms.td7.config import TD7
 from worker.algorithms.vpn.config import VPN
+from worker.algorithms.vpn.paper.config import PAPER_VPN
 from worker.settings import Settings
 
 if TYPE_CHECKING:  # Gymnasium is slow to import.
@@ -30,8 +31,10 @@ def _by_name(*specs: AlgorithmSpec) -> dict[str, AlgorithmSpec]:
 
 
 ALGORITHMS = _by_name(A3C, IMPALA, Q, VPN, ACER, DQN, SAC, TD3, TD7, PPO, NES, CMAES, REINFORCE, ALPHAZERO)
-ALL_SPECS = ALGORITHMS | _by_name(OFF_POLICY)
-"""Also those of the classes that exist only to be extended."""
+ALL_SPECS = ALGORITHMS | _by_name(OFF_POLICY, PAPER_VPN)
+"""Also those of the classes that --alg does not name."""
+BY_HEADING = ALGORITHMS | {"VPN with the paper's core or MAP": PAPER_VPN}
+"""For lists of flags."""
 _FROM_SCRATCH = AlgorithmSpec("", PLAIN_ACTIONS)
 """Such an algorithm is trusted to refuse what it cannot handle."""
 

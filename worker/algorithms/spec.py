@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +63,8 @@ class AlgorithmSpec:
     is_recurrent: bool = True
     is_exportable: bool = True
     keeps_rollouts: bool = True
+    variant: Callable[[Mapping[str, Any], bool], str] = lambda given, has_original_defaults: ""
+    """From a new run's flags, the name of another built-in class that trains under this one's name, if any."""
 
     @property
     def flags(self) -> list[str]:

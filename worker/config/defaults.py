@@ -7,16 +7,16 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from worker.algorithms.vpn.config import MOST_OPTION_HEADS
 from worker.common.machine import cores
 from worker.config.layers import Row, Run
 from worker.envs.family import Family
 from worker.envs.task import Task
 
 ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
-VALUE_LEARNERS, EVOLUTION = ("Q", "VPN"), ("NES", "CMAES")
+VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
 _MOST_WORKERS, _MOST_SERVERS, _WORKERS_PER_SERVER = 16, 4, 4
 _MOST_BUFFER_BYTES = 500_000_000
+_MOST_CELLS_ACROSS = 16
 
 
 def _original_eval_freq(run: Run) -> int:
@@ -54,6 +54,15 @@ def _falling(shape: str) -> Callable[[Run], str]:
 
 def _rate(adams: float) -> Callable[[Run], float]:
     return lambda run: 4 * adams if run.optimizer == "muon" else adams
+
+
+def _muons_weight_decay(decay: float) -> Callable[[Run], float]:
+    return lambda run: decay if run.optimizer == "muon" else 0.0
+
+
+def _patch(run: Run) -> tuple[int]:
+    """The side of the square of pixels that becomes one cell of VPN's state."""
+    return (min(math.ceil(max(run.task.image_shape[1:]) / _MOST_CELLS_ACROSS), *run.task.image_shape[1:]),)
 
 
 def _ppo_rollout(run: Run) -> int:
@@ -128,7 +137,6 @@ _TABLE = [
          buffer_size=_fitting_buffer,
          normalize=lambda run: not run.init_encoder),
     _row(ALL, "no image", model="MLP"),
-    _row(ALL, "an image", normalize_by_plane=lambda run: run.normalize and "normalize" not in run.given),
     _row(ALL, "a large image", num_ps=lambda run: min(math.ceil(run.num_workers / _WORKERS_PER_SERVER), _MOST_SERVERS)),
     _row(ALL, "a large image", unless=EVOLUTION, lr=2.5e-4),
 
@@ -162,9 +170,9 @@ _TABLE = [
     _row(("PPO",), "two sides", "a large image", opponent_pool=4),
 
     _row(VALUE_LEARNERS, "any task",
-         normalize_rewards=True, lr_schedule=_falling("linear"), num_envs=32, t_max=8, ld=0.8, consistency_coef=10.0),
+         normalize_rewards=True, lr_schedule=_falling("linear"), num_envs=32, t_max=8, ld=0.8),
     _row(VALUE_LEARNERS, "no large image", **_ASYNCHRONOUS, optimizer="muon", lr=_rate(1e-3)),
-    _row(VALUE_LEARNERS, "a large image", action_gap=0.9, consistency_coef=4.0, dim=256),
+    _row(VALUE_LEARNERS, "a large image", action_gap=0.9, dim=256),
     # A high ε keeps failures in sight, and a low one finds the rewards that take many right actions in a row.
     _row(VALUE_LEARNERS, "no image",
          eps=0.3, eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0, ld=0.9, h_dim=(64,)),
@@ -174,6 +182,14 @@ _TABLE = [
          eps=0.2, eps_step=lambda run: 3 * (_length(run) // 10), centre_advantages=lambda run: not run.task.is_masked,
          lr=_rate(5e-4), betas=(0.9, 0.99)),
     _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
+
+    _row(("VPN",), "any task",
+         normalize_rewards=True, lr_schedule=_falling("linear"), num_workers=_ASYNCHRONOUS["num_workers"],
+         eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0),
+    _row(("VPN",), "no large image",
+         optimizer="muon", lr=_rate(5e-3), betas=(0.9, 0.99), weight_decay=_muons_weight_decay(0.05)),
+    _row(("VPN",), "no image", h_dim=(64,), lr=_rate(2.5e-3)),
+    _row(("VPN",), "a large image", dim=256),
 
     _row(("SAC",), "any task",
          num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True),
@@ -207,11 +223,14 @@ _TABLE = [
 ]
 # A family's network is made for a policy. Action values need one whose state keeps its planes.
 _AFTER_THE_FAMILY = [
+    _row((*VALUE_LEARNERS, "VPN"), "a small image",
+         h_dim=(), activation="relu", normalize=lambda run: not run.init_encoder, gamma=0.98),
     _row(VALUE_LEARNERS, "a small image",
-         h_dim=(), flat_dim=128, core_layers=2, activation="relu", normalize=lambda run: not run.init_encoder,
-         option_heads=lambda run: run.task.action_size <= MOST_OPTION_HEADS, prediction_step=1, consistency_coef=0.0,
-         num_workers=lambda run: len(run.remotes) or 1, num_envs=64, t_max=4, gamma=0.98, ld=0.7, action_gap=0.6,
-         lr=_rate(2e-3), betas=(0.9, 0.99), weight_decay=lambda run: 0.02 if run.optimizer == "muon" else 0.0),
+         num_workers=lambda run: len(run.remotes) or 1, num_envs=64, t_max=4, ld=0.7, action_gap=0.6,
+         lr=_rate(2e-3), betas=(0.9, 0.99), weight_decay=_muons_weight_decay(0.02)),
+    # A model can be almost exact only if each cell of its state stands for one cell of the grid.
+    _row(("VPN",), "a small image, with the usual network",
+         f_num=(16,), f_size=_patch, f_stride=_patch, f_pad=("SAME",)),
     # The state keeps its planes, whose maxima teach an event once for all cells.
     _row(("DQN",), "a small image", h_dim=(), lr=2e-3, double=False, bfloat16=True),
     _row(("DQN",), "a small image, with the usual network", f_num=(32, 32), f_size=(3, 3),

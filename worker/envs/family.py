@@ -49,6 +49,7 @@ class Family:
     """General flags that it cannot honour."""
     default_algorithm: ClassVar[str] = "PPO"
     """The one most likely to learn its tasks."""
+    action_names: ClassVar[tuple[str, ...]] = ()
     original_algorithms: ClassVar[tuple[str, ...]] = ()
     """Those that get the defaults of the original VPN code here."""
     evaluation_batch: ClassVar[int] = 10
@@ -165,10 +166,15 @@ class Family:
 
     def player(self, policy: Any, env: gym.Env) -> Callable[[Any, Any], Any]:
         """For a watchable environment and a loaded `policy`: from an observation and its info to the action."""
-        is_asked = self.settings.action_mask == "method"
-        return lambda observation, info: policy(
-            observation, env.get_wrapper_attr("action_masks")() if is_asked else info.get(MASK)
-        )
+        return lambda observation, info: policy(observation, self._mask_of(env, info))
+
+    def intentions(self, policy: Any, env: gym.Env, observation: Any, info: Any) -> tuple[list[float], list[Any]]:
+        """What the `player` is about to weigh."""
+        return policy.intentions(observation, self._mask_of(env, info))
+
+    def _mask_of(self, env: gym.Env, info: Any) -> Any:
+        """The legal actions of a watchable environment, unless its observation has them or it has no mask."""
+        return env.get_wrapper_attr("action_masks")() if self.settings.action_mask == "method" else info.get(MASK)
 
     def loop_detector(self, task: Task) -> LoopDetector | None:
         """For one greedy episode. A time limit makes one needless, and its full length is part of the score."""

@@ -14,6 +14,7 @@ from torch.distributions import Distribution
 
 from worker.algorithms.base import Policy
 from worker.algorithms.parts.action_values import ActionValuePolicy
+from worker.algorithms.vpn.planner import Planner, WeighedAction
 from worker.common.errors import BrokenEnvironment, InputError
 from worker.common.nested import map_parts, parts_of
 from worker.envs.batch import observer_of
@@ -108,12 +109,17 @@ class Agent:
         inputs = observations, *[memory] * self.module.is_recurrent, *[masks] * self.module.needs_mask
         return inputs if is_batch else map_parts(lambda part: part[0], inputs)
 
-    def intentions(self, observation: Any) -> tuple[list[float], list[int]]:
-        """Each action's value and the planned actions, where the policy has them. The memory stays as it is."""
-        if not isinstance(self.network, ActionValuePolicy) or self.network.task.is_masked:
+    def intentions(self, observation: Any, action_mask: Any = None) -> tuple[list[float], list[WeighedAction]]:
+        """Each action's value and the actions that a search weighs, where the policy has them, in the environment's
+        own unit. The memory stays as it is."""
+        if not isinstance(network := self.network, ActionValuePolicy):
             return [], []
-        state, _ = self.network.encoder(*self._observed(observation, None)[:2])
-        return self.network.action_values(state)[0].tolist(), self.network.intended_options(state)
+        seen, memory, _ = self._observed(observation, action_mask)
+        weighed = []
+        if isinstance(network, Planner):
+            weighed = network.weighed_actions(network.encoder(seen, memory)[0], network.task.legal(seen.vector))
+        values = self.module.q_values(seen, memory).flatten().tolist()
+        return values, [each.in_unit(self.module.reward_unit) for each in weighed]
 
     def _observed(self, observation: Any, action_mask: Any) -> tuple[Observation, Tensor, bool]:
         observations, memory, masks, is_batch = self._tensors(observation, action_mask)

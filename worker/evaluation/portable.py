@@ -35,7 +35,7 @@ class PortablePolicy(nn.Module):
         self.is_batched, self.samples, self.outputs = is_batched, samples, outputs
         self.needs_mask = observer.mask_source in ("info", "method")
         normaliser = network.reward_normaliser
-        self._reward_unit = ((normaliser and normaliser.scale()) or 1.0) / network.settings.reward_scale
+        self.reward_unit = ((normaliser and normaliser.scale()) or 1.0) / network.settings.reward_scale
 
     def forward(self, observation: Any, *rest: Tensor) -> Any:
         """After the observation come the memory, if the policy has one, and then a mask, if it `needs_mask`.
@@ -83,7 +83,7 @@ class PortablePolicy(nn.Module):
 
     def value(self, seen: Observation, memory: Tensor) -> Tensor:
         values = self.network.value_at(seen, self._states(seen, memory))
-        return self._lacks("values") if values is None else self._reward_unit * values
+        return self._lacks("values") if values is None else self.reward_unit * values
 
     def q_values(self, seen: Observation, memory: Tensor, actions: Any = None) -> Tensor:
         """Of every discrete action, with −∞ for an illegal one, or of the continuous `actions`, by default its own."""
@@ -97,7 +97,7 @@ class PortablePolicy(nn.Module):
             actions = self.network.greedy_among(states, legal)
         if (values := self.network.q_values_at(seen, states, actions)) is None:
             self._lacks("Q-values")
-        return self._by_choice(self._reward_unit * (values if legal is None else values.masked_fill(~legal, -math.inf)))
+        return self._by_choice(self.reward_unit * (values if legal is None else values.masked_fill(~legal, -math.inf)))
 
     def _states(self, seen: Observation, memory: Tensor) -> Tensor:
         return self.network.encoder(seen, memory)[0]

@@ -11,13 +11,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from worker.nets.core_layout import CoreLayout
 from worker.nets.encoder import Encoder
 from worker.nets.layers import Init, dense, features, he, initialised
+from worker.rollouts import Steps
 
-_OPTION_GAIN = 3.0
-"""An option is one input beside a whole summary, and would otherwise be drowned at the start."""
+_OPTION_GAIN_WITHOUT_HEADS = 3.0
 _FIRST_CONTINUE_LOGIT = 3.0
 _STATES_FOR_A_VARIANCE = 32
+MEAN_RATE_OF_ALL_WORKERS = 0.1
+"""Per update, of a running mean that the workers share."""
 
 
 def _scaled(gain: float) -> Init:
@@ -100,16 +103,19 @@ class Tower(nn.Module):
 class Embedding(nn.Module):
     """From the encoder's output to an abstract state. Constant planes, such as a clock, go to the summary only."""
 
-    def __init__(self, encoder: Encoder, summary: int, flat_dim: int = 0) -> None:
+    def __init__(self, encoder: Encoder, summary: int, layout: CoreLayout) -> None:
         super().__init__()
         channels, *grid = encoder.shape
         self.space = StateSpace(summary, channels - encoder.constant_planes if grid else 0, tuple(grid))
         self.summary = dense(channels, summary, _scaled(1))
+        self.places: nn.Parameter | None = None
+        """Added to the cells. It starts near 0, so that an event is first learned for all places at once."""
+        if layout.has_places and grid:
+            self.places = nn.Parameter(0.01 * torch.randn(math.prod(grid), self.space.channels))
         self.layout: nn.Module | None = None
-        """Tells the summary where things are, which pooling hides."""
-        if flat_dim and grid:
-            every_cell = dense(math.prod(encoder.shape), flat_dim, he)
-            self.layout = nn.Sequential(every_cell, nn.ReLU(), dense(flat_dim, summary, _scaled(1)))
+        if layout.flat_width and grid:
+            every_cell = dense(math.prod(encoder.shape), layout.flat_width, he)
+            self.layout = nn.Sequential(every_cell, nn.ReLU(), dense(layout.flat_width, summary, _scaled(1)))
 
     def forward(self, encoded: Tensor) -> Tensor:
         if not self.space.channels:
@@ -117,7 +123,10 @@ class Embedding(nn.Module):
         summary = self.summary(encoded.mean((2, 3)))
         if self.layout:
             summary = summary + self.layout(features(encoded))
-        return self.space.join(summary, encoded[:, : self.space.channels].to(summary.dtype))
+        planes = encoded[:, : self.space.channels]
+        if self.places is not None:
+            planes = planes + self.places.T.unflatten(1, self.space.grid)
+        return self.space.join(summary, planes.to(summary.dtype))
 
 
 class Readout(nn.Module):
@@ -150,38 +159,55 @@ class Prediction(NamedTuple):
     """The logit of the episode not ending."""
 
 
-class Dynamics(nn.Module):
-    """An option adds a change to the state. All options share the weights, but for a gain and a shift per channel.
+def expected_discounts(continue_logit: Tensor, durations: Tensor, gamma: float) -> Tensor:
+    return continue_logit.sigmoid() * gamma ** durations.clamp(min=1)
 
-    With `option_heads`, each also has weights of its own in the last layers. The earlier ones then start out alike for
-    all options, so that what one option teaches them serves the others.
+
+def outcome_losses(rewards: Tensor, durations: Tensor, continue_logit: Tensor, steps: Steps) -> dict[str, Tensor]:
+    """Summed over the steps."""
+    return {
+        # Squared, so that an uncertain reward is predicted by its mean.
+        "reward": F.mse_loss(rewards, steps.rewards, reduction="sum") / 2,
+        "duration": F.huber_loss(durations, steps.durations, reduction="sum"),
+        "end": F.binary_cross_entropy_with_logits(-continue_logit, steps.terminated.float(), reduction="sum"),
+    }
+
+
+def _first_gains(options: int, channels: int) -> Tensor:
+    """[options, channels]. A quarter of the channels serve all options, and the rest are dealt out among them."""
+    every, groups = torch.arange(channels), min(options, channels - channels // 4)
+    return 1.5 * ((every % groups == torch.arange(options)[:, None] % groups) | (every < channels // 4))
+
+
+class Dynamics(nn.Module):
+    """An option adds a change to the state.
+
+    It has channels of its own after the first convolution, and weights of its own in the last layers. As a mere input
+    it could not at first do different things in different states, and learning that takes thousands of updates.
     """
 
-    def __init__(self, space: StateSpace, layers: int, options: int, option_heads: bool = False) -> None:
+    def __init__(self, space: StateSpace, options: int, layout: CoreLayout) -> None:
         super().__init__()
-        self._space, self._options, self._has_option_heads = space, options, option_heads
-        self._option_gain = 1.0 if option_heads else _OPTION_GAIN
+        self._space, self._options, self._heads = space, options, min(options, layout.heads)
+        self._option_gain = 1.0 if self._heads else _OPTION_GAIN_WITHOUT_HEADS
         if channels := space.channels:
-            self.first, self.tower = Convolution(channels), Tower(space, layers - 1)
-            self.gain = nn.Parameter(0.5 + 0.7 * torch.randn(options, channels))
-            self.shift = nn.Parameter(0.3 * torch.randn(options, channels))
-            if option_heads:
-                nn.init.ones_(self.gain)
-                nn.init.zeros_(self.shift)
+            self.first, self.tower = Convolution(channels), Tower(space, layout.layers - 1)
+            self.gain = nn.Parameter(_first_gains(options, channels))
+            self.shift = nn.Parameter(torch.zeros(options, channels))
             self.planes_change = initialised(nn.Conv2d(channels, channels, 1), _scaled(0.1))
         self.block = GatedBlock(space.summary + options + 2 * channels, space.summary)
-        width = space.summary * (1 + options if option_heads else 1)
+        width = space.summary * (1 + self._heads)
         self.summary_change = dense(width, space.summary, _scaled(0.1))
         self.output = dense(width, 3, _scaled(0.1))
 
     def forward(self, states: Tensor, options: Tensor | None = None) -> Prediction:
-        """With no `options`, every option for every state: [A · N, …], option by option."""
-        copies, every = 1, torch.arange(self._options, device=states.device)
+        """`options` are [k, N], by default all of them. The result has k · N rows, in that order."""
+        every = torch.arange(self._options, device=states.device)
         if options is None:
-            copies, options = self._options, every[:, None].expand(-1, len(states)).flatten()
-        chosen = (options[:, None] == every).to(states.dtype)
+            options = every[:, None].expand(-1, len(states))
+        chosen = (options.flatten()[:, None] == every).to(states.dtype)
         summary, planes = self._space.split(states) if self._space.channels else (states, None)
-        inputs = [_standardised(summary).repeat(copies, 1), self._option_gain * chosen]
+        inputs = [_standardised(summary).repeat(options.shape[0], 1), self._option_gain * chosen]
         return self._step(states, planes, inputs, chosen)
 
     def _step(self, states: Tensor, planes: Tensor | None, inputs: list[Tensor], chosen: Tensor) -> Prediction:
@@ -199,10 +225,11 @@ class Dynamics(nn.Module):
 
     def _hidden(self, inputs: list[Tensor], chosen: Tensor) -> Tensor:
         hidden = self.block(torch.cat(inputs, 1))
-        if not self._has_option_heads:
+        if not self._heads:
             return hidden
-        in_its_options_place = chosen.to(hidden.dtype)[:, :, None] * hidden[:, None]
-        return torch.cat([hidden, in_its_options_place.flatten(1)], 1)
+        head = F.pad(chosen, (0, -self._options % self._heads)).unflatten(1, (-1, self._heads)).sum(1)
+        in_its_heads_place = head.to(hidden.dtype)[:, :, None] * hidden[:, None]
+        return torch.cat([hidden, in_its_heads_place.flatten(1)], 1)
 
     def _prediction(self, next_states: Tensor, hidden: Tensor) -> Prediction:
         reward, duration, continue_logit = _in_float32(self.output, hidden).unbind(1)
@@ -224,6 +251,10 @@ class Consistency(nn.Module):
         """Summed over the states."""
         if len(observed) > 1:
             self.variances.lerp_(self._means(observed[:_STATES_FOR_A_VARIANCE].float().var(0)), self._rate)
+        return self.error(predicted, observed)
+
+    def error(self, predicted: Tensor, observed: Tensor) -> Tensor:
+        """As `forward`, but it leaves the variances alone."""
         errors = (predicted - observed).square().sum(0).float()
         return (self._means(errors) / self.variances.clamp(min=1e-4)).sum()
 

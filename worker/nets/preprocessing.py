@@ -29,7 +29,9 @@ class Preprocessing(nn.Module):
         self.image_scale, self._centres = task.image_scale, config.centred
         self.image_shape = centred_shape(task.image_shape[1]) if config.centred else task.image_shape
         self._features = slice(task.vector_size) if task.is_masked else None
-        shape = (self.image_shape[0], 1, 1) if config.normalize_by_plane and task.has_image else self.image_shape
+        # By plane, so that an object looks the same wherever it is, and a rare one still stands out.
+        is_by_plane = task.has_image and not config.stored_network.get("by_pixel")
+        shape = (self.image_shape[0], 1, 1) if is_by_plane else self.image_shape
         self.each = (
             [Normaliser(shape, task.image_bytes == 1), Normaliser((task.vector_size,))] if config.normalize else []
         )

@@ -42,7 +42,7 @@ def _split_statistics(all_shapes: dict[str, Any], vectors: dict[str, Tensor], se
         if owner == "reward_normaliser.":
             statistics[f"{owner}levels"] = _as_levels(*sums)
         else:
-            is_by_plane = settings.get("normalize_by_plane") and sums[0].dim() == 3 and sums[0].numel()
+            is_by_plane = not settings["stored_network"].get("by_pixel") and sums[0].dim() == 3 and sums[0].numel()
             names = (owner + name for name in _SUMS)
             statistics.update(zip(names, _by_plane(*sums) if is_by_plane else sums, strict=True))
     for name, tensors in {"statistics": statistics, "buffers": buffers}.items():

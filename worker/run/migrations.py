@@ -25,7 +25,7 @@ _STEPWISE = f"{_OPTIMISER} t_max gamma reward_scale novelty_bonus normalize_rewa
 _ASYNCHRONOUS = f"{_STEPWISE} shared update_freq"
 _CRITIC, _POPULATION = "ld value_coef entropy_coef separate_critic", "pop_size pop_episodes sigma"
 _REPLAY = "batch_size buffer_size learning_starts replay_ratio tau"
-_VALUES = f"{_ASYNCHRONOUS} ld dim sync eps eps_step eps_spread action_gap core core_layers flat_dim"
+_VALUES = f"{_ASYNCHRONOUS} ld dim sync eps eps_step eps_spread action_gap core"
 _FLAGS_IN_FORMAT_2 = {
     "A3C": f"{_ASYNCHRONOUS} {_CRITIC} initial_std",
     "IMPALA": f"{_STEPWISE} shared {_CRITIC} initial_std batch_size",
@@ -36,8 +36,7 @@ _FLAGS_IN_FORMAT_2 = {
     "SAC": f"{_ASYNCHRONOUS} dim separate_critic {_REPLAY} n_step priority_exponent importance_exponent "
     "relabel demo_share cloning_weight",
     "Q": f"{_VALUES} centre_advantages",
-    "VPN": f"{_VALUES} prediction_step branch eval_branch beam buf outcome_coef consistency_coef overlap "
-    "option_heads chance_nodes",
+    "VPN": f"{_VALUES} prediction_step branch eval_branch beam buf outcome_coef consistency_coef overlap chance_nodes",
     "NES": f"{_OPTIMISER} shared {_POPULATION} noise fitness",
     "CMAES": _POPULATION,
     "REINFORCE": f"{_OPTIMISER} shared dim batch_size initial_std baseline_freq baseline_episodes",
@@ -54,7 +53,9 @@ def migrate_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """It had every algorithm's options on every run. A user's algorithm keeps them, for its `Options` to pick from."""
     values: dict[str, Any] = _ADDED_DURING_FORMAT_1 | _ADDED_IN_FORMAT_2 | stored
-    alg = values["alg"]
+    alg, values["stored_network"] = values["alg"], _take_network(values)
+    if alg == "VPN":
+        values["base_alg"] = "PaperVPN"
     values["joins_choices"] = alg not in ("A3C", "IMPALA", "PPO", "NES", "CMAES", "REINFORCE")
     if alg not in _FLAGS_IN_FORMAT_2:
         return values
@@ -65,3 +66,12 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         kept.add("normalize_rewards")
     foreign = {name for flags in _FLAGS_IN_FORMAT_2.values() for name in flags.split()} - kept
     return {name: value for name, value in values.items() if name not in foreign}
+
+
+def _take_network(values: dict[str, Any]) -> dict[str, Any]:
+    """Removes the flags that chose among variants of a network, and returns what they chose."""
+    core = {"layers": values.pop("core_layers"), "flat_width": values.pop("flat_dim"), "has_places": False}
+    core["heads"] = 64 if values.pop("option_heads") else 0
+    network: dict[str, Any] = {"core": core} if values["core"] == "general" else {}
+    is_by_pixel = not values.pop("normalize_by_plane") and values["normalize"]
+    return network | ({"by_pixel": True} if is_by_pixel else {})

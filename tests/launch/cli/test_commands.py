@@ -289,9 +289,8 @@ def test_a_spread_lowers_the_final_epsilon_of_the_last_environments():
 
 
 @pytest.mark.parametrize(("env_id", "gap"), [("CartPole-v1", 0.7), ("FrozenLake-v1", 0), ("maze", 0)])
-@pytest.mark.parametrize("alg", ["Q", "VPN"])
-def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(alg, env_id, gap):
-    assert new_settings({"alg": alg, "env_id": env_id}).options["action_gap"] == gap
+def test_action_gaps_are_widened_except_on_collect_and_on_a_tabular_task(env_id, gap):
+    assert new_settings({"alg": "Q", "env_id": env_id}).options["action_gap"] == gap
 
 
 @pytest.mark.parametrize("alg", ["Q", "VPN", "DQN"])

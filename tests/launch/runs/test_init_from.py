@@ -19,7 +19,7 @@ from worker.run.checkpoints import Checkpoint
 from worker.training.vectors import flatten, shapes_of
 
 CALMER = Path(__file__).parents[3] / "examples" / "calmer.py"
-MAP = {"alg": "VPN", "model": "MAP", "chance_nodes": True, "option_heads": True, "h_dim": (12,), "dim": 6}
+MAP = {"alg": "VPN", "model": "MAP", "chance_nodes": True, "h_dim": (12,), "dim": 6}
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def saved(tmp_path, monkeypatch):
     "flags",
     [
         MAP,
-        {"alg": "Q", "env_id": "CartPole-v1", "lstm": True, "lstm_dim": 5, "core_layers": 2},
+        {"alg": "Q", "env_id": "CartPole-v1", "lstm": True, "lstm_dim": 5},
         {"alg": f"{CALMER}:Calmer", "env_id": "Pendulum-v1", "separate_critic": False, "alg_arg": {"weight": 2}},
         *TINY.values(),
     ],
@@ -55,7 +55,7 @@ def test_nothing_else_must_be_given(saved, flags):
 def test_a_dry_run_says_what_is_inherited_and_refuses_what_would_fail(command, saved):
     saved(MAP)
     (inherited,) = re.findall("From --init-from: (.*)", command("-d", "--init-from", "a.pt"))
-    assert all(flag in inherited for flag in ("-a VPN", "-mo MAP", "--chance-nodes", "--option-heads", "--h-dim 12"))
+    assert all(flag in inherited for flag in ("-a VPN", "-mo MAP", "--chance-nodes", "--h-dim 12"))
     for flags in (["--h-dim", 7], ["--no-chance-nodes"], ["-a", "Q"]):
         assert "--init-from: the checkpoint is of another network" in command(
             "-d", "--init-from", "a.pt", *flags, expect=2

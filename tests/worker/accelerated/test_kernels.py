@@ -27,6 +27,7 @@ from worker.accelerated.paper_core import FastHead, FastOutcome, FastTransition
 from worker.accelerated.sac import DenseLoss
 from worker.accelerated.td7 import EmbeddingLoss
 from worker.common.machine import processor_features
+from worker.nets.core_layout import CoreLayout
 from worker.nets.general_model import Convolution, Dynamics, Readout, StateSpace
 from worker.nets.layers import ACTIVATIONS, Head
 from worker.nets.model import Outcome, Transition
@@ -223,9 +224,9 @@ GENERAL_SHAPES = [
 ]
 
 
-def general_core(channels, grid, layers, count, option_heads=False):
+def general_core(channels, grid, layers, count, heads=0):
     space = StateSpace(6, channels, grid)
-    core = nn.ModuleList([Dynamics(space, layers, 3, option_heads), Readout(space, layers, 2)])
+    core = nn.ModuleList([Dynamics(space, 3, CoreLayout(layers, heads)), Readout(space, layers, 2)])
     return core, torch.randn(count, 6 + channels * grid[0] * grid[1])
 
 
@@ -234,16 +235,16 @@ def predictions(core, states, options=None):
     return [*prediction, core[1](prediction.states)]
 
 
-@pytest.mark.parametrize("option_heads", [False, True])
+@pytest.mark.parametrize("heads", [0, 32])
 @pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
 @torch.no_grad()
 def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_change(
-    compiled, channels, grid, layers, count, option_heads
+    compiled, channels, grid, layers, count, heads
 ):
-    plain, states = general_core(channels, grid, layers, count, option_heads)
+    plain, states = general_core(channels, grid, layers, count, heads)
     weights = flatten(core := in_kernels(plain))["weights"]
     assert tower.can_take(states, channels)
-    for options in (None, torch.randint(3, (count,))):
+    for options in (None, torch.randint(3, (2, count))):
         weights += 0.02 * torch.randn_like(weights)
         exact = predictions(exact_copy(plain, of=core), states.double(), options)
         for ours, expected in zip(predictions(core, states, options), exact, strict=True):

@@ -1,11 +1,14 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from parts import make_learner
 
-from worker.algorithms.vpn import planning
-from worker.algorithms.vpn.beam import plan_in_beam
+from worker.algorithms.vpn.paper import planning
+from worker.algorithms.vpn.paper.beam import plan_in_beam
+from worker.algorithms.vpn.planner import best_line
 
 
 def naive_q(network, state, branch, width):
@@ -29,7 +32,7 @@ def naive_q(network, state, branch, width):
 @pytest.mark.parametrize("network", [{"f_num": (4, 4, 33)}, {"model": "MLP", "h_dim": (8,)}])
 @torch.no_grad()
 def test_the_search_equals_a_naive_one(branch, width, network, monkeypatch):
-    monkeypatch.setattr("worker.algorithms.vpn.networks.FLOATS_PER_PASS", 300)
+    monkeypatch.setattr("worker.algorithms.vpn.paper.networks.FLOATS_PER_PASS", 300)
     policy = make_learner(branch=branch, beam=width, **network).policy
     for head in (policy.value, policy.outcome.reward):
         head.output.weight.normal_(std=0.3)
@@ -65,8 +68,7 @@ def test_an_illegal_option_never_wins():
     assert values.argmax() == 0
 
 
-def test_the_intended_line_stops_at_the_predicted_end():
-    def planned(state, branch):
-        return plan_in_beam(Corridor(), state, branch, 2, width=4)
-
-    assert planning.best_line(Corridor(), planned, torch.zeros(1, 1), (2,) * 9) == [1, 1, 1]
+def test_the_weighed_line_stops_at_the_predicted_end():
+    network = make_learner(alg="VPN", f_num=(2, 2, 2), branch=(2,) * 9, beam=4).policy
+    network.expand, network.task = Corridor(), replace(network.task, action_space=Discrete(2))
+    assert best_line(network.weighed_actions(torch.zeros(1, 1), None)) == [1, 1, 1]

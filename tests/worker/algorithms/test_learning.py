@@ -43,5 +43,5 @@ def test_alphazero_learns_to_win_at_nim_by_its_network_alone():
 
 @pytest.mark.parametrize("alg", ["Q", "VPN"])
 def test_the_papers_core_learns(alg):
-    untrained, policy = trained_policy(alg, env_id="riddles:Riddle", core="paper", optimizer="adam")
+    untrained, policy = trained_policy(alg, 2, env_id="riddles:Riddle", core="paper", optimizer="adam", buf=500)
     assert untrained < MARK < score(policy)

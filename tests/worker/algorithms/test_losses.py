@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from parts import PLAIN, Function, make_learner, recorded_rollouts, rollout_of
 
 from ps.messages import Progress
-from worker.algorithms.vpn.learner import every_nth
+from worker.algorithms.vpn.paper.learner import every_nth
 from worker.returns import rollout_returns
 
 # One episode goes 1 → 2 → 3 and terminates. After the reset, the next goes 4 → 5 and the rollout ends.
@@ -142,7 +142,7 @@ def test_unrolls_start_afresh_with_each_episode(steps, length):
 @pytest.mark.parametrize("flags", [{"model": "LSTM"}, {"env_id": "Taxi-v4", "action_mask": "info"}, {"t_max": 1}])
 def test_the_values_that_acting_found_give_the_same_returns(alg, flags):
     small = {"env_id": "CartPole-v1", "num_envs": 6, "t_max": 7, "max_episode_length": 12, "ld": 0.5, "dim": 8}
-    learner = make_learner(alg=alg, normalize_rewards=False, **small | flags)
+    learner = make_learner(alg=alg, core="paper", normalize_rewards=False, **small | flags)
     learner.target, rollouts, found, returns = learner.policy, recorded_rollouts(learner), [], learner.returns
     learner.returns = lambda rollout: found.append(returns(rollout)) or found[-1]
     for _ in range(4):
@@ -154,7 +154,7 @@ def test_the_values_that_acting_found_give_the_same_returns(alg, flags):
 @pytest.mark.parametrize("flags", [{"model": "LSTM"}, {"env_id": "Taxi-v4", "action_mask": "info"}, {"t_max": 1}])
 def test_the_values_that_acting_found_give_the_same_gaps(flags):
     small = {"env_id": "CartPole-v1", "num_envs": 6, "t_max": 7, "max_episode_length": 12, "ld": 0.5, "dim": 8}
-    learner = make_learner(alg="VPN", action_gap=0.5, buf=0, branch=(4,), **small | flags)
+    learner = make_learner(alg="VPN", core="paper", action_gap=0.5, buf=0, branch=(4,), **small | flags)
     learner.target, rollouts, found, gaps = learner.policy, recorded_rollouts(learner), [], learner.gaps
     learner.gaps = lambda rollout: found.append(gaps(rollout)) or found[-1]
     for _ in range(4):
@@ -174,7 +174,7 @@ def test_the_random_buffer_adds_only_reward_and_duration_losses():
 
 
 def test_buffer_segments_are_real_trajectories_and_the_buffer_stays_bounded():
-    buffer = make_learner(env_id="tasks:Counter-v0", alg="VPN", buf=60, t_max=6, num_envs=4).buffer
+    buffer = make_learner(env_id="tasks:Counter-v0", alg="VPN", core="paper", buf=60, t_max=6, num_envs=4).buffer
     for _ in range(3):
         sample = buffer.sample(50)
     assert torch.equal(sample.rewards[sample.valid], sample.vectors[:-1, :, 0][sample.valid] + 1)

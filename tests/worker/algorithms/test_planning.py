@@ -4,7 +4,7 @@ import pytest
 import torch
 from parts import make_learner
 
-from worker.algorithms.vpn import planning
+from worker.algorithms.vpn.paper import planning
 
 
 def naive_q(network, state, branch):

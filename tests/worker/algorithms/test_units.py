@@ -14,7 +14,7 @@ from worker.rollouts import Observation
 
 MARK = 8.5
 """Chance scores 2.5, and three cues out of four 7.5."""
-OWN_FLAGS = {"VPN": {"consistency_coef": 0, "buf": 0}, "SAC": {"reward_scale": 1}}
+OWN_FLAGS = {"SAC": {"reward_scale": 1}}
 SHARES = {"NES": 0.5, "CMAES": 0.8, "REINFORCE": 0.5}
 """Of the usual updates."""
 
@@ -65,6 +65,10 @@ def test_every_algorithm_learns_the_cue_in_any_units(alg):
 )
 def test_the_defaults_learn_the_cue(arguments):
     assert score(with_defaults("Cue", 6000, **arguments)) == 10
+
+
+def test_vpn_learns_the_cue_within_a_few_updates():
+    assert score(with_defaults("Cue", 3000, "VPN")) == 10
 
 
 @pytest.mark.parametrize("alg", ["A3C", "ACER"])

@@ -70,8 +70,7 @@ def test_the_compound_distribution_by_hand():
 
 
 def myopic(alg):
-    """The recipe's learning rate is too low for VPN with Muon."""
-    return {"gamma": 0.0} | ({"optimizer": "adam"} if alg == "VPN" else {})
+    return {"gamma": 0.0}
 
 
 def repeat(*case):

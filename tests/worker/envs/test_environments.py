@@ -143,9 +143,8 @@ def test_every_algorithm_trains_all_its_weights_on_every_kind_of_space(
         gym.registry["Spaces-v0"], "kwargs", {"observation_space": observations, "action_space": actions}
     )
     flags = {"model": "LSTM"} if recurrent else {}
-    learner = make_learner(
-        env_id="tasks:Spaces-v0", alg=alg, f_num=(2, 2, 2), branch=(2, 1), buf=40, eps_step=0, t_max=10, **flags
-    )
+    flags |= {"branch": (2, 1), "learning_starts": 0, "eps_step": 0}
+    learner = make_learner(env_id="tasks:Spaces-v0", alg=alg, f_num=(2, 2, 2), t_max=10, **flags)
     update = learner.update(Progress())
     update.loss.backward()
     assert update.steps == 8 * learner.settings.num_envs

@@ -144,5 +144,5 @@ def test_no_size_of_a_space_and_no_time_limit_changes_a_default(alg, space):
 @pytest.mark.parametrize("alg", ["Q", "VPN"])
 def test_action_values_of_a_small_image_keep_its_planes(alg):
     settings = new_settings({"env_id": "MinAtar/Breakout-v1", "alg": alg})
-    assert (settings.h_dim, settings.options["flat_dim"], settings.normalize_by_plane) == ((), 128, True)
+    assert (settings.h_dim, settings.normalize) == ((), True)
     assert new_settings({"env_id": "MinAtar/Breakout-v1", "alg": "PPO"}).h_dim == (128,)

@@ -60,8 +60,7 @@ OTHERS = {
     "vpn in a beam": {"alg": "VPN", "env_id": "maze", "f_num": (2, 2, 2), "h_dim": (), "branch": (4, 4, 4), "beam": 2},
     "sac": {"alg": "SAC", "env_id": "Pendulum-v1", "dim": 8},
     "image": {"env_id": "MinAtar/Breakout-v1"},
-    "planes of a screen": {"alg": "VPN", "env_id": "MinAtar/Breakout-v1", "h_dim": (), "flat_dim": 8}
-    | {"option_heads": True, "normalize": True, "normalize_by_plane": True},
+    "planes of a screen": {"alg": "VPN", "env_id": "MinAtar/Breakout-v1", "h_dim": ()},
     "one-hot": {"env_id": "Taxi-v4", "action_mask": "info"},
 }
 

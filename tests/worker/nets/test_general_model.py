@@ -2,47 +2,42 @@
 
 import pytest
 import torch
-from gymnasium.spaces import Discrete
 from parts import make_learner, recorded_rollouts
 
 from launch.runs.configure import new_settings
 from ps.messages import Progress
+from worker.algorithms import VPN, PaperVPN
+from worker.algorithms.base import algorithm_class
 from worker.common.errors import InputError
-from worker.envs.task import Task
+from worker.nets.core_layout import CoreLayout
 from worker.nets.general_model import Consistency, Dynamics, Readout, StateSpace
 
 SPACES = [StateSpace(6, 0, ()), StateSpace(6, 3, (4, 5))]
-ON_PLANES = {"core": "general", "f_num": (4,), "f_size": (3,), "f_stride": (1,), "dim": 8}
+ON_PLANES = {"core": "general", "f_num": (4,), "f_size": (3,), "f_stride": (1,), "dim": 8, "learning_starts": 0}
 
 
 def states_in(space, count):
     return torch.randn(count, space.summary + (space.channels * 20 if space.channels else 0))
 
 
-@pytest.mark.parametrize("option_heads", [False, True])
+@pytest.mark.parametrize("heads", [0, 2, 32])
 @pytest.mark.parametrize("space", SPACES)
-def test_expanding_all_options_equals_taking_each(space, option_heads):
-    dynamics, states = Dynamics(space, 2, 3, option_heads=option_heads), states_in(space, 5)
-    each = [dynamics(states, torch.full((5,), option)) for option in range(3)]
+def test_expanding_all_options_equals_taking_each(space, heads):
+    dynamics, states = Dynamics(space, 3, CoreLayout(heads=heads)), states_in(space, 5)
+    each = [dynamics(states, torch.full((1, 5), option)) for option in range(3)]
     torch.testing.assert_close(list(dynamics(states)), [torch.cat(parts) for parts in zip(*each, strict=True)])
     assert not torch.allclose(each[0].states, each[1].states)
 
 
+@pytest.mark.parametrize("option", [1, 4])
 @pytest.mark.parametrize("space", SPACES)
-def test_an_options_head_learns_only_from_that_option(space):
-    dynamics = Dynamics(space, 2, 3, option_heads=True)
-    prediction = dynamics(states_in(space, 5), torch.full((5,), 1))
+def test_a_head_learns_only_from_its_own_options(space, option):
+    dynamics = Dynamics(space, 5, CoreLayout(heads=3))
+    prediction = dynamics(states_in(space, 5), torch.full((1, 5), option))
     (prediction.reward.sum() + prediction.states.sum()).backward()
     for layer in (dynamics.output, dynamics.summary_change):
-        shared, *of_each_option = (bool(part.any()) for part in layer.weight.grad.split(space.summary, 1))
-        assert shared and of_each_option == [False, True, False]
-
-
-def test_option_heads_are_for_up_to_64_actions():
-    given = {"alg": "VPN", "env_id": "CartPole-v1", "option_heads": True}
-    assert new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(64))).options["option_heads"]
-    with pytest.raises(InputError, match="--option-heads: the task has 65 actions"):
-        new_settings(given, Task((0, 0, 0), 1.0, 0, 4, Discrete(65)))
+        shared, *of_each_head = (bool(part.any()) for part in layer.weight.grad.split(space.summary, 1))
+        assert shared and of_each_head == [False, True, False]
 
 
 def test_a_value_does_not_depend_on_where_a_pattern_lies():
@@ -66,7 +61,7 @@ def test_consistency_measures_each_part_against_its_own_variance():
 @pytest.mark.parametrize("flags", [ON_PLANES, {"env_id": "CartPole-v1"}])
 def test_the_values_loss_trains_the_dynamics_and_the_encoder(flags):
     learner = make_learner(alg="VPN", branch=(4,), **flags)
-    learner.update(Progress()).metrics["loss/value"].backward()
+    learner.update(Progress()).metrics["loss/next_value"].backward()
     untouched = {name for name, weight in learner.policy.named_parameters() if weight.grad is None}
     assert untouched == {"dynamics.output.weight", "dynamics.output.bias"}
 
@@ -89,6 +84,12 @@ def test_it_is_the_default_everywhere_but_on_collect(alg):
     assert new_settings({"alg": alg, "env_id": "CartPole-v1"}).options["core"] == "general"
 
 
+def test_vpn_trains_as_the_paper_does_only_with_the_papers_core_or_the_map():
+    cart, flags = {"alg": "VPN", "env_id": "CartPole-v1"}, ({}, {"model": "MAP"}, {"core": "general"})
+    found = [algorithm_class(new_settings(each)) for each in (*flags, cart, cart | {"core": "paper"})]
+    assert found == [PaperVPN, PaperVPN, VPN, VPN, PaperVPN]
+
+
 def test_the_map_network_takes_no_other_core():
     with pytest.raises(InputError, match="MAP has a core of its own"):
         new_settings({"model": "MAP", "core": "general"})
@@ -108,15 +109,15 @@ def test_the_clock_is_no_plane_of_the_state():
 
 
 @pytest.mark.parametrize("alg", ["Q", "VPN"])
-@pytest.mark.parametrize("flat_dim", [0, 16])
-def test_only_a_flat_layer_learns_to_tell_places_apart(alg, flat_dim):
-    policy = make_learner(alg=alg, branch=(4,), core_layers=1, flat_dim=flat_dim, **ON_PLANES).policy
+def test_it_learns_to_tell_places_apart(alg):
+    policy = make_learner(alg=alg, branch=(4,), **ON_PLANES).policy
+    torch.nn.init.zeros_(policy.embedding.places)
     encoded = torch.zeros(2, *policy.encoder.shape)
-    encoded[0, :4, 4, 4] = encoded[1, :4, 5, 5] = 1  # Too far from the border to see it, even from the next cells.
+    encoded[0, :4, 4, 4] = encoded[1, :4, 5, 5] = 1
     optimiser = torch.optim.Adam(policy.parameters(), 0.003)
     for _ in range(60):
         optimiser.zero_grad()
         here, there = policy.action_values(encoded)[:, 0]
         (here - there - 1).square().backward()
         optimiser.step()
-    assert (here - there).item() == (pytest.approx(1, abs=0.3) if flat_dim else pytest.approx(0, abs=0.01))
+    assert (here - there).item() == pytest.approx(1, abs=0.3)

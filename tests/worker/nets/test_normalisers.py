@@ -88,7 +88,7 @@ def test_a_planes_pixels_share_the_statistics_of_them_all():
 @pytest.mark.parametrize("kernels", [False, True])
 def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
     flags = {"env_id": "MinAtar/Breakout-v1", "f_num": (4,), "f_size": (1,), "f_stride": (1,), "h_dim": ()}
-    encoder = make_learner(alg="Q", normalize=True, normalize_by_plane=True, kernels=kernels, **flags).policy.encoder
+    encoder = make_learner(alg="Q", normalize=True, kernels=kernels, **flags).policy.encoder
     images = torch.zeros(100, 4, 10, 10, dtype=torch.uint8)
     images[0, :, 2, 3] = images[1:, :, 6, 7] = 1
     observation = Observation(images, torch.zeros(100, 0))

@@ -11,6 +11,7 @@ from worker.algorithms.base import Update, options_of, weighted_sum
 from worker.algorithms.dqn.config import DQNOptions
 from worker.algorithms.dqn.networks import DeepQNetwork
 from worker.algorithms.off_policy import OffPolicyLearner
+from worker.algorithms.parts.action_values import epsilon_greedy
 from worker.nets.distributions import among
 from worker.replay import Transitions
 from worker.settings import Settings
@@ -31,10 +32,7 @@ class DQN(OffPolicyLearner[DeepQNetwork]):
         return Follower(WEIGHTS, period=period) if period else OffPolicyLearner.target_rule(settings)
 
     def explore(self, states: Tensor, progress: Progress) -> Tensor:
-        count = len(states)
-        epsilons = torch.tensor([self.options.epsilon(progress.step, (row + 0.5) / count) for row in range(count)])
-        greedy = self.policy.greedy_among(states, self.actor.legal).cpu()
-        return self.actor.random_actions().where(torch.rand(count) < epsilons, greedy)
+        return epsilon_greedy(self.policy, self.actor, self.options, progress.step, states)
 
     def loss(self, batch: Transitions) -> Update:
         """The mean of ½ (Q(s, a) − y)², where

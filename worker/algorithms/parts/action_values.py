@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from torch.nn.functional import huber_loss, mse_loss
 from ps.messages import Follower, Progress
 from worker.actor import Actor
 from worker.algorithms.base import Learner, Policy, Update, options_of
-from worker.algorithms.parts.value_options import ActionValueOptions
+from worker.algorithms.parts.value_options import ActionValueOptions, ExplorationOptions
 from worker.envs.task import Task
 from worker.nets.distributions import EXCLUDED
 from worker.nets.precision import low_precision
@@ -29,7 +29,7 @@ huber = partial(huber_loss, reduction="sum")
 class ActionValuePolicy(Policy):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.options: ActionValueOptions = options_of(settings)
+        self.options: Any = options_of(settings)
 
     @abstractmethod
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
@@ -44,10 +44,6 @@ class ActionValuePolicy(Policy):
     def q_values_at(self, observation: Observation, states: Tensor, actions: Tensor | None = None) -> Tensor:
         return self.action_values(states, self.task.legal(observation.vector))
 
-    def intended_options(self, state: Tensor) -> list[int]:
-        """From one state on, if the policy plans."""
-        return []
-
     def error(self, predicted: Tensor, targets: Tensor) -> Tensor:
         """Summed. Huber's loss, as in the paper, would cap a rare large penalty, so scaled rewards get the square."""
         if self.reward_normaliser:
@@ -56,6 +52,14 @@ class ActionValuePolicy(Policy):
 
     def precision(self, states: Tensor) -> AbstractContextManager:
         return low_precision(self.settings.bfloat16 and self.training, states)
+
+
+def epsilon_greedy(policy: Policy, actor: Actor, options: ExplorationOptions, step: int, states: Tensor) -> Tensor:
+    """An action for each of the actor's environments, at that global `step`."""
+    count = len(states)
+    epsilons = torch.tensor([options.epsilon(step, (row + 0.5) / count) for row in range(count)])
+    greedy = policy.greedy_among(states, actor.legal).cpu()
+    return actor.random_actions().where(torch.rand(count) < epsilons, greedy)
 
 
 V = TypeVar("V", bound=ActionValuePolicy)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from worker.algorithms.spec import (
     BaseOptions,
 )
-from worker.common.conversion import BelowOne, Count, Fraction, NotNegative, between
+from worker.common.conversion import BelowOne, Count, Fraction, NotNegative
 from worker.common.errors import InputError
 from worker.common.flags import option
 from worker.settings import Settings
@@ -18,19 +18,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class QLearningOptions(BaseOptions):
-    sync: Count = option(
-        0,
-        "Global steps between target network copies. 0 uses none, or for DQN follows by --tau.",
-        short="-s",
-    )
+class ExplorationOptions(BaseOptions):
     eps: Fraction = option(0.05, "Final share of random actions.")
     eps_step: Count = option(50_000, "Global steps over which ε falls from 1 to --eps.")
     eps_spread: NotNegative = option(
         0.0, "Some of a worker's environments end at a lower ε, down to --eps to the power of 1 + X."
-    )
-    action_gap: BelowOne = option(
-        0.0, "Lower an action's target by this share of its gap to the best, which widens the gaps."
     )
 
     def epsilon(self, step: int, rank: float = 0.0) -> float:
@@ -41,15 +33,21 @@ class QLearningOptions(BaseOptions):
 
 
 @dataclass(kw_only=True)
-class ActionValueOptions(QLearningOptions):
+class QLearningOptions(ExplorationOptions):
+    sync: Count = option(
+        0,
+        "Global steps between target network copies. 0 uses none, or for DQN follows by --tau.",
+        short="-s",
+    )
+    action_gap: BelowOne = option(
+        0.0, "Lower an action's target by this share of its gap to the best, which widens the gaps."
+    )
+
+
+@dataclass(kw_only=True)
+class CoreOptions(BaseOptions):
     core: Literal["paper", "general"] = option(
         "general", "The layers after the encoder: paper or general.", metavar="NAME", fixed=True
-    )
-    core_layers: Annotated[int, between(1, 64)] = option(
-        3, "Convolutions in the general core's dynamics, and in its value.", fixed=True
-    )
-    flat_dim: Annotated[int, between(0, 4096)] = option(
-        0, "Width of a dense layer from all the planes to the general core's summary.", fixed=True
     )
 
     def check(self, settings: Settings, task: Task) -> None:
@@ -57,4 +55,9 @@ class ActionValueOptions(QLearningOptions):
             raise InputError("--core: -mo MAP has a core of its own. Leave one of the two out.")
 
     def weights_of_core(self, task: Task, channels: int, width: int) -> int:
-        return 2 * self.core_layers * 9 * channels**2 if self.core == "general" else 0
+        return 6 * 9 * channels**2 if self.core == "general" else 0
+
+
+@dataclass(kw_only=True)
+class ActionValueOptions(CoreOptions, QLearningOptions):
+    """Of the algorithms that learn from each rollout once."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from worker.algorithms.parts.action_values import ActionValuePolicy
 from worker.envs.task import Task
+from worker.nets.core_layout import CoreLayout
 from worker.nets.distributions import among
 from worker.nets.general_model import Embedding, Readout
 from worker.nets.layers import Head
@@ -34,12 +35,13 @@ class PaperNetwork(QNetwork):
 
 
 class GeneralNetwork(QNetwork):
-    """Q is a value plus centred advantages (Wang et al., 2016). It is as deep as VPN's dynamics and value together."""
+    """Q is a value plus centred advantages (Wang et al., 2016). It is as deep as VPN's dynamics and readout."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim, self.options.flat_dim)
-        self.readout = Readout(self.embedding.space, 2 * self.options.core_layers, 1 + task.action_size)
+        layout = CoreLayout.of(settings)
+        self.embedding = Embedding(self.encoder, settings.dim, layout)
+        self.readout = Readout(self.embedding.space, 2 * layout.layers, 1 + task.action_size)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
         with self.precision(states):

@@ -1,82 +1,131 @@
-"""Value Prediction Network (Oh, Singh and Lee, 2017)."""
+"""A Value Prediction Network (Oh, Singh and Lee, 2017) that learns from replay. docs/vpn.md describes it."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from worker.actor import Actor
+from ps.messages import Follower, Progress
 from worker.algorithms.base import Update, options_of, weighted_sum
-from worker.algorithms.parts.action_values import ActionValueLearner
+from worker.algorithms.off_policy import ReplayLearner
+from worker.algorithms.parts.action_values import epsilon_greedy
 from worker.algorithms.vpn.config import VPNOptions
-from worker.algorithms.vpn.map_networks import ChanceNetwork, MapNetwork
-from worker.algorithms.vpn.networks import GeneralNetwork, PaperNetwork, PlanningNetwork
-from worker.algorithms.vpn.random_buffer import RandomBuffer
-from worker.envs.task import Task
+from worker.algorithms.vpn.networks import GeneralNetwork
+from worker.algorithms.vpn.search import Nodes, Plan, search
+from worker.algorithms.vpn.unrolling import prediction_errors, unroll
+from worker.nets.general_model import outcome_losses
+from worker.replay import SegmentBuffer
+from worker.returns import lambda_returns
 from worker.rollouts import Rollout
 from worker.settings import Settings
 
+_SEARCH_WEIGHT = 8.0
 
-class VPN(ActionValueLearner[PlanningNetwork]):
+
+class Targets(NamedTuple):
+    returns: Tensor  # [T, N], of the actions taken
+    values: Tensor  # [T + 1, N], of the observations
+
+
+class VPN(ReplayLearner[GeneralNetwork]):
+    make_policy = GeneralNetwork
     Options = VPNOptions
     options: VPNOptions
+    buffer: SegmentBuffer
+    _curves: Mapping[str, Tensor] = {}
 
     @staticmethod
-    def make_policy(task: Task, settings: Settings) -> PlanningNetwork:
-        options: VPNOptions = options_of(settings)
-        if settings.model == "MAP":
-            return ChanceNetwork(task, settings) if options.chance_nodes else MapNetwork(task, settings)
-        return GeneralNetwork(task, settings) if options.core == "general" else PaperNetwork(task, settings)
+    def target_rule(settings: Settings) -> Follower | None:
+        return ReplayLearner.target_rule(settings) if options_of(settings).tau < 1 else None
 
-    def __init__(self, policy: PlanningNetwork, target: PlanningNetwork, make_actor: Callable[[str], Actor]) -> None:
-        super().__init__(policy, target, make_actor)
-        share = self.options.buf // self.settings.num_workers
-        self.buffer = RandomBuffer(make_actor("buffer"), share, self.settings.t_max) if self.options.buf else None
+    def make_buffer(self) -> SegmentBuffer:
+        return SegmentBuffer(self.options.buffer_size, self.settings.t_max)
+
+    @property
+    def buffer_depends_on(self) -> dict[str, Any]:
+        return super().buffer_depends_on | {"t_max": self.settings.t_max}
+
+    def collect(self, progress: Progress) -> Update:
+        policy, options = self.policy, self.options
+        explore = partial(epsilon_greedy, policy, self.actor, options, progress.step)
+        rollout = self.actor.rollout(self.settings.t_max, lambda states, _: explore(states))
+        policy.absorb_rewards(rollout)
+        self.buffer.add_rollout(rollout)
+        depth = max(options.prediction_step, len(options.branch))
+        self._curves = prediction_errors(policy, policy.with_scaled_rewards(rollout), depth)
+        return Update(None, int(rollout.valid.sum()), {})
+
+    def replay(self) -> Update:
+        batch, _ = self.buffer.sample(max(1, self.options.batch_size // self.settings.t_max), self.actor.device)
+        curves, self._curves = self._curves, {}
+        return self.loss(batch._replace(rewards=self.policy.replayed_rewards(batch.rewards))).with_metrics(curves)
 
     def loss(self, batch: Rollout) -> Update:
-        """error(V(predicted s′), return) + outcome_coef · the errors of all else that the model predicts"""
-        widened = self._with_widened_gaps(batch)
-        returns, next_returns = self.returns(batch)
-        losses = self._prediction_losses(widened, next_returns)
-        if self.buffer:
-            random = self.buffer.sample(batch.valid.shape[1])
-            random = random._replace(rewards=self.policy.replayed_rewards(random.rewards))
-            for name, loss in self._prediction_losses(self._with_widened_gaps(random)).items():
-                losses[name] = losses[name] + loss
-        outcomes = dict.fromkeys(losses.keys() - {"value"}, self.options.outcome_coef)
-        outcomes["consistency"] = self.options.outcome_coef * self.options.consistency_coef
-        return weighted_sum(losses, int(batch.valid.sum()), **outcomes).with_means(value=returns[batch.valid])
+        """Sums over a segment's steps, as means over the segments.
 
-    def _with_widened_gaps(self, rollout: Rollout) -> Rollout:
-        """The reward bears the loss, since a next state's value must not depend on the way there."""
-        if not self.options.action_gap:
-            return rollout
-        return rollout._replace(rewards=rollout.rewards - self.options.action_gap * self.gaps(rollout))
+        q, value:            of observed states, against λ-returns that bootstrap from a fresh plan
+        search:              their Q-values, against those that the plan found
+        next_q, next_value:  of predicted states, against the same returns
+        the rest:            all else that the model predicts, against what happened
+        """
+        observed, starts = self.policy.observed(batch), batch.starts
+        with torch.no_grad():
+            roots = observed if self.target is self.policy else self.target.observed(batch)
+            plan = search(self.target, roots, self.options.branch[:1])
+            targets = self._targets(batch, plan.q_values.amax(1).view(starts.shape))
 
-    def _prediction_losses(self, rollout: Rollout, next_returns: Tensor | None = None) -> dict[str, Tensor]:
-        """From observed states, unroll the model along the options taken, and compare with what followed."""
-        policy, starts = self.policy, rollout.starts
-        roots = starts if self.options.overlap else every_nth(starts, self.options.prediction_step)
-        states = policy.embed(policy.encoder.unroll(rollout, roots)[0])
-        time, env = roots.nonzero(as_tuple=True)
-        losses: dict[str, Tensor] = defaultdict(lambda: rollout.rewards.new_zeros(()))
-        for _ in range(self.options.prediction_step):
-            steps = rollout.steps(time, env)
-            states, outcome_losses = policy.predict(states, steps)
-            for name, loss in outcome_losses.items():
-                losses[name] += loss
-            if next_returns is not None:
-                losses["value"] += policy.value_loss(states, steps, next_returns[time, env])
-            # An episode's end is followed by a step that is not valid, so no unroll crosses it.
-            continues = starts[time + 1, env]
-            states, time, env = states[continues], time[continues] + 1, env[continues]
-            if not len(states):
-                break
-        return {name: loss / rollout.valid.shape[1] for name, loss in losses.items()}
+        q_values = observed.q_values[starts.flatten()].gather(1, batch.actions[batch.valid][:, None])[:, 0]
+        losses = {
+            "q": self.policy.error(q_values, targets.returns[batch.valid]),
+            "value": self.policy.error(observed.values[starts.flatten()], targets.values[starts]),
+            "search": _disagreement(observed, plan)[starts.flatten()].sum(),
+        }
+        losses |= self._model_losses(batch, observed.states.unflatten(0, starts.shape), targets)
+        weights = dict.fromkeys(("reward", "duration", "end", "legal"), self.options.outcome_coef)
+        weights |= {"consistency": self.options.outcome_coef * self.options.consistency_coef, "search": _SEARCH_WEIGHT}
+        means = {name: loss / starts.shape[1] for name, loss in losses.items()}
+        return weighted_sum(means, 0, **weights).with_means(value=targets.values[starts])
+
+    def _targets(self, batch: Rollout, planned: Tensor) -> Targets:
+        discounts, traces = batch.discounts(self.settings.gamma), batch.traces(self.settings.ld)
+        returns, _ = lambda_returns(batch.rewards, discounts, traces, planned[1:])
+        values = planned.clone()
+        values[:-1].lerp_(returns, self.settings.ld * batch.valid)
+        return Targets(returns, values)
+
+    def _model_losses(self, batch: Rollout, states: Tensor, targets: Targets) -> dict[str, Tensor]:
+        """Unrolls start at every --prediction-step-th state, so that more steps cost no more."""
+        policy, depth = self.policy, min(self.options.prediction_step, len(batch.valid))
+        times, envs = (torch.arange(size, device=states.device) for size in states.shape[:2])
+        time, env, _, before, predicted = unroll(policy, batch, states, (times[:, None] + envs) % depth == 0, depth)
+        losses = outcome_losses(predicted.reward, predicted.duration, predicted.continue_logit, batch.steps(time, env))
+
+        goes_on = ~batch.terminated[time, env]
+        time, env, before, after = time[goes_on] + 1, env[goes_on], before[goes_on], predicted.states[goes_on]
+        # It trains the change. Through the state itself, it would teach the encoder to ignore whatever moves.
+        losses["consistency"] = policy.consistency(after + (before.detach() - before), states.detach()[time, env])
+        nodes, legal_logits = policy.nodes_and_legal_logits(after)
+        losses["next_value"] = policy.error(nodes.values, targets.values[time, env])
+        if (legal := policy.task.legal(batch.vectors[time, env])) is not None:
+            losses["legal"] = (
+                binary_cross_entropy_with_logits(legal_logits, legal.float(), reduction="none").mean(1).sum()
+            )
+
+        is_step = batch.starts[time, env]
+        time, env = time[is_step], env[is_step]
+        q_values = nodes.q_values[is_step].gather(1, batch.actions[time, env][:, None])[:, 0]
+        losses["next_q"] = policy.error(q_values, targets.returns[time, env])
+        return losses
 
 
-def every_nth(marks: Tensor, n: int) -> Tensor:
-    """Of each unbroken run of marks along the first axis, the first and every n-th after it."""
-    so_far = marks.cumsum(0)
-    before_the_run = (so_far * ~marks).cummax(0).values
-    return marks & ((so_far - before_the_run - 1) % n == 0)
+def _disagreement(nodes: Nodes, plan: Plan) -> Tensor:
+    """For each state, half the variance of how far its Q-values are from the plan's, over the legal actions tried."""
+    tried = plan.actions.T
+    errors = (nodes.q_values - plan.q_values).gather(1, tried)
+    counts = torch.ones_like(errors) if nodes.legal is None else nodes.legal.gather(1, tried).float()
+    shares = counts / counts.sum(1, keepdim=True).clamp(min=1)
+    errors = errors * counts
+    return (shares * (errors - (shares * errors).sum(1, keepdim=True)).square()).sum(1) / 2

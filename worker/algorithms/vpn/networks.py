@@ -1,143 +1,81 @@
-"""The networks that VPN can plan with on any task: the paper's, and a general one."""
+"""VPN's general network. It is given observations and rewards, and nothing about any task."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from functools import partial
+import math
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
-from worker.algorithms.parts.action_values import ActionValuePolicy, huber
-from worker.algorithms.vpn.beam import plan_in_beam
 from worker.algorithms.vpn.config import VPNOptions
-from worker.algorithms.vpn.planning import FLOATS_PER_PASS, Expansion, best_line, plan
+from worker.algorithms.vpn.passes import in_passes
+from worker.algorithms.vpn.planner import Planner, WeighedAction
+from worker.algorithms.vpn.search import Nodes, search
 from worker.envs.task import Task
-from worker.nets.general_model import Consistency, Dynamics, Embedding, Readout
-from worker.nets.layers import Head
-from worker.nets.model import Outcome, Transition
-from worker.rollouts import Steps
+from worker.nets.core_layout import CoreLayout
+from worker.nets.general_model import (
+    MEAN_RATE_OF_ALL_WORKERS,
+    Consistency,
+    Dynamics,
+    Embedding,
+    Prediction,
+    Readout,
+    expected_discounts,
+)
+from worker.rollouts import Rollout
 from worker.settings import Settings
 
-MEAN_RATE_OF_ALL_WORKERS = 0.1
+_ADVANTAGE_SCALE = 0.3
+"""The gaps between actions are far smaller than values, and the noise of learning them has to be so too."""
+_FLOATS_PER_PASS = 4_000_000
 
 
-class PlanningNetwork(ActionValuePolicy):
+class GeneralNetwork(Planner):
     options: VPNOptions
-    value: nn.Module
 
-    @property
-    def branch(self) -> tuple[int, ...]:
-        return self.options.branch if self.training else self.options.eval_branch or self.options.branch
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        layout = CoreLayout.of(settings)
+        self.embedding = Embedding(self.encoder, settings.dim, layout)
+        space = self.embedding.space
+        self.dynamics = Dynamics(space, task.action_size, layout)
+        self._outputs = [1, 1, task.action_size, task.mask_size]
+        self.readout = Readout(space, layout.layers, sum(self._outputs))
+        self.consistency = Consistency(space, MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
-        return self._planned(self.embed(states), self.branch, legal)
+        def planned(states: Tensor, legal: Tensor | None) -> Tensor:
+            return search(self, self.nodes(states)._replace(legal=legal), self.branch).q_values
 
-    def intended_options(self, state: Tensor) -> list[int]:
-        return best_line(self.expand, self._planned, self.embed(state), self.branch)
+        leaves = math.prod(min(kept, self.task.action_size) for kept in self.branch)
+        return in_passes(planned, self.embed(states), legal, leaves, _FLOATS_PER_PASS)
 
-    def _planned(self, states: Tensor, branch: Sequence[int], legal: Tensor | None = None) -> Tensor:
-        search = partial(plan_in_beam, width=self.options.beam) if self.options.beam and len(branch) > 1 else plan
-        return search(self.expand, states, branch, self.task.action_size, legal, self.floats_per_pass(states))
-
-    def floats_per_pass(self, states: Tensor) -> int:
-        return FLOATS_PER_PASS
-
-    def embed(self, encoded: Tensor) -> Tensor:
-        """The states that the model works on."""
-        return encoded
-
-    @abstractmethod
-    def expand(self, states: Tensor) -> Expansion: ...
-
-    @abstractmethod
-    def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
-        """The predicted states after `steps`, and the summed losses of all else that was predicted of them."""
-
-    @abstractmethod
-    def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor: ...
-
-
-class PaperNetwork(PlanningNetwork):
-    """States are whatever best predicts rewards and values."""
-
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        self.transition = Transition(self.encoder.shape, task.action_size)
-        self.outcome = Outcome(self.encoder.shape, task.action_size, settings.dim)
-        self.value = Head(self.encoder.shape, settings.dim)
-
-    def expand(self, states: Tensor) -> Expansion:
-        rewards, durations = self.outcome(states)
-        next_states = self.transition(states)
-        return _by_state(len(states), rewards, self.settings.gamma**durations, self.value(next_states), next_states)
-
-    def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
-        rewards, durations = self.outcome(states, steps.actions)
-        losses = {"reward": self.error(rewards, steps.rewards), "duration": huber(durations, steps.durations)}
-        return self.transition(states, steps.actions), losses
-
-    def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
-        """A terminal state is trained towards 0, as the planner has no other sign of the end."""
-        return self.error(self.value(next_states), next_returns)
-
-
-class GeneralNetwork(PlanningNetwork):
-    """As in the paper, every loss shapes the states. It also predicts an episode's end, and its own next state."""
-
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
-        self.embedding = Embedding(self.encoder, settings.dim, self.options.flat_dim)
-        space = self.embedding.space
-        self.dynamics = Dynamics(space, self.options.core_layers, task.action_size, self.options.option_heads)
-        self.value = Readout(space, self.options.core_layers, 1)
-        self.consistency = Consistency(space, MEAN_RATE_OF_ALL_WORKERS / settings.num_workers)
+    def weighed_actions(self, state: Tensor, legal: Tensor | None) -> list[WeighedAction]:
+        return search(self, self.nodes(self.embed(state))._replace(legal=legal), self.branch).weighed_at(0)
 
     def embed(self, encoded: Tensor) -> Tensor:
         with self.precision(encoded):
             return self.embedding(encoded)
 
-    def expand(self, states: Tensor) -> Expansion:
+    def observed(self, rollout: Rollout) -> Nodes:
+        """A row for each observation, time by time."""
+        encoded, _ = self.encoder.unroll(rollout, rollout.starts | True)
+        return self.nodes(self.embed(encoded))._replace(legal=self.task.legal(rollout.vectors.flatten(0, 1)))
+
+    def nodes(self, states: Tensor) -> Nodes:
+        return self.nodes_and_legal_logits(states)[0]
+
+    def nodes_and_legal_logits(self, states: Tensor) -> tuple[Nodes, Tensor]:
+        """An action counts as legal if it is more likely so than not, and the likeliest one always does."""
         with self.precision(states):
-            prediction = self.dynamics(states)
-            values = self.value(prediction.states)[:, 0]
-        discounts = expected_discounts(prediction.continue_logit, prediction.duration, self.settings.gamma)
-        return _by_state(len(states), prediction.reward, discounts, values, prediction.states)
+            values, mean_gaps, advantages, logits = self.readout(states).split(self._outputs, 1)
+        q_values = values + mean_gaps + _ADVANTAGE_SCALE * (advantages - advantages.mean(1, keepdim=True))
+        legal = logits >= logits.amax(1, keepdim=True).clamp(max=0) if self.task.is_masked else None
+        return Nodes(states, values[:, 0], q_values, legal), logits
 
-    def predict(self, states: Tensor, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
+    def predict(self, states: Tensor, actions: Tensor) -> Prediction:
+        """`actions` are [k, N]."""
         with self.precision(states):
-            prediction = self.dynamics(states, steps.actions)
-        losses = outcome_losses(prediction.reward, prediction.duration, prediction.continue_logit, steps)
-        # With an LSTM, a state also depends on what came before its observation.
-        if self.options.consistency_coef and not self.encoder.is_recurrent:
-            continues = ~steps.terminated
-            with torch.no_grad():
-                observed = self.embed(self.encoder.perceive(steps.next_observations[continues]))
-            # It trains the change. Through the state, it would teach the encoder to ignore whatever moves.
-            changed = prediction.states + (states.detach() - states)
-            losses["consistency"] = self.consistency(changed[continues], observed)
-        return prediction.states, losses
+            return self.dynamics(states, actions)
 
-    def value_loss(self, next_states: Tensor, steps: Steps, next_returns: Tensor) -> Tensor:
-        """The predicted discount stands for the end, so the value is that of going on."""
-        with self.precision(next_states):
-            values = self.value(next_states)[:, 0]
-        return self.error(values[~steps.terminated], next_returns[~steps.terminated])
-
-
-def _by_state(count: int, *parts: Tensor) -> Expansion:
-    """From rows that lie option by option."""
-    return Expansion(*(part.unflatten(0, (-1, count)).transpose(0, 1) for part in parts))
-
-
-def expected_discounts(continue_logit: Tensor, durations: Tensor, gamma: float) -> Tensor:
-    return continue_logit.sigmoid() * gamma ** durations.clamp(min=1)
-
-
-def outcome_losses(rewards: Tensor, durations: Tensor, continue_logit: Tensor, steps: Steps) -> dict[str, Tensor]:
-    return {
-        # Squared, so that an uncertain reward is predicted by its mean.
-        "reward": F.mse_loss(rewards, steps.rewards, reduction="sum") / 2,
-        "duration": huber(durations, steps.durations),
-        "end": F.binary_cross_entropy_with_logits(-continue_logit, steps.terminated.float(), reduction="sum"),
-    }
+    def expand(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Nodes]:
+        step = self.predict(states, actions)
+        discounts = expected_discounts(step.continue_logit, step.duration, self.settings.gamma)
+        return step.reward, discounts, self.nodes(step.states)

@@ -25,7 +25,8 @@ class Collect(Family):
     models = ("MAP",)
     is_checked = False
     default_algorithm = "VPN"
-    original_algorithms = ("A3C", "Q", "VPN")
+    original_algorithms = ("A3C", "Q", "PaperVPN")
+    action_names = ("up", "right", "down", "left")
     evaluation_batch = 250
 
     @staticmethod

@@ -92,6 +92,9 @@ class PettingZoo(Family):
             for name, own in observations.items()
         }
 
+    def intentions(self, policy: Any, env: gym.Env, observation: Any, info: Any) -> tuple[list[float], list[Any]]:
+        return [], []
+
     def _rows(self, count: int, evaluates: bool) -> AgentRows:
         if self.settings.two_sided:
             return Match(self._make, count, self.settings, evaluates)

@@ -62,8 +62,8 @@ INLINE void run(Grid g, const Tower *t) {
     free(shared), free(hidden), free(room);
 }
 
-/* Sizes that the compiler knows save a fifth of the time. These are what one convolution leaves of 10×10 cells. */
+/* Sizes that the compiler knows save a fifth of the time. These are the usual ones for 10×10 cells. */
 void tower_forward(const Tower *t) {
-    if (t->height == 8 && t->width == 8 && t->channels == 32) run(grid_of(8, 8, 32), t);
+    if (t->height == 10 && t->width == 10 && t->channels == 16) run(grid_of(10, 10, 16), t);
     else run(grid_of(t->height, t->width, t->channels), t);
 }

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from worker.algorithms.vpn.planning import FLOATS_PER_PASS, NEGLIGIBLE_DISCOUNT, Expansion, in_passes
+from worker.algorithms.vpn.paper.planning import NEGLIGIBLE_DISCOUNT, Expansion
+from worker.algorithms.vpn.passes import FLOATS_PER_PASS, in_passes
 from worker.nets.distributions import among
 
 

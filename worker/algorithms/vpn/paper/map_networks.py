@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from worker.algorithms.parts.action_values import huber
-from worker.algorithms.vpn.networks import MEAN_RATE_OF_ALL_WORKERS, PlanningNetwork, expected_discounts, outcome_losses
-from worker.algorithms.vpn.planning import Expansion
+from worker.algorithms.vpn.paper.networks import PlanningNetwork
+from worker.algorithms.vpn.paper.planning import Expansion
 from worker.envs.task import Task
 from worker.nets.bodies import DEFAULT_WIDTHS
 from worker.nets.chance_model import ChanceDynamics
+from worker.nets.general_model import MEAN_RATE_OF_ALL_WORKERS, expected_discounts, outcome_losses
 from worker.nets.geometry import centred_shape
 from worker.nets.map_model import MapDynamics, MapMoves, MapValue
 from worker.rollouts import Steps

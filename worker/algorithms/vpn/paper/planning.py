@@ -7,14 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from worker.algorithms.vpn.passes import FLOATS_PER_PASS, in_passes
 from worker.nets.distributions import among
 
 NEGLIGIBLE_DISCOUNT = 0.02
 """Below it, a line counts as ended."""
-FLOATS_PER_PASS = 420_000
-"""So many fit a core's cache."""
-_FLOATS_PER_PASS_ON_A_GPU = 16_000_000
-"""There a pass costs mostly its launch, so only memory limits its size."""
 
 
 class Expansion(NamedTuple):
@@ -24,35 +21,6 @@ class Expansion(NamedTuple):
     discounts: Tensor  # [N, A]
     values: Tensor  # [N, A], of the next states
     states: Tensor  # [N, A, …]
-
-
-def best_line(
-    expand: Callable[[Tensor], Expansion],
-    planned: Callable[[Tensor, Sequence[int]], Tensor],
-    state: Tensor,
-    branch: Sequence[int],
-) -> list[int]:
-    """The options that the plan for one state, [1, …], intends to take until the episode's predicted end."""
-    line: list[int] = []
-    discount = 1.0
-    while len(line) < len(branch) and discount >= NEGLIGIBLE_DISCOUNT:
-        line.append(int(planned(state, branch[len(line) :]).argmax()))
-        _, discounts, _, states = expand(state)
-        state, discount = states[:, line[-1]], discount * float(discounts[0, line[-1]])
-    return line
-
-
-def in_passes(
-    search: Callable[[Tensor, Tensor | None], Tensor], states: Tensor, legal: Tensor | None, children: int, floats: int
-) -> Tensor:
-    """`search` on so few states at a time that, on a CPU, all their `children` take at most `floats`."""
-    floats = floats if states.is_cpu else _FLOATS_PER_PASS_ON_A_GPU
-    per_pass = max(1, floats // (children * math.prod(states.shape[1:])))
-    if torch.compiler.is_exporting() or len(states) <= per_pass:
-        return search(states, legal)
-    passes = states.tensor_split(math.ceil(len(states) / per_pass))
-    masks = [None] * len(passes) if legal is None else legal.tensor_split(len(passes))
-    return torch.cat([search(part, own) for part, own in zip(passes, masks, strict=True)])
 
 
 def plan(

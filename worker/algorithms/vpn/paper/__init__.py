@@ -1,0 +1,1 @@
+"""VPN as its paper trains it: online, with a search that expands every option."""
