@@ -41,6 +41,6 @@ VPN = AlgorithmSpec(
     (Actions.DISCRETE,),
     VPNOptions,
     defaults={"branch": (4, 2), "prediction_step": 3, "consistency_coef": 4.0, "eps": 0.1}
-    | {"replay_ratio": 4.0, "tau": 1.0, "num_envs": 32, "t_max": 8, "ld": 0.8},
+    | {"replay_ratio": 4.0, "tau": 1.0, "num_envs": 32, "t_max": 8, "ld": 0.6},
     variant=_variant,
 )
