@@ -27,9 +27,6 @@ from worker.envs.batch import EnvBatch, task_of
 from worker.envs.collect.env import CollectVectorEnv
 from worker.training.devices import CPU
 
-ORIGINAL_STEPS_PER_SECOND = {"A3C": 393, "Q": 190, "VPN": 35.5}
-"""The original code with 2 workers and 1 server, on 2 cores that each had `ORIGINAL_GFLOPS`."""
-ORIGINAL_GFLOPS = 95
 ACTIVITIES = ("environment", "acting", "learning", "servers")
 UNDISTURBED = "--eps-step 0 --eval-num 1 -ms 0 --eval-freq 1e12 --tb-port 0 -m nohup"
 RUNS_OF_FAST_PATHS = {
@@ -106,13 +103,12 @@ def throughput(flags: str, seconds: float) -> Row:
 
 
 def algorithms(seconds: float) -> Iterator[Row]:
-    """The original has one environment in each worker."""
+    """The paper's networks. Its code has one environment in each worker."""
     peak = matrix_gflops()
-    for alg, original in ORIGINAL_STEPS_PER_SECOND.items():
+    for alg in ("A3C", "Q", "VPN"):
         gflop = gflop_of_a_step(alg=alg, num_envs=8, eps_step=0)
         for count in (32, 1):
             row = throughput(f"-a {alg} -w 2 -ps 1 --num-envs {count}", seconds)
-            row["× original"] = row["steps/s"] / (original * peak / ORIGINAL_GFLOPS)
             yield row | {"GFLOP a step": gflop, "% of the matrix rate": 100 * gflop * row["steps/s"] / (2 * peak)}
 
 
