@@ -1,4 +1,4 @@
-"""Distributed reinforcement learning in one command, or from Python. docs/reference.md lists what is public."""
+"""Distributed reinforcement learning in one command, or from Python. docs/python.md lists what is public."""
 
 import importlib
 import os

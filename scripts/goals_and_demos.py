@@ -1,4 +1,4 @@
-"""The scores of docs/goals-and-demos.md: the last checkpoint on 100 fresh episodes, with default flags."""
+"""Scores with goals and with demonstrations: the last checkpoint on 100 fresh episodes, with default flags."""
 
 import argparse
 from pathlib import Path

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets everything up, then runs ruff, mypy, import-linter and the tests. Arguments go on to pytest.
+# Sets everything up, then runs checks.sh. Arguments go on to pytest.
 set -euo pipefail
 source "$(dirname "$0")/setup-tests.sh"
 exec "$root/scripts/checks.sh" "$@"

@@ -1,4 +1,4 @@
-"""The manual stays true: its generated reference, its links, its commands and its worked examples."""
+"""The manual stays true: its generated reference, its commands and its worked examples. MkDocs checks its links."""
 
 import importlib
 import re
@@ -51,22 +51,12 @@ def test_the_flag_reference_is_current():
     assert (ROOT / "docs" / "flags.md").read_text() == generated
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / name if name else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-
-
 @pytest.mark.parametrize("line", sorted({line for page in PAGES for line in typed_in(page)}))
 def test_every_command_in_the_manual_is_accepted(line, manuals_code, monkeypatch):
     """One that trains gets a dry run. Of the others, and of those with placeholders, the flags are checked."""
     monkeypatch.chdir(manuals_code)
     words = shlex.split(line, comments=True)
-    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts"} & set(words)
+    trains = words[0] not in COMMANDS and not {"PRESET", "--hosts", "--init-from"} & set(words)
     monkeypatch.setattr(sys, "argv", ["launch", *words, "--dry-run" if trains else "--help"])
     with pytest.raises(SystemExit) as exit_info:
         cli.main()
@@ -82,8 +72,9 @@ def test_the_tutorial_leads_from_an_environment_to_a_comparison(launcher):
     outputs = [launcher(*words, *brief * (words[0] == "sweep")) for words in commands]
     untrained, trained = (launch.open_run(launcher.directory / "runs/first").scores()[at]["reward"] for at in (0, -1))
     assert untrained < -6 < -4.5 < trained
-    assert re.search(r"PPO +2 .*\[.*\]", outputs[-3])
-    assert re.search(r"calmer:Calmer +2 .*\[.*\]", outputs[-3])
+    for comparison in outputs[-4:-2]:
+        assert re.search(r"PPO +2 .*\[.*\]", comparison)
+        assert re.search(r"calmer:Calmer +2 .*\[.*\]", comparison)
     assert (launcher.directory / "curves.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -1,4 +1,4 @@
 """Reinforcement learning: settings, the run folder, environments, networks, algorithms and roles.
 
-Internal, but for the names in docs/reference.md.
+Internal, but for the names in docs/python.md.
 """

@@ -1,4 +1,4 @@
-"""The defaults for each kind of task. Later rows win, and docs/defaults.md says why they are as they are.
+"""The defaults for each kind of task. Later rows win, and the manual's pages on the algorithms say why.
 
 A kind goes by the types of a task's spaces. Nothing may single out a task, as the sizes of its spaces would.
 """
