@@ -56,6 +56,11 @@ def _rate(adams: float) -> Callable[[Run], float]:
     return lambda run: 4 * adams if run.optimizer == "muon" else adams
 
 
+def _rate_under_staleness(adams: float) -> Callable[[Run], float]:
+    """A gradient is as many updates old as there are other workers, so more of them need smaller updates."""
+    return lambda run: _rate(adams)(run) * min(1, 2 / run.num_workers)
+
+
 def _muons_weight_decay(decay: float) -> Callable[[Run], float]:
     return lambda run: decay if run.optimizer == "muon" else 0.0
 
@@ -187,8 +192,9 @@ _TABLE = [
          normalize_rewards=True, lr_schedule=_falling("linear"), num_workers=_ASYNCHRONOUS["num_workers"],
          eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0),
     _row(("VPN",), "no large image",
-         optimizer="muon", lr=_rate(5e-3), betas=(0.9, 0.99), weight_decay=_muons_weight_decay(0.05)),
-    _row(("VPN",), "no image", h_dim=(64,), lr=_rate(2.5e-3)),
+         optimizer="muon", lr=_rate_under_staleness(5e-3), weight_decay=_muons_weight_decay(0.05),
+         betas=lambda run: (0.9, 0.99) if run.num_workers == 1 else _ASYNCHRONOUS["betas"]),
+    _row(("VPN",), "no image", h_dim=(64,), lr=_rate_under_staleness(2.5e-3)),
     _row(("VPN",), "a large image", dim=256),
 
     _row(("SAC",), "any task",
