@@ -1,5 +1,6 @@
 """The actions that a search weighed, as lines of text, and beside a picture."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -19,27 +20,34 @@ Line = tuple[list[str], bool]
 
 def plan_lines(weighed: Sequence[WeighedAction], name_of: Callable[[int], str]) -> list[Line]:
     """Each action stands under the one before it. A plan that is too long to show keeps only its best line deep."""
-    lines = list(_lines(weighed, name_of, is_whole=True))
-    if len(lines) > _MOST_LINES:
-        lines = list(_lines(weighed, name_of, is_whole=False))
+    if not weighed:
+        return []
+    rows = list(_rows(weighed, is_whole=True))
+    if len(rows) > _MOST_LINES:
+        rows = list(_rows(weighed, is_whole=False))
+    style = _number_style(max(abs(number) for each, *_ in rows for number in (each.q_value, each.next_value)))
+    lines: list[Line] = []
+    for each, depth, is_best in rows:
+        reward, value, q_value = (format(number, style) for number in (each.reward, each.next_value, each.q_value))
+        name = "  " * min(depth, _MOST_INDENTS) + name_of(each.action)
+        lines.append(([name, reward, f"{each.discount:.2f}", value, q_value], is_best))
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [([f"{len(lines) - _MOST_LINES + 1:,} more"], False)]
-    return [(["action", *_HEADINGS], False), *lines] if lines else []
+    return [(["action", *_HEADINGS], False), *lines]
 
 
-def _lines(
-    weighed: Sequence[WeighedAction],
-    name_of: Callable[[int], str],
-    is_whole: bool,
-    depth: int = 0,
-    is_best: bool = True,
-) -> Iterator[Line]:
+def _rows(
+    weighed: Sequence[WeighedAction], is_whole: bool, depth: int = 0, is_best: bool = True
+) -> Iterator[tuple[WeighedAction, int, bool]]:
     for rank, each in enumerate(weighed if is_whole or not depth else weighed[:1]):
-        name = "  " * min(depth, _MOST_INDENTS) + name_of(each.action)
-        numbers = f"{each.reward:.3g}", f"{each.discount:.2f}", f"{each.next_value:.3g}", f"{each.q_value:.3g}"
-        yield [name, *numbers], is_best and not rank
+        yield each, depth, is_best and not rank
         if is_whole or not rank:
-            yield from _lines(each.deeper, name_of, is_whole, depth + 1, is_best and not rank)
+            yield from _rows(each.deeper, is_whole, depth + 1, is_best and not rank)
+
+
+def _number_style(largest: float) -> str:
+    """As many decimals for all as give the largest three digits, so that the columns line up."""
+    return f"z.{max(0, 2 - math.floor(math.log10(largest)))}f" if 1e-3 < largest < 1e7 else ".2e"
 
 
 def as_text(line: Line) -> str:

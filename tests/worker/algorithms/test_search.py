@@ -164,7 +164,7 @@ def test_a_long_plan_is_shown_by_its_best_line():
             for action in range(width)
         ]
 
-    assert as_text(plan_lines(tree(1, 1), str)[1]).split() == ["0", "1", "0.90", "2.22", "3"]
+    assert as_text(plan_lines(tree(1, 1), str)[1]).split() == ["0", "1.00", "0.90", "2.22", "3.00"]
     assert [cells[0] for cells, _ in plan_lines(tree(2, 2), str)[1:]] == ["0", "  0", "  1", "1", "  0", "  1"]
     lines = plan_lines(tree(3, 3), str)[1:]
     assert [(cells[0], is_best) for cells, is_best in lines] == [
