@@ -39,21 +39,21 @@ def flags_for(alg: str, workers: int) -> str:
 
 
 def measure(home: Any, alg: str, workers: int, waits: list[float], seconds: float) -> Iterator[Row]:
-    """One run, whose simulators take each of the `waits` in turn."""
+    """One run, whose simulators take each of the `waits` in turn. The longest leaves the cores free for the start."""
     with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
         folder, command, began = RunFolder(Path(directory, "run")), [*home.enter, *LAUNCH], time.monotonic()
         simulator = ["-e", f"{Path(__file__).with_name('waiting_simulator.py')}:Waiting"]
         simulator += ["--env-arg", f"folder={directory}", "--eval-env-arg", "waits=False"]
-        write_atomically(Path(directory, "wait"), str(min(waits)).encode())
+        write_atomically(Path(directory, "wait"), str(max(waits)).encode())
         try:
             flags = [*flags_for(alg, workers).split(), *simulator, "-l", str(folder.path)]
             if (launcher := subprocess.run([*command, *flags], capture_output=True, text=True)).returncode:
                 raise RuntimeError(launcher.stderr)
             _wait_until(folder, lambda: len(_tallies(folder)) == workers)
             row: Row = {"algorithm": alg, "workers": workers, "start-up s": time.monotonic() - began}
-            for wait in sorted(waits):
+            for wait in sorted(waits, reverse=True):
                 write_atomically(Path(directory, "wait"), str(wait).encode())
-                time.sleep(2 * wait)
+                time.sleep(2 * max(waits))
                 yield row | _window(folder, wait, seconds, has_rounds=alg == "PPO")
         finally:
             subprocess.run([*command, "stop", folder.path], capture_output=True)
