@@ -5,6 +5,7 @@ from typing import NamedTuple
 import libtmux
 
 from launch.backends.base import NameTaken
+from launch.backends.plan import ONLOOKERS
 
 _OWNER_OPTION = "@launch-id"
 _FACTS_OF_A_WINDOW = "#{pane_id} #{pane_pid} #{pane_tty} #{default-terminal}"
@@ -35,8 +36,8 @@ class Session:
         """The first one makes the session. Every user can read the `script`, which becomes a command line."""
         # libtmux's new_window would ask the server several times for each window, and slow a run's start.
         window = ["-P", "-F", _FACTS_OF_A_WINDOW, "-n", name, "/bin/sh", "-c", script]
-        if own := self._id():
-            answer = self._server.cmd("new-window", *([] if is_selected else ["-d"]), "-t", f"{own}:", *window)
+        if place := self._place_for(name):
+            answer = self._server.cmd("new-window", *([] if is_selected else ["-d"]), *place, *window)
         else:
             set_option = [";", "set-option", "-t", f"={self._name}:"]
             options = [*set_option, _OWNER_OPTION, self._launch_id, *set_option, "destroy-unattached", "off"]
@@ -47,7 +48,18 @@ class Session:
         pane_id, pid, tty, terminal_type = answer.stdout[0].split(" ", 3)
         return Window(libtmux.Pane(server=self._server, pane_id=pane_id), int(pid), tty, terminal_type)
 
-    def _id(self) -> str | None:
-        lines = self._server.cmd("list-sessions", "-F", f"#{{session_id}}:#{{{_OWNER_OPTION}}}").stdout
-        owners = dict(line.split(":", 1) for line in lines if ":" in line)
-        return next((id_ for id_, owner in owners.items() if owner == self._launch_id), None)
+    def _place_for(self, name: str) -> list[str]:
+        """The options of new-window, or none without a session. Onlookers start early, but their windows come last."""
+        facts = f"#{{{_OWNER_OPTION}}}:#{{session_id}}:#{{window_index}}:#{{window_name}}"
+        lines = self._server.cmd("list-windows", "-a", "-F", facts).stdout
+        windows = [line.split(":", 3)[1:] for line in lines if line.startswith(f"{self._launch_id}:")]
+        if not windows:
+            return []
+        session, indices = windows[0][0], [int(index) for _, index, _ in windows]
+        others = [index for _, index, own in windows if own not in ONLOOKERS]
+        has_gap = len(indices) <= max(indices) - min(indices)  # A restarted process takes its old place.
+        return (
+            ["-t", f"{session}:"]
+            if has_gap or name in ONLOOKERS or not others
+            else ["-a", "-t", f"{session}:{others[-1]}"]
+        )

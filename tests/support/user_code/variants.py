@@ -18,7 +18,7 @@ def with_one_more_term(base):
     return Variant
 
 
-for name in ALGORITHMS:
+for name in [*ALGORITHMS, "PaperVPN"]:
     globals()[f"Same{name}"] = type(f"Same{name}", (getattr(algorithms, name),), {})
     globals()[f"More{name}"] = with_one_more_term(getattr(algorithms, name))
 

@@ -23,8 +23,11 @@ def in_the_users_folder(monkeypatch):
     monkeypatch.chdir(USER_CODE)
 
 
+FLAGS = TINY | {"VPN": TINY["VPN"] | {"env_id": "CartPole-v1", "learning_starts": 0}, "PaperVPN": TINY["VPN"]}
+
+
 def weights_after(alg, variant):
-    flags = TINY[alg] | {"alg": f"variants:{variant}{alg}" if variant else alg}
+    flags = FLAGS[alg] | {"alg": f"variants:{variant}{alg}" if variant else FLAGS[alg]["alg"]}
     if alg == "AlphaZero":
         seed_globals(0)
         return OneProcess(**flags).play()
@@ -33,11 +36,12 @@ def weights_after(alg, variant):
     return flatten(policy)["weights"]
 
 
-@pytest.mark.parametrize("alg", TINY)
+@pytest.mark.parametrize("alg", FLAGS)
 def test_it_has_the_same_settings_and_learns_the_same_until_its_loss_changes(alg):
-    for flags in ({"env_id": TINY[alg].get("env_id", "maze")}, TINY[alg]):
-        base, same = (new_settings(flags | {"alg": name}).values for name in (alg, f"variants:Same{alg}"))
-        assert {name: same[name] for name in base} | {"alg": alg} == base
+    built_in = FLAGS[alg]["alg"]
+    for flags in ({"env_id": FLAGS[alg].get("env_id", "maze")}, FLAGS[alg]):
+        base, same = (new_settings(flags | {"alg": name}).values for name in (built_in, f"variants:Same{alg}"))
+        assert {name: same[name] for name in base} | {"alg": built_in} == base
     usual = weights_after(alg, "")
     assert torch.equal(weights_after(alg, "Same"), usual)
     assert torch.equal(weights_after(alg, "More"), usual) == (alg in ("NES", "CMAES"))  # They have no loss.
