@@ -40,7 +40,8 @@ def code_versions(settings: Settings) -> tuple[CodeVersion, ...]:
 def pin_versions(code: PinnedCode, versions: Iterable[CodeVersion]) -> None:
     """A job or a trial that starts later runs the pinned code, and so records its versions, not those of the files."""
     known = _pinned_versions(code)
-    merged = known | {version.path: version for version in versions if version.is_used}
+    # Outside git a version covers only the modules that one trial names, so each works out its own from the copies.
+    merged = known | {version.path: version for version in versions if version.is_used and version.commit}
     if merged != known:
         partial = code.versions.with_name(f"{os.getpid()}{PARTIAL_SUFFIX}")  # Trials may start at the same time.
         partial.write_text(json.dumps(list(merged.values()), default=vars))
@@ -102,9 +103,9 @@ def _version(place: Path, named: set[Path]) -> CodeVersion:
 
 def _fingerprint(root: Path, files: Iterable[Path]) -> str:
     """Of their contents, so that committing them changes nothing."""
-    digest = hashlib.sha256()
+    digest, code = hashlib.sha256(), pinned.active()
     for path in sorted(files)[:_MOST_FILES]:
-        with contextlib.suppress(OSError), path.open("rb") as file:
+        with contextlib.suppress(OSError), (code.in_use(path) if code else path).open("rb") as file:
             digest.update(os.fsencode(os.path.relpath(path, root)) + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 

@@ -35,6 +35,10 @@ class PinnedCode:
     def has(self, file: str | Path) -> bool:
         return self._copy_of(file).exists()
 
+    def in_use(self, file: Path) -> Path:
+        """Its copy, or the file itself until that is first imported."""
+        return self._copy_of(file) if self.has(file) else file
+
     def source(self, file: str | Path) -> bytes:
         """As it was when any process of the run first asked."""
         copy = self._copy_of(file)
@@ -74,9 +78,7 @@ def is_file(path: Path) -> bool:
 def read_source(file: Path) -> bytes:
     if not (code := active()):
         return file.read_bytes()
-    source = code.source(file)
-    if not _is_unchanged(file, source):
-        _show_in_tracebacks(str(file), source)
+    _keep_lines(str(file), source := code.source(file))
     return source
 
 
@@ -122,9 +124,9 @@ class _Loader(SourceFileLoader):
         self._resources = resources
 
     def get_code(self, fullname: str) -> CodeType | None:
+        _keep_lines(self.path, self._source)
         if _is_unchanged(Path(self.path), self._source):
             return super().get_code(fullname)
-        _show_in_tracebacks(self.path, self._source)
         return compile(self._source, self.path, "exec", dont_inherit=True)
 
     def get_resource_reader(self, module: Any = None) -> Any:
@@ -143,5 +145,6 @@ def _is_unchanged(file: Path, source: bytes) -> bool:
     return False
 
 
-def _show_in_tracebacks(path: str, source: bytes) -> None:
+def _keep_lines(path: str, source: bytes) -> None:
+    """Tracebacks and the fingerprints of fast paths read them later, when the file may have changed."""
     linecache.cache[path] = (len(source), None, decode_source(source).splitlines(keepends=True), path)

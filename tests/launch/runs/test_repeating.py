@@ -8,8 +8,10 @@ import torch
 from harness import in_matrix
 from tiny import TINY
 
-from launch.runs.provenance import code_versions, code_warnings
+from launch.runs.provenance import code_versions, code_warnings, pin_versions
 from launch.runs.trust import remember
+from worker.common import pinned
+from worker.common.pinned import PinnedCode
 from worker.config.flags import as_arguments
 from worker.run.checkpoints import load_best
 from worker.run.manifest import Manifest
@@ -81,6 +83,21 @@ def test_code_outside_a_repository_is_watched_too(tmp_path, flags):
     assert (run.code[0].commit, list(code_warnings(run))) == (None, [])
     (tmp_path / "pack" / "inner.py").write_text("# changed\n")
     assert len(list(code_warnings(run))) == 1
+
+
+def test_trials_that_name_other_modules_in_one_folder_each_record_their_own(tmp_path, monkeypatch):
+    for name in ("env.py", "method.py"):
+        (tmp_path / name).write_text("# first\n")
+    (code := PinnedCode(tmp_path / "code")).folder.mkdir()
+    with monkeypatch.context() as sweep:
+        sweep.setattr(pinned, "active", lambda: code)
+        pin_versions(code, (plain := recorded(tmp_path, env_id="env.py:Env")).code)
+        code.source(tmp_path / "env.py")
+        (tmp_path / "env.py").write_text("# edited while the sweep runs\n")
+        changed = recorded(tmp_path, env_id="env.py:Env", alg="method.py:Method")
+    assert list(code_warnings(plain)) and list(code_warnings(changed))
+    (tmp_path / "env.py").write_text("# first\n")
+    assert not list(code_warnings(plain)) and not list(code_warnings(changed))
 
 
 def test_a_resume_and_an_evaluation_warn_of_changed_code(launcher, repository):

@@ -1,6 +1,7 @@
 """A restarted process runs the code that the run started with, whatever has become of the files."""
 
 import shutil
+import zlib
 from pathlib import Path
 
 import psutil
@@ -8,6 +9,8 @@ from harness import USER_CODE, processes_naming, wait_for
 
 import launch
 from launch.runs.pinning import pin_code
+from worker.accelerated.tested import fingerprint
+from worker.common import pinned
 from worker.common.pinned import PinnedCode
 from worker.run.manifest import Manifest
 from worker.settings import Settings
@@ -109,3 +112,10 @@ def test_the_local_modules_are_found_without_running_them(tmp_path):
     pin_code(code, Manifest(settings, "", {}))
     assert {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("*.py") if code.has(file)} == set(wanted)
     assert len(list(code.folder.glob("*.py"))) == len(wanted)
+
+
+def test_a_fast_path_goes_by_the_imported_code_and_not_by_its_file(tmp_path):
+    (file := tmp_path / "losses.py").write_text("def loss():\n    return 1\n")
+    exec(pinned._Loader("losses", str(file), file.read_bytes()).get_code("losses"), module := {})
+    file.write_text("def loss():\n    return 2\n")
+    assert fingerprint([module["loss"]]) == format(zlib.crc32(b"def loss():\n    return 1\n"), "08x")
