@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worker.accelerated.autograd import differentiable_gradients
 from worker.accelerated.dense import array_normaliser, dense_network, gradient_memory
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.rollouts import Observation
@@ -92,14 +93,3 @@ class _Pass(torch.autograd.Function):
             return None, *(torch.from_numpy(dense.gradients[weight].copy()) for weight in dense.weights)
         dense.total += dense.vector.numpy()
         return (None,) * (1 + len(dense.weights))
-
-
-def differentiable_gradients(outputs: Any, inputs: Any, of_outputs: Any) -> list[Tensor | None]:
-    """By autograd. An input that needs none gets None."""
-    wanted = [each for each in inputs if each is not None and each.requires_grad]
-    pairs = [pair for pair in zip(outputs, of_outputs, strict=True) if pair[0].requires_grad and pair[1] is not None]
-    ends, slopes = zip(*pairs, strict=True)
-    found = dict(
-        zip(wanted, torch.autograd.grad(ends, wanted, slopes, create_graph=True, allow_unused=True), strict=True)
-    )
-    return [found.get(each) for each in inputs]

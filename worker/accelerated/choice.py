@@ -10,7 +10,7 @@ from torch import nn
 from ps.rules import Adam
 from worker.accelerated import general_core, paper_core
 from worker.accelerated.actor_critic import DenseActorCritic
-from worker.accelerated.convolutions import install_convolutions
+from worker.accelerated.convolutions import FastConv2d, install_convolutions, is_plain_convolution
 from worker.accelerated.kernels import library
 from worker.accelerated.ppo import DenseExperience, HandDerivedExperience
 from worker.accelerated.ppo_epochs import CompiledEpochs
@@ -38,7 +38,6 @@ from worker.nets.encoder import Encoder
 from worker.nets.layers import ACTIVATIONS, Head, PerOption
 from worker.nets.normaliser import Normaliser
 from worker.nets.precision import OutputLayer
-from worker.nets.preprocessing import Preprocessing
 from worker.training.devices import BeatingHook
 
 
@@ -59,7 +58,7 @@ def accelerated(subject: Any) -> Any:
 
 def fitting_paths(subject: Policy | Algorithm) -> Iterator[FastPath]:
     policy = subject if isinstance(subject, Policy) else subject.policy
-    if not next(policy.parameters()).is_cpu or _is_rewired(policy):
+    if not all(each.is_cpu and each.dtype == torch.float32 for each in policy.parameters()) or _is_rewired(policy):
         return
     if isinstance(subject, Policy):
         yield from _for_layers(subject)
@@ -129,13 +128,13 @@ def _for_layers(policy: Policy) -> Iterator[FastPath]:
         return FastPath(name, code, install)
 
     kinds = {type(module) for module in policy.modules()}
-    if model.Transition in kinds:
+    if model.Transition in kinds and _has_plain_layers(policy, model.Transition, model.Outcome, Head):
         code = [model.Transition.__init__, model.Transition.forward, model.Outcome.__init__, model.Outcome.forward]
         code += [model._elu, PerOption.forward, Head.forward]
         yield FastPath("paper core", code, partial(paper_core.install, policy))
     if kinds & {CNN, model.Transition}:
         yield FastPath("convolutions", [CNN.forward], partial(install_convolutions, policy))
-    if general_model.Convolution in kinds:
+    if general_model.Convolution in kinds and _has_plain_layers(policy, general_model.Readout, general_model.Dynamics):
         plain = general_model
         code = [plain.Convolution.__init__, plain.Convolution.forward, plain.Tower.forward, plain._pooled]
         code += [plain.Readout._pooled, plain.Dynamics._step]
@@ -143,9 +142,24 @@ def _for_layers(policy: Policy) -> Iterator[FastPath]:
         yield replacing("general core", code, *fast)
 
 
+def _has_plain_layers(policy: Policy, *kinds: type[nn.Module]) -> bool:
+    """Within its modules of those kinds, whose weights the kernels read without calling the layers."""
+    layers = (layer for module in policy.modules() if isinstance(module, kinds) for layer in module.modules())
+    return all(_is_plain(layer) for layer in layers if not list(layer.children()))
+
+
+def _is_plain(layer: nn.Module) -> bool:
+    if type(layer) is nn.Linear:
+        return layer.bias is not None
+    is_ours = type(layer) in (general_model.Convolution, general_core.FastConvolution, FastConv2d)
+    return is_plain_convolution(layer, type(layer) if is_ours else nn.Conv2d) or type(layer) is nn.ModuleList
+
+
 def _dense_code(policy: Policy) -> list[Any]:
     encoder = policy.encoder
-    code: list[Any] = [Preprocessing.forward, Preprocessing._scaled, Normaliser.forward]
+    inputs = encoder.normalisers
+    standardise = next((type(each) for each in inputs.each if type(each) is not Normaliser), Normaliser).forward
+    code: list[Any] = [inputs.forward, inputs._scaled, standardise]
     return [*code, encoder.forward, encoder.perceive, encoder.inputs, encoder.encode, encoder.body.forward]
 
 

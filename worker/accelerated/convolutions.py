@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeGuard
 import torch
 from torch import Tensor, nn
 
-from worker.accelerated.actor_critic import differentiable_gradients
+from worker.accelerated.autograd import differentiable_gradients
 from worker.accelerated.kernels import planes
 from worker.accelerated.kernels.links import Padding
 from worker.nets.bodies import CNN
@@ -40,7 +40,7 @@ def install_convolutions(network: nn.Module) -> None:
         if type(module) is CNN and type(module.convolutions) is nn.Sequential:
             module.convolutions.__class__ = FastConvolutions
         elif isinstance(module, Transition | Outcome):
-            for layer in filter(_is_plain_convolution, module.modules()):
+            for layer in filter(is_plain_convolution, module.modules()):
                 layer.__class__ = FastConv2d
 
 
@@ -53,7 +53,7 @@ def _stages_of(layers: nn.Sequential) -> list[Stage]:
             return []
         if type(layer) is nn.ZeroPad2d and not any(padding):
             padding = layer.padding
-        elif _is_plain_convolution(layer):
+        elif is_plain_convolution(layer):
             stages.append(Stage(layer, None, padding))
             padding = (0, 0, 0, 0)
         elif type(layer) in _ACTIVATIONS and stages and not stages[-1].activation and getattr(layer, "alpha", 1) == 1:
@@ -63,8 +63,8 @@ def _stages_of(layers: nn.Sequential) -> list[Stage]:
     return [] if any(padding) else stages
 
 
-def _is_plain_convolution(layer: Any) -> TypeGuard[nn.Conv2d]:
-    if type(layer) is not nn.Conv2d or layer.bias is None or isinstance(layer.padding, str):
+def is_plain_convolution(layer: Any, kind: type[nn.Conv2d] = nn.Conv2d) -> TypeGuard[nn.Conv2d]:
+    if type(layer) is not kind or layer.bias is None or isinstance(layer.padding, str):
         return False
     return (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from worker.accelerated.actor_critic import differentiable_gradients
+from worker.accelerated.autograd import differentiable_gradients
 from worker.accelerated.dense import as_array
 from worker.accelerated.ppo_loss import CURVES, Surrogate
 from worker.algorithms.base import Update

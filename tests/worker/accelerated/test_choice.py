@@ -20,6 +20,9 @@ from worker.algorithms import PPO, SAC
 from worker.algorithms.ppo.experience import Experience, Standardiser
 from worker.algorithms.ppo.networks import PPONetwork
 from worker.nets.encoder import Encoder
+from worker.nets.general_model import Readout
+from worker.nets.model import Transition
+from worker.nets.preprocessing import Preprocessing
 from worker.training.optimiser import flat_gradient
 from worker.training.vectors import flatten
 
@@ -34,6 +37,11 @@ def test_the_fingerprints_are_those_of_todays_code():
     cores = [make_learner(core=core, **PLAIN).policy for core in ("paper", "general")]
     paths = [path for subject in (ppo, ppo.policy, *replaying, *cores) for path in fitting_paths(subject)]
     assert {path.name: fingerprint(path.plain_code) for path in paths} == FINGERPRINTS
+
+
+class Halving(Preprocessing):
+    def forward(self, *arguments):
+        return [part / 2 for part in super().forward(*arguments)]
 
 
 def is_fast(pool):
@@ -101,6 +109,7 @@ def test_td7_with_a_changed_network_gets_the_plain_loss(change, is_fast):
         lambda policy: policy.actor.register_forward_hook(lambda _, __, outputs: 10 * outputs),
         lambda policy: policy.critic_encoder.body.layers.__setitem__(0, policy.encoder.body.layers[0]),
         lambda policy: setattr(policy, "actor", nn.Linear(64, 1, bias=False)),
+        lambda policy: setattr(policy.encoder.normalisers, "__class__", Halving),
     ],
 )
 def test_a_changed_network_is_the_one_that_trains(change, monkeypatch):
@@ -110,6 +119,20 @@ def test_a_changed_network_is_the_one_that_trains(change, monkeypatch):
 
     monkeypatch.setattr(PPO, "make_policy", staticmethod(make_policy))
     assert not is_fast(OneProcess(**SMALL))
+
+
+@pytest.mark.parametrize(("name", "value"), [("padding_mode", "circular"), ("bias", None), ("padding", "same")])
+@pytest.mark.parametrize(("core", "owner"), [("paper", Transition), ("general", Readout)])
+def test_a_core_with_a_changed_convolution_plans_in_torch(core, owner, name, value):
+    policy = make_learner(core=core, **PLAIN).policy
+    assert f"{core} core" in [path.name for path in fitting_paths(policy)]
+    part = next(module for module in policy.modules() if isinstance(module, owner))
+    setattr(next(layer for layer in part.modules() if isinstance(layer, nn.Conv2d)), name, value)
+    assert f"{core} core" not in [path.name for path in fitting_paths(policy)]
+
+
+def test_weights_of_another_precision_get_no_kernels():
+    assert not list(fitting_paths(make_learner(**PLAIN).policy.double()))
 
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "Acrobot-v1"])

@@ -252,7 +252,7 @@ def test_the_general_core_plans_the_same_in_kernels_also_after_its_weights_chang
 
 
 @pytest.mark.parametrize(("channels", "grid", "layers", "count"), GENERAL_SHAPES)
-def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, grid, layers, count):
+def test_the_general_core_has_the_same_first_and_second_derivatives_in_kernels(compiled, channels, grid, layers, count):
     torch.manual_seed(0)  # A number within rounding of a ReLU's corner would have two slopes.
     plain, states = general_core(channels, grid, layers, count)
     core = in_kernels(plain)
@@ -261,7 +261,9 @@ def test_the_general_core_has_the_same_gradients_in_kernels(compiled, channels, 
     found = []
     for model, inputs in ((core, states), (exact_copy(plain, of=core), states.double())):
         loss = sum(part.sin().sum() for part in predictions(model, inputs.requires_grad_()))
-        found.append(torch.autograd.grad(loss, [inputs, *model.parameters()]))
+        first = torch.autograd.grad(loss, [inputs, *model.parameters()], retain_graph=True)
+        [slopes] = torch.autograd.grad(loss, inputs, create_graph=True)
+        found.append([*first, *torch.autograd.grad(slopes.square().sum(), model[1].first.weight)])
     for ours, exact in zip(*found, strict=True):
         assert_near(ours, exact, 1e-4)
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from worker.accelerated.autograd import differentiable_gradients
 from worker.accelerated.kernels import call, library
 
 PACKAGE = "tiled"
@@ -29,22 +30,30 @@ def lifted(*weights: Tensor) -> Tensor:
 
 def convolve(layer: nn.Module, planes: Tensor, is_residual: bool = False) -> Tensor:
     """layer(planes), or planes + layer(relu(planes))."""
-    return _Convolution.apply(planes.movedim(1, -1), layer.weight, layer.bias, is_residual).movedim(-1, 1)
+    cells = planes.movedim(1, -1)
+    cells = cells if cells[0].is_contiguous() else cells.contiguous()
+    return _Convolution.apply(cells, layer.weight, layer.bias, is_residual).movedim(-1, 1)
 
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, cells: Tensor, weight: Tensor, bias: Tensor, is_residual: bool) -> Tensor:
         """The cells are [N, H, W, C]. There may be gaps between the states."""
-        cells, results = cells if cells[0].is_contiguous() else cells.contiguous(), cells.new_empty(cells.shape)
-        ctx.save_for_backward(cells, weight)
+        results = cells.new_empty(cells.shape)
+        ctx.save_for_backward(cells, weight, bias)
         ctx.is_residual = is_residual
         _run("convolution_forward", cells, is_residual, lifted(weight), bias, results)
         return results
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        cells, weight = ctx.saved_tensors
+        cells, weight, bias = inputs = ctx.saved_tensors
+        if torch.is_grad_enabled():  # The gradient is itself to be differentiated.
+            planes = cells.movedim(-1, 1)
+            results = torch.conv2d(planes.relu() if ctx.is_residual else planes, weight, bias, padding=1).movedim(1, -1)
+            return *differentiable_gradients(
+                [results + cells if ctx.is_residual else results], inputs, [gradient]
+            ), None
         turned = lifted(weight.flip(2, 3).transpose(0, 1))[0]
         of_cells, of_filters, of_bias = (
             cells.new_empty(cells.shape),
