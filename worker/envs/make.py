@@ -109,9 +109,14 @@ def find_spec(settings: Settings) -> EnvSpec:
     return spec
 
 
-def accepts(entry_point: Any, *names: str) -> bool:
+def accepts(entry_point: Any, *arguments: str) -> bool:
     parameters = _parameters(entry_point)
-    return set(names) <= parameters.keys() or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return set(arguments) <= parameters.keys() or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def names(entry_point: Any, name: str) -> bool:
+    """Unlike `accepts`, it does not trust **kwargs to make use of an argument."""
+    return name in _parameters(entry_point)
 
 
 def creator(entry_point: Any) -> Callable[..., Any]:

@@ -72,6 +72,11 @@ class Wider(InTorch):
         self.single_observation_space = spaces.Box(0, 99, (1,))
 
 
+def heedless(num_envs, **_):
+    return InTorch(num_envs)
+
+
+gym.register("Heedless-v0", Climb, vector_entry_point=heedless, max_episode_steps=2)
 gym.register("Both-v0", Climb, vector_entry_point=InTorch)
 gym.register("Unlike-v0", Climb, vector_entry_point=Wider)
 
@@ -92,6 +97,12 @@ class Uneven(Climb):
             os._exit(7)
         time.sleep(self.pause * self.is_slow)
         return super().step(action)
+
+
+class SlowToClose(Climb):
+    def close(self):
+        time.sleep(0.7)
+        Path(f"closed-{os.getpid()}").touch()
 
 
 class Unforkable(Uneven):

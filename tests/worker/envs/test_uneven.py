@@ -147,3 +147,8 @@ def test_a_launch_overlaps_the_waits_of_a_simulator_where_it_can(monkeypatch, fl
     settings = env_check.checked_configuration(given, listener).settings
     assert (settings.env_processes, settings.lockstep) == expected
     assert bool(listener.warnings) == (expected != (False, True))
+
+
+def test_a_process_has_time_to_close_its_environment():
+    EnvBatch(Settings(**UNEVEN | {"env_id": "batches:SlowToClose"}), 2, 0).close()
+    assert len(list(Path().glob("closed-*"))) == 2

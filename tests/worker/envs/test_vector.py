@@ -142,3 +142,8 @@ def test_a_launch_finds_a_fixed_size_and_a_vector_form_with_other_spaces():
     assert found("batches:Unlike-v0")["simulator"] == "plain" and "simulator" not in found("batches:Both-v0")
     with pytest.raises(InputError, match="always has 3"):
         found("batches:Three", "num_envs")
+
+
+def test_a_vector_form_that_may_ignore_the_time_limit_is_not_used():
+    with batch_of(env_id="batches:Heedless-v0") as envs:
+        assert [envs.step(np.zeros(3, int)).truncated.all() for _ in range(2)] == [False, True]

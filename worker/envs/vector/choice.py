@@ -13,7 +13,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from worker.common.errors import InputError
 from worker.envs.attributes import Settable
 from worker.envs.guard import Guard
-from worker.envs.make import accepts, creator, make_single, users_wrappers, wrapped
+from worker.envs.make import accepts, creator, make_single, names, users_wrappers, wrapped
 from worker.envs.vector.processes import InProcesses
 from worker.envs.vector.stand_ins import make_stand_in
 from worker.envs.vector.users import adapted
@@ -55,6 +55,8 @@ def registered_form(spec: EnvSpec, arguments: dict[str, Any], settings: Settings
     entry_point = spec.vector_entry_point
     if not entry_point or str(entry_point).startswith(_OTHER_TASKS) or _lacking(spec, arguments):
         return None
+    if settings.simulator != "vector" and not all(names(entry_point, name) for name in _additions(spec, arguments)):
+        return None
     envs = _made(spec, arguments, count)
     if "autoreset_mode" in envs.metadata and envs.num_envs == count:
         return envs if str(entry_point).startswith(_AS_THEY_ARE) else adapted(envs, settings.env_id)
@@ -74,10 +76,15 @@ def _only_form(spec: EnvSpec, arguments: dict[str, Any], settings: Settings, cou
     return adapted(wrapped(_made(spec, arguments, count), *users_wrappers(settings)), settings.env_id)
 
 
+def _additions(spec: EnvSpec, arguments: dict[str, Any]) -> list[str]:
+    """To the arguments that it is registered with. A vector form has no TimeLimit around it."""
+    return [*(["max_episode_steps"] if spec.max_episode_steps else []), *arguments]
+
+
 def _lacking(spec: EnvSpec, arguments: dict[str, Any]) -> str | None:
     """What the vector form cannot be given."""
-    limit = ["max_episode_steps"] if spec.max_episode_steps else []  # It has no TimeLimit around it.
-    lacking = (name for name in (*spec.kwargs, *limit, *arguments) if not accepts(spec.vector_entry_point, name))
+    wanted = *spec.kwargs, *_additions(spec, arguments)
+    lacking = (name for name in wanted if not accepts(spec.vector_entry_point, name))
     return "additional_wrappers" if spec.additional_wrappers else next(lacking, None)
 
 

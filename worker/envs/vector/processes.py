@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import gymnasium as gym
@@ -18,10 +19,11 @@ from gymnasium.vector.utils import create_empty_array, iterate
 from worker.common.errors import EnvironmentFault, InputError
 from worker.common.nested import map_parts
 from worker.common.seeds import derive_seed, seed_python_and_numpy
+from worker.common.signals import ignore_requests_to_leave
 from worker.envs.vector.base import BUSY, Batch, Pace, Result, Seeds
 from worker.settings import Settings
 
-_SECONDS_TO_CLOSE = 0.5
+_SECONDS_TO_END_A_STEP, _SECONDS_TO_CLOSE = 0.5, 2.0
 _MILLISECONDS_AT_OWN_PACE = 25
 """The longest wait for any answer, since the rollout may have a deadline."""
 
@@ -97,10 +99,11 @@ class InProcesses(Batch):
         for pipe in self._pipes:
             with suppress(OSError), pipe:
                 pipe.send(None)
-        deadline = time.monotonic() + _SECONDS_TO_CLOSE
-        for process in self._processes:
-            process.join(max(0.0, deadline - time.monotonic()))
-            process.terminate()
+        for seconds, end in (_SECONDS_TO_END_A_STEP, BaseProcess.terminate), (_SECONDS_TO_CLOSE, BaseProcess.kill):
+            deadline = time.monotonic() + seconds
+            for process in self._processes:
+                process.join(max(0.0, deadline - time.monotonic()))
+                end(process)
         for process in self._processes:
             process.join()
 
@@ -150,7 +153,7 @@ class InProcesses(Batch):
         try:
             answer = self._pipes[row].recv()
         except (EOFError, ConnectionError):
-            self._processes[row].join(_SECONDS_TO_CLOSE)
+            self._processes[row].join(_SECONDS_TO_END_A_STEP)
             status = self._processes[row].exitcode
             raise EnvironmentFault(f"{self._env_id} (instance {row}) ended its process with status {status}") from None
         if isinstance(answer, Exception):
@@ -178,10 +181,13 @@ def _serve(make: Callable[[], gym.Env], seed: int, pipe: Connection, parents_end
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         if isinstance(env := _outcome(make), Exception):
             return pipe.send(env)
-        with env:
+        try:
             pipe.send((env.observation_space, env.action_space, dict(env.metadata)))
             while request := pipe.recv():
                 pipe.send_bytes(pickle.dumps(_outcome(_call, env, *request)))
+        finally:
+            ignore_requests_to_leave()
+            env.close()
 
 
 def _call(env: gym.Env, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
