@@ -12,7 +12,6 @@ from launch.backends.placement import check_spread, total_slots, with_home_named
 from launch.backends.plan import ProcessSpec, plan
 from launch.backends.spawn import spawn
 from worker.common.errors import InputError
-from worker.config.flags import parse_value
 from worker.run.folder import RunFolder
 from worker.run.manifest import Manifest
 from worker.settings import Settings
@@ -66,8 +65,6 @@ class Backend:
     def placed(self, given: Mapping[str, Any]) -> Settings:
         """Checks the flags of placement, and fills in what follows from them."""
         settings, slots = self.settings, total_slots(self.settings.hosts)
-        if slots and "hosts" in given and "num_workers" not in given:
-            settings = settings.changed(num_workers=parse_value("num_workers", slots))
         if slots is not None and settings.num_workers > slots:
             raise InputError(f"--hosts: {settings.num_workers} workers need as many slots, and the hosts have {slots}")
         check_spread(settings, self.hosts())

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from launch.backends.modes import BACKENDS, backend_for
+from launch.backends.placement import total_slots
 from launch.runs.checks import check_family_flags, check_settings, open_environment
 from launch.runs.inheritance import explaining, inherited_network, inherited_task, source_of
 from launch.runs.listener import Listener
@@ -13,8 +14,8 @@ from worker.algorithms.catalogue import spec_of
 from worker.algorithms.spec import NOT_FOR_ALL
 from worker.common.errors import InputError
 from worker.common.flags import flags_of, long_flag
-from worker.config.defaults import table_for
-from worker.config.flags import FLAGS, layered, parse_values, show_value
+from worker.config.defaults import FOLLOWING_THE_WORKERS, table_for
+from worker.config.flags import FLAGS, layered, parse_value, parse_values, show_value
 from worker.config.layers import Run
 from worker.envs.families import family_of
 from worker.envs.task import Task
@@ -52,6 +53,7 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     spec, name = spec_of(settings), settings.base_alg or settings.alg
     task = replace(task, joins_choices=spec.joins_choices)
     run = Run(task, name, spec, table_for(name, family, task, given), given)
+    vars(run).update(by_hosts := _workers_by_hosts(given))  # Other defaults follow from it.
     # A user's encoder or algorithm may read any general flag, except those that only the training loop obeys.
     unread = (frozenset({"shared", "update_freq"}) if ":" in run.model + run.alg else NOT_FOR_ALL) - spec.reads
     settings = Settings(
@@ -68,8 +70,7 @@ def configure(given: dict[str, Any], task: Task | None = None) -> Configured:
     sources = {flag: f"the defaults for {kind}" for flag, kind in kinds.items()}
     sources |= dict.fromkeys(given.keys() & settings.options.keys() - typed.keys(), "--alg-arg")
     sources |= dict.fromkeys(inherited, "--init-from")
-    placed = _checked(settings, task, typed)
-    return Configured(placed, sources | ({"num_workers": "--hosts"} if placed.num_workers != run.num_workers else {}))
+    return Configured(_checked(settings, task, typed), sources | dict.fromkeys(by_hosts, "--hosts"))
 
 
 def bare_settings(typed: dict[str, Any], source: Settings | None) -> Settings:
@@ -91,8 +92,30 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
                 "Start a new run, with --init-from if the network is the same."
             )
     changes = with_own_options(old, layered({"alg_arg": old.alg_arg, "eval_env_arg": old.eval_env_arg}, given), given)
+    changes |= _workers_by_hosts(given)
     settings = old.changed(**{name: value for name, value in changes.items() if name in values})
-    return _checked(settings, open_environment(settings), given)
+    task = open_environment(settings)
+    following = _defaults_for_workers(old, task, settings.num_workers)
+    return _checked(settings.changed(**{name: following[name] for name in following.keys() - changes}), task, given)
+
+
+def _workers_by_hosts(given: dict[str, Any]) -> dict[str, int]:
+    slots = total_slots(given.get("hosts", ()))
+    return {"num_workers": parse_value("num_workers", slots)} if slots and "num_workers" not in given else {}
+
+
+def _defaults_for_workers(old: Settings, task: Task, workers: int) -> dict[str, Any]:
+    """Of the settings that were at their defaults, those that are others for that many workers."""
+    name, values, changes = old.base_alg or old.alg, old.values, {}
+    table = table_for(name, family_of(old), task, ())
+    for setting in FOLLOWING_THE_WORKERS & values.keys() if workers != old.num_workers else ():
+        others = {key: value for key, value in values.items() if key != setting}
+        before, after = (
+            getattr(Run(task, name, spec_of(old), table, others | {"num_workers": count}), setting)
+            for count in (old.num_workers, workers)
+        )
+        changes |= {setting: after} if values[setting] == before else {}
+    return changes
 
 
 def with_available_mode(settings: Settings, given: dict[str, Any], listener: Listener) -> Settings:

@@ -1,0 +1,26 @@
+"""Some defaults follow the number of workers, however that number comes about."""
+
+import pytest
+
+from launch.runs.configure import new_settings, resumed_settings
+
+VPN = {"alg": "VPN", "env_id": "CartPole-v1"}
+
+
+@pytest.mark.parametrize("sixteen", [{"num_workers": 16}, {"hosts": "localhost:16"}])
+def test_many_workers_get_smaller_updates_at_a_start_and_on_a_resume(sixteen):
+    alone = new_settings(VPN | {"num_workers": 1})
+    assert (alone.lr, alone.betas) == (0.01, (0.9, 0.99))
+    for settings in new_settings(VPN | sixteen), resumed_settings(alone, sixteen):
+        assert (settings.num_workers, settings.lr, settings.betas) == (16, 0.00125, (0.5, 0.99))
+
+
+def test_a_resume_keeps_what_the_user_chose():
+    chosen = new_settings(VPN | {"num_workers": 1, "lr": 0.3})
+    resumed = resumed_settings(chosen, {"num_workers": 16, "betas": "0.7,0.9"})
+    assert (resumed.lr, resumed.betas) == (0.3, (0.7, 0.9))
+
+
+def test_ppo_deals_its_environments_out_anew():
+    old = new_settings({"alg": "PPO", "env_id": "CartPole-v1", "num_workers": 2})
+    assert (old.num_envs, resumed_settings(old, {"num_workers": 8}).num_envs) == (8, 2)
