@@ -19,6 +19,7 @@ from worker.rollouts import Steps
 _OPTION_GAIN_WITHOUT_HEADS = 3.0
 _FIRST_CONTINUE_LOGIT = 3.0
 _STATES_FOR_A_VARIANCE = 32
+_LEAST_SHARE_OF_VARIANCE = 0.1
 MEAN_RATE_OF_ALL_WORKERS = 0.1
 """Per update, of a running mean that the workers share."""
 
@@ -159,8 +160,9 @@ class Prediction(NamedTuple):
     """The logit of the episode not ending."""
 
 
-def expected_discounts(continue_logit: Tensor, durations: Tensor, gamma: float) -> Tensor:
-    return continue_logit.sigmoid() * gamma ** durations.clamp(min=1)
+def expected_discounts(continue_logit: Tensor, durations: Tensor, gamma: float, shortest: float = 1.0) -> Tensor:
+    """In the paper, an option takes at least one step."""
+    return continue_logit.sigmoid() * gamma ** durations.clamp(min=shortest)
 
 
 def outcome_losses(rewards: Tensor, durations: Tensor, continue_logit: Tensor, steps: Steps) -> dict[str, Tensor]:
@@ -256,7 +258,9 @@ class Consistency(nn.Module):
     def error(self, predicted: Tensor, observed: Tensor) -> Tensor:
         """As `forward`, but it leaves the variances alone."""
         errors = (predicted - observed).square().sum(0).float()
-        return (self._means(errors) / self.variances.clamp(min=1e-4)).sum()
+        # Where objects only move, the summary never varies. Its errors must not then outweigh all other losses.
+        least = (_LEAST_SHARE_OF_VARIANCE * self.variances.max()).clamp(min=1e-4)
+        return (self._means(errors) / self.variances.maximum(least)).sum()
 
     def _means(self, per_number: Tensor) -> Tensor:
         return torch.stack([part.mean() for part in per_number.tensor_split(self._cuts)])

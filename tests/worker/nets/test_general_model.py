@@ -58,6 +58,19 @@ def test_consistency_measures_each_part_against_its_own_variance():
         assert loss.item() == pytest.approx(2 / 2 + 2 / 8)
 
 
+def test_a_summary_that_never_varies_is_measured_against_a_tenth_of_the_planes_variance():
+    observed = torch.tensor([[3.0, 0, 1], [3, 4, 5]])
+    loss = Consistency(StateSpace(1, 2, (1, 1)), rate=1)(observed + torch.tensor([1.0, 0, 0]), observed)
+    assert loss.item() == pytest.approx(2 / 0.8)
+
+
+def test_a_plan_discounts_an_option_that_takes_less_than_a_step_by_its_duration():
+    policy = make_learner(alg="VPN", env_id="CartPole-v1", gamma=0.25).policy
+    policy.dynamics.output.weight.data.zero_()
+    policy.dynamics.output.bias.data = torch.tensor([0, -0.5, 50])
+    assert policy.expand(torch.ones(1, policy.settings.dim), torch.tensor([[0]]))[1].item() == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("flags", [ON_PLANES, {"env_id": "CartPole-v1"}])
 def test_the_values_loss_trains_the_dynamics_and_the_encoder(flags):
     learner = make_learner(alg="VPN", branch=(4,), **flags)

@@ -77,5 +77,5 @@ class GeneralNetwork(Planner):
 
     def expand(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Nodes]:
         step = self.predict(states, actions)
-        discounts = expected_discounts(step.continue_logit, step.duration, self.settings.gamma)
+        discounts = expected_discounts(step.continue_logit, step.duration, self.settings.gamma, shortest=0)
         return step.reward, discounts, self.nodes(step.states)
