@@ -56,7 +56,8 @@ Some defaults follow other flags:
 
 - **The length of the run.** `--eval-freq` is a twentieth of `--max-step`, and `--eps-step`, `--learning-starts` and
   `--ld-step` follow it too. PPO has shorter rounds in a run of under 50,000 steps, with a smaller `--target-kl`.
-- **`--max-time`** removes the default limit on steps, and sets `--eval-freq 0`. In a run with neither limit, a learning
+- **`--max-time`** removes the default limit on steps, and sets `--eval-freq 0`. If the steps then come slowly, ε
+  still reaches `--eps` after half of the time, and replay begins after a tenth. In a run with neither limit, a learning
   rate that would fall to 0 decays exponentially.
 - **`-w`** is at most 16 by default. PPO's workers share 16 environments, or one for every 128 of a `--rollout-steps`
   that you give.
@@ -65,6 +66,7 @@ Some defaults follow other flags:
 - **A value that you give holds throughout.** So `--gamma` turns off `--endless-gamma`, `-ld` turns off `--ld-step`, and
   `--eps` turns off `--eps-spread`.
 - **Memory.** `--buffer-size` is lowered so that a buffer's observations take at most 500 MB. Relabelled copies count.
+  DQN, SAC, TD3 and TD7 store each observation twice, and so take up to 1 GB.
 - **Several agents** have a longer `--max-step`, and [a discount of their own](environments.md#a-policy-for-each-role).
   Where they take turns, PPO has four times as many environments, and in a two-sided game of discrete moves
   `--entropy-coef 0.1`. A two-sided game with a large image has `--opponent-pool 4`."""

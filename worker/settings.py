@@ -219,7 +219,7 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
         metavar="KEY=VALUE", repeated=True, affects_score=True, read=assignments)
     eps_eval: Fraction = _evaluation(0.0, "Share of random actions in evaluation.", affects_score=True)
 
-    checkpoint_interval: Positive = _faults(30.0, "Time between checkpoints.", metavar="SECONDS")
+    checkpoint_interval: Positive = _faults(30.0, "Seconds between checkpoints.", metavar="SECONDS")
     keep_last: Annotated[int, between(1, 10**6)] = _faults(3, "Newest checkpoints to keep.")
     keep_best: Annotated[int, between(1, 10**6)] = _faults(1, "Best-scoring checkpoints to keep, best.pt among them.")
     save_replay: bool = _faults(True, "Keep the workers' replay buffers on disk, for a restart or a resume.")

@@ -86,7 +86,7 @@ class Policy(nn.Module, ABC):
     def absorb_rewards(self, rollout: Rollout) -> None:
         """Pass every rollout of one actor, in order."""
         if self.reward_normaliser:
-            self.reward_normaliser.add(self.reward_normaliser.follow(rollout), 1 / self.settings.num_workers)
+            self.reward_normaliser.absorb(rollout, self.settings.num_workers)
 
     def with_scaled_rewards(self, rollout: Rollout) -> Rollout:
         return rollout._replace(rewards=self.reward_normaliser(rollout.rewards)) if self.reward_normaliser else rollout

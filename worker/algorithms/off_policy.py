@@ -20,9 +20,11 @@ from worker.replay import PrioritisedBuffer, ReplayBuffer, TransitionBuffer, Tra
 from worker.replay.demonstrations import DemonstrationReplay
 from worker.replay.hindsight import Relabeller
 from worker.settings import Settings
+from worker.training.schedules import share_of_time
 from worker.training.vectors import WEIGHTS
 
 _SECONDS_BETWEEN_REPORTS = 10.0
+_MOST_TIME_TO_WARM_UP = 0.1
 
 
 class ReplayLearner(Learner[P]):
@@ -38,6 +40,7 @@ class ReplayLearner(Learner[P]):
         """Steps since the buffer was empty."""
         self.replays_due = 0.0
         self._unreported_steps = 0
+        self._is_overdue = False
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
@@ -56,6 +59,7 @@ class ReplayLearner(Learner[P]):
 
     def gather(self, progress: Progress) -> Update:
         """`collect`, which earns updates. The next `update` reports its steps."""
+        self._is_overdue = share_of_time(self.settings, progress.seconds) >= _MOST_TIME_TO_WARM_UP
         update = self.collect(progress)
         self.collected += update.steps
         self._unreported_steps += update.steps
@@ -86,7 +90,10 @@ class ReplayLearner(Learner[P]):
 
     @property
     def can_replay(self) -> bool:
-        return len(self.buffer) > 0 and self.collected >= self.options.learning_starts // self.settings.num_workers
+        has_its_share = self.collected >= self.options.learning_starts // self.settings.num_workers
+        return len(self.buffer) > 0 and (
+            has_its_share or (self._is_overdue and self.collected >= self.options.batch_size)
+        )
 
     @property
     def buffer_depends_on(self) -> dict[str, Any]:

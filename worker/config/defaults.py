@@ -14,6 +14,8 @@ from worker.envs.task import Task
 
 ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
 VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
+FOLLOWING_THE_WORKERS = frozenset({"lr", "betas", "num_envs"})
+"""A resume with another -w works these out again, if they were at their defaults."""
 _MOST_WORKERS, _MOST_SERVERS, _WORKERS_PER_SERVER = 16, 4, 4
 _MOST_BUFFER_BYTES = 500_000_000
 _MOST_CELLS_ACROSS = 16
@@ -200,6 +202,7 @@ _TABLE = [
     _row(("SAC",), "any task",
          num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True),
     _row(("SAC", "TD3"), "no image", separate_critic=lambda run: run.model == "MLP", h_dim=(256,)),
+    _row(("SAC", "VPN"), "any task", learning_starts=lambda run: min(_length(run) // 4, 1000)),
     _row(("DQN", "TD3", "TD7"), "any task",
          num_workers=_ASYNCHRONOUS["num_workers"], learning_starts=lambda run: min(_length(run) // 20, 25_000)),
     _row(("DQN", "TD7"), "any task", lr_schedule=_falling("cosine")),

@@ -35,6 +35,7 @@ class RewardNormaliser(nn.Module):
         self.register_buffer("levels", torch.zeros(4, LEVELS, dtype=torch.float64))
         self.gamma = gamma
         self._return = self._peak = np.zeros(())
+        self._highest_followed = 0
 
     def forward(self, rewards: Tensor) -> Tensor:
         """A batch with a glitch gets a scale of its own, since its gradient would swamp the optimiser's statistics."""
@@ -81,6 +82,13 @@ class RewardNormaliser(nn.Module):
         sums[1:] = [np.bincount(levels, returns**power, LEVELS) for power in range(3)]
         sums[0, level_of(abs(rewards).max())] = rewards.any()
         return torch.from_numpy(sums)
+
+    def absorb(self, rollout: Rollout, workers: int) -> None:
+        """`follow` and `add`. What one worker meets for the second time is a whole occasion."""
+        sums = self.follow(rollout)
+        level = int(sums.numpy()[0].argmax())
+        self.add(sums, 1 / workers if level > self._highest_followed else 1)
+        self._highest_followed = max(level, self._highest_followed)
 
     def add(self, sums: Tensor, share: float = 1.0) -> None:
         """The rollouts that `sums` covers make that `share` of one occasion: workers may all meet a glitch at once."""

@@ -17,6 +17,11 @@ def is_at_limit(settings: Settings, step: int, seconds: float) -> bool:
     return fraction_done(settings, step, seconds) >= 1 or 0 < settings.stop_at <= step
 
 
+def share_of_time(settings: Settings, seconds: float) -> float:
+    """Of a run that only the clock ends, and else 0. Nobody knew how many steps it would get for its early phases."""
+    return 0.0 if settings.max_step else fraction_done(settings, 0, seconds)
+
+
 def epochs_done(settings: Settings, step: int, seconds: float) -> float:
     """With --eval-freq 0, epochs follow whichever limit is nearer. A run with neither gets the flag's default."""
     if settings.eval_freq or not (settings.max_step or settings.max_time):

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from harness import wait_for
+from parts import make_learner
 
 from launch.runs.configure import new_settings
 from launch.state.status import read_status
@@ -11,6 +12,7 @@ from ps.client import Client
 from ps.messages import Layout, Progress, Push, Snapshot
 from ps.rules import Add
 from ps.shared_memory import SharedShard
+from worker.algorithms.parts.action_values import epsilons_at
 from worker.config.presets import over_preset
 from worker.run.curves import Curves
 from worker.run.events import EventLog
@@ -81,3 +83,17 @@ def test_a_slow_first_round_shows_its_steps_and_uses_up_the_time(launcher):
     assert (status.step, status.reason) == (64, "reached --max-time 3")
     assert status.seconds > 64 * 0.09
     assert "training return 0.00 · success " in summary_line(status)
+
+
+@pytest.mark.parametrize(("limits", "epsilon"), [({}, 0.55), ({"max_step": 10**6}, 1)])
+def test_a_run_that_only_the_clock_ends_stops_exploring_and_warming_up_in_time(limits, epsilon):
+    learner = make_learner(alg="DQN", env_id="CartPole-v1", max_time=100, eps=0.1, batch_size=8, n_step=1, **limits)
+    assert epsilons_at(learner.settings, Progress(seconds=25), 1).item() == pytest.approx(epsilon)
+    for seconds in 9, 10:
+        learner.gather(Progress(seconds=seconds))
+        assert learner.can_replay == (seconds == 10 and not limits)
+
+
+@pytest.mark.parametrize(("alg", "env_id"), [("SAC", "Pendulum-v1"), ("VPN", "CartPole-v1")])
+def test_a_short_run_begins_to_replay_early(alg, env_id):
+    assert new_settings({"alg": alg, "env_id": env_id, "max_step": 500}).options["learning_starts"] == 125

@@ -96,3 +96,11 @@ def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
     rare, usual = encoder.perceive(observation[:2])
     torch.testing.assert_close(rare.roll((4, 4), (1, 2)), usual)
     assert not torch.allclose(rare, usual)
+
+
+def test_a_large_reward_counts_in_full_once_one_of_many_workers_has_met_it_twice():
+    normaliser, replayed = RewardNormaliser(0.9), []
+    for reward in (-0.01, -0.01, 10, 10):
+        normaliser.absorb(rollout_of([0, 0], [0], [reward], [1], "T"), workers=16)
+        replayed.append(normaliser.with_glitches_tamed(torch.tensor([10.0])).item())
+    assert replayed[2:] == [2**-6, 10]

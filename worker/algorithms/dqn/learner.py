@@ -32,7 +32,7 @@ class DQN(OffPolicyLearner[DeepQNetwork]):
         return Follower(WEIGHTS, period=period) if period else OffPolicyLearner.target_rule(settings)
 
     def explore(self, states: Tensor, progress: Progress) -> Tensor:
-        return epsilon_greedy(self.policy, self.actor, self.options, progress.step, states)
+        return epsilon_greedy(self.policy, self.actor, progress, states)
 
     def loss(self, batch: Transitions) -> Update:
         """The mean of ½ (Q(s, a) − y)², where

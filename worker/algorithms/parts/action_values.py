@@ -21,7 +21,10 @@ from worker.nets.precision import low_precision
 from worker.returns import rollout_returns
 from worker.rollouts import Observation, Rollout
 from worker.settings import Settings
+from worker.training.schedules import share_of_time
 from worker.training.vectors import WEIGHTS
+
+_MOST_TIME_FOR_EPSILON = 0.5
 
 huber = partial(huber_loss, reduction="sum")
 
@@ -54,12 +57,21 @@ class ActionValuePolicy(Policy):
         return low_precision(self.settings.bfloat16 and self.training, states)
 
 
-def epsilon_greedy(policy: Policy, actor: Actor, options: ExplorationOptions, step: int, states: Tensor) -> Tensor:
-    """An action for each of the actor's environments, at that global `step`."""
-    count = len(states)
-    epsilons = torch.tensor([options.epsilon(step, (row + 0.5) / count) for row in range(count)])
-    greedy = policy.greedy_among(states, actor.legal).cpu()
-    return actor.random_actions().where(torch.rand(count) < epsilons, greedy)
+def epsilons_at(settings: Settings, progress: Progress, count: int) -> Tensor:
+    """For each of that many environments."""
+    options: ExplorationOptions = options_of(settings)
+    by_the_clock = options.eps_step * share_of_time(settings, progress.seconds) / _MOST_TIME_FOR_EPSILON
+    step = max(progress.step, int(by_the_clock))
+    return torch.tensor([options.epsilon(step, (row + 0.5) / count) for row in range(count)])
+
+
+def epsilon_greedy(policy: Policy, actor: Actor, progress: Progress, states: Tensor) -> Tensor:
+    """An action for each of the actor's environments."""
+    greedy, epsilons = (
+        policy.greedy_among(states, actor.legal).cpu(),
+        epsilons_at(policy.settings, progress, len(states)),
+    )
+    return actor.random_actions().where(torch.rand(len(states)) < epsilons, greedy)
 
 
 V = TypeVar("V", bound=ActionValuePolicy)
@@ -87,9 +99,7 @@ class ActionValueLearner(Learner[V]):
     def loss(self, batch: Rollout) -> Update: ...
 
     def update(self, progress: Progress) -> Update:
-        count = self.actor.envs.count
-        ranks = ((row + 0.5) / count for row in range(count))
-        self.epsilons = torch.tensor([self.options.epsilon(progress.step, rank) for rank in ranks])
+        self.epsilons = epsilons_at(self.settings, progress, self.actor.envs.count)
         rollout = self.actor.rollout(self.settings.t_max, self._explore)
         self.policy.absorb_rewards(rollout)
         return self.loss(self.policy.with_scaled_rewards(rollout)).with_metrics({"train/epsilon": self.epsilons.mean()})

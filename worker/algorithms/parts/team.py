@@ -134,6 +134,9 @@ class TeamRewards:
         parts = zip(self._each, self._task.groups, self._rows(rollout.rewards), strict=True)
         return torch.stack([normaliser.follow(_own_rows(group, rollout, rows)) for normaliser, group, rows in parts])
 
+    def absorb(self, rollout: Rollout, workers: int) -> None:
+        self.add(self.follow(rollout), 1 / workers)
+
     def add(self, sums: Tensor, share: float = 1.0) -> None:
         for normaliser, own in zip(self._each, sums, strict=True):
             normaliser.add(own, share)

@@ -50,7 +50,7 @@ class VPN(ReplayLearner[GeneralNetwork]):
 
     def collect(self, progress: Progress) -> Update:
         policy, options = self.policy, self.options
-        explore = partial(epsilon_greedy, policy, self.actor, options, progress.step)
+        explore = partial(epsilon_greedy, policy, self.actor, progress)
         rollout = self.actor.rollout(self.settings.t_max, lambda states, _: explore(states))
         policy.absorb_rewards(rollout)
         self.buffer.add_rollout(rollout)
