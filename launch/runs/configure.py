@@ -14,7 +14,7 @@ from worker.algorithms.catalogue import spec_of
 from worker.algorithms.spec import NOT_FOR_ALL
 from worker.common.errors import InputError
 from worker.common.flags import flags_of, long_flag
-from worker.config.defaults import FOLLOWING_THE_WORKERS, table_for
+from worker.config.defaults import FOLLOWING_THE_COUNTS, table_for
 from worker.config.flags import FLAGS, layered, parse_value, parse_values, show_value
 from worker.config.layers import Run
 from worker.envs.families import family_of
@@ -95,8 +95,7 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
     changes |= _workers_by_hosts(given)
     settings = old.changed(**{name: value for name, value in changes.items() if name in values})
     task = open_environment(settings)
-    following = _defaults_for_workers(old, task, settings.num_workers)
-    return _checked(settings.changed(**{name: following[name] for name in following.keys() - changes}), task, given)
+    return _checked(settings.changed(**_following_defaults(old, changes, task)), task, given)
 
 
 def _workers_by_hosts(given: dict[str, Any]) -> dict[str, int]:
@@ -104,18 +103,20 @@ def _workers_by_hosts(given: dict[str, Any]) -> dict[str, int]:
     return {"num_workers": parse_value("num_workers", slots)} if slots and "num_workers" not in given else {}
 
 
-def _defaults_for_workers(old: Settings, task: Task, workers: int) -> dict[str, Any]:
-    """Of the settings that were at their defaults, those that are others for that many workers."""
-    name, values, changes = old.base_alg or old.alg, old.values, {}
+def _following_defaults(old: Settings, changes: dict[str, Any], task: Task) -> dict[str, Any]:
+    """For other numbers of workers and environments, the new values of the settings that were at their defaults."""
+    if not (counts := {key: changes[key] for key in changes.keys() & {"num_workers", "num_envs"}}):
+        return {}
+    name, values = old.base_alg or old.alg, old.values
     table = table_for(name, family_of(old), task, ())
-    for setting in FOLLOWING_THE_WORKERS & values.keys() if workers != old.num_workers else ():
-        others = {key: value for key, value in values.items() if key != setting}
-        before, after = (
-            getattr(Run(task, name, spec_of(old), table, others | {"num_workers": count}), setting)
-            for count in (old.num_workers, workers)
-        )
-        changes |= {setting: after} if values[setting] == before else {}
-    return changes
+
+    def without(settings: set[str], **changed: Any) -> Run:
+        return Run(task, name, spec_of(old), table, {key: values[key] for key in values.keys() - settings} | changed)
+
+    free = {
+        key for key in FOLLOWING_THE_COUNTS & values.keys() - changes if getattr(without({key}), key) == values[key]
+    }
+    return {key: getattr(without(free, **counts), key) for key in free}
 
 
 def with_available_mode(settings: Settings, given: dict[str, Any], listener: Listener) -> Settings:

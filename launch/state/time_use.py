@@ -77,6 +77,8 @@ class TimeUse:
                 f"the workers wait for the learner, which is quicker in larger batches{_AT_A_PRICE}",
             )
         fewer = "fewer updates are quicker"
+        if self._settings.options.get("serial_updates"):
+            return self._less("replay_ratio", fewer) or Advice(None, "updates are made one at a time")
         if self._share("round"):
             return (
                 self._less("update_epochs", fewer) or self._less("train_steps", fewer) or self._more_cores("learning")

@@ -14,8 +14,8 @@ from worker.envs.task import Task
 
 ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
 VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
-FOLLOWING_THE_WORKERS = frozenset({"lr", "betas", "num_envs"})
-"""A resume with another -w works these out again, if they were at their defaults."""
+FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio"})
+"""A resume with another -w or --num-envs works these out again, if they were at their defaults."""
 _MOST_WORKERS, _MOST_SERVERS, _WORKERS_PER_SERVER = 16, 4, 4
 _MOST_BUFFER_BYTES = 500_000_000
 _MOST_CELLS_ACROSS = 16
@@ -209,6 +209,11 @@ _TABLE = [
     _row(("TD3", "TD7"), "an image", h_dim=(256,)),
     # Sending a million weights to a server and back takes half as long as their update.
     _row(("TD7",), "any task", num_ps=lambda run: int(bool(run.hosts or run.nodes) or run.mode == "slurm")),
+    # Updates are made one at a time, so a second worker would wait. Several environments share the cost of acting.
+    _row(("TD7",), "any task",
+         num_workers=lambda run: len(run.remotes) or 1,
+         num_envs=lambda run: 1 if run.remotes else math.ceil(4 / run.num_workers),
+         replay_ratio=lambda run: float(min(run.num_envs * run.t_max, 1000))),
     _row(("DQN",), "no image", h_dim=(128,)),
     _row(("DQN",), "an image", num_envs=32),
     _row(("DQN",), "a large image", dim=512, bfloat16=True),

@@ -65,6 +65,7 @@ class RunFolder:
         self.job = Record(self.state / "job.json", BatchJob)
         self.rollback = Record(self.state / "rollback.json", Rollback)
         self.env_indices = self.state / "env-indices.lock"
+        self.update_turns = self.state / "updates.lock"
         self.env_attributes = Record(self.state / "env-attributes.json", EnvAttributes)
         self.env_fault = Record(self.state / "env-fault.json", Fault)
         self.save_request = Record(self.state / "save-request.json", SaveRequest)

@@ -24,3 +24,10 @@ def test_a_resume_keeps_what_the_user_chose():
 def test_ppo_deals_its_environments_out_anew():
     old = new_settings({"alg": "PPO", "env_id": "CartPole-v1", "num_workers": 2})
     assert (old.num_envs, resumed_settings(old, {"num_workers": 8}).num_envs) == (8, 2)
+
+
+@pytest.mark.parametrize("change", [{"num_workers": 2}, {"num_workers": 16}, {"num_envs": 7}])
+def test_td7_makes_one_update_for_each_step_however_many_environments_there_are(change):
+    td7 = {"alg": "TD7", "env_id": "Pendulum-v1"}
+    for settings in new_settings(td7 | change), resumed_settings(new_settings(td7), change):
+        assert settings.options["replay_ratio"] == settings.num_envs != 4

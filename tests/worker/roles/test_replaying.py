@@ -2,7 +2,10 @@
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny import TINY
 
+import launch
+from worker.config.flags import as_arguments
 from worker.run.folder import RunFolder
 
 
@@ -15,3 +18,13 @@ def test_updates_run_while_the_environment_steps_and_keep_their_ratio_with_any_w
     assert "train/met" in EventAccumulator(str(folder.train_events)).Reload().Tags()["scalars"]
     # The steps that only reset an episode earn updates too.
     assert folder.progress.read().updates == pytest.approx(550, abs=60)
+
+
+@pytest.mark.parametrize("flag", ["--serial-updates", "--no-serial-updates"])
+def test_serial_updates_are_never_stale_and_lose_no_statistics(launcher, flag):
+    flags = *as_arguments(TINY["TD7"]), "--num-envs", 1, "-w", 3, "-ms", 450, "--eval-freq", 150
+    launcher.start(*flags, flag, "--wait")
+    staleness = launch.open_run(launcher.run).curves("train/staleness")[-1]["value"]
+    assert (staleness < 0.1) == (flag == "--serial-updates")
+    policy = launch.load_policy(launcher.run, last=True).network
+    assert policy.reward_normaliser.levels[1].sum() == pytest.approx(450, abs=6)

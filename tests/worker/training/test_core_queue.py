@@ -9,7 +9,7 @@ import pytest
 from launch.backends import plan
 from worker.run.folder import RunFolder
 from worker.settings import Settings
-from worker.training import core_queue
+from worker.training import core_queue, turns
 from worker.training.core_queue import CORE, CoreQueue
 
 
@@ -17,7 +17,7 @@ from worker.training.core_queue import CORE, CoreQueue
 def holder(monkeypatch):
     """Another worker, which is in the middle of its turn at core 0."""
     monkeypatch.setattr(core_queue, "_locks", None)
-    monkeypatch.setattr(core_queue, "INTERVAL", 0.01)
+    monkeypatch.setattr(turns, "INTERVAL", 0.01)
     monkeypatch.setenv(CORE, "0")
     core_queue.open_queues()
     context = multiprocessing.get_context("fork")
@@ -43,7 +43,7 @@ def test_a_worker_beats_while_it_waits_and_a_killed_one_frees_its_core(holder):
 
 
 def test_a_worker_that_hangs_is_passed_and_quick_updates_do_not_queue(holder, monkeypatch):
-    monkeypatch.setattr(core_queue, "_PATIENCE", 0.05)
+    monkeypatch.setattr(turns, "_PATIENCE", 0.05)
     monkeypatch.setattr(core_queue, "_SHORTEST_UPDATE", 60)
     beats = []
     queue = CoreQueue(True, lambda: beats.append(1))
@@ -57,7 +57,7 @@ def test_another_core_and_a_worker_that_waits_for_its_simulator_are_not_held_up(
     with CoreQueue(False, beat=pytest.fail).turn(waiting=pytest.fail):
         pass
     monkeypatch.setenv(CORE, "1")
-    monkeypatch.setattr(core_queue, "INTERVAL", 10)
+    monkeypatch.setattr(turns, "INTERVAL", 10)
     with CoreQueue(True, beat=pytest.fail).turn(nullcontext):
         pass
 

@@ -57,6 +57,7 @@ class OffPolicyOptions(ReplayOptions):
     relabel: Annotated[int, between(0, 64)] = option(
         0, "Copies of each step to replay with other goals than its own. 4 in a task with goals."
     )
+    serial_updates: bool = option(False, "Workers update one at a time from the newest weights, so that none is stale.")
     demo_share: Fraction = option(0.5, "Share of each batch that comes from --demos.")
     cloning_weight: NotNegative = option(0.1, "Weight of cloning --demos in the loss. It fades as the run adds steps.")
 

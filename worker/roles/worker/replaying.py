@@ -12,6 +12,8 @@ from worker.algorithms.off_policy import OffPolicyLearner
 from worker.roles.worker.learning import LearningWorker
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import Heartbeat
+from worker.training.turns import Turns
+from worker.training.vectors import changes_since
 
 
 class ReplayingWorker(LearningWorker):
@@ -28,6 +30,8 @@ class ReplayingWorker(LearningWorker):
             1, "updates", initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
         )
         self._failure: BaseException | None = None
+        takes_turns = self._learner.options.serial_updates and self.settings.num_workers > 1
+        self._turns = Turns(folder.update_turns.open("ab"), 0, self.beat) if takes_turns else None
 
     def _advance(self) -> None:
         learner = self._learner
@@ -60,6 +64,16 @@ class ReplayingWorker(LearningWorker):
         self._failure = updates.exception()
 
     def _push_several(self, count: int, measurements: Metrics) -> None:
-        for index in range(count):
-            if not self._is_at_limit():
-                self._send(self._next_push(), {} if index else measurements)
+        with self._with_newest_weights(self._turns) if self._turns else nullcontext():
+            for index in range(count):
+                if not self._is_at_limit():
+                    self._send(self._next_push(), {} if index else measurements)
+
+    @contextmanager
+    def _with_newest_weights(self, turns: Turns) -> Iterator[None]:
+        with turns.own():
+            unsent = changes_since(self._pulled, self.vectors)
+            self._take_up(self.pull())
+            for name, change in unsent.items():
+                self.vectors[name] += change
+            yield
