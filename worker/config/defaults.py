@@ -67,6 +67,11 @@ def _muons_weight_decay(decay: float) -> Callable[[Run], float]:
     return lambda run: decay if run.optimizer == "muon" else 0.0
 
 
+def _one_worker(run: Run) -> int:
+    """For a method that learns far less from each step once its gradients are stale."""
+    return len(run.remotes) or 1
+
+
 def _patch(run: Run) -> tuple[int]:
     """The side of the square of pixels that becomes one cell of VPN's state."""
     return (min(math.ceil(max(run.task.image_shape[1:]) / _MOST_CELLS_ACROSS), *run.task.image_shape[1:]),)
@@ -194,6 +199,7 @@ _TABLE = [
          normalize_rewards=True, lr_schedule=_falling("linear"), num_workers=_ASYNCHRONOUS["num_workers"],
          eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0),
     _row(("VPN",), "no large image",
+         num_workers=_one_worker,
          optimizer="muon", lr=_rate_under_staleness(5e-3), weight_decay=_muons_weight_decay(0.05),
          betas=lambda run: (0.9, 0.99) if run.num_workers == 1 else _ASYNCHRONOUS["betas"]),
     _row(("VPN",), "no image", h_dim=(64,), lr=_rate_under_staleness(2.5e-3)),
@@ -211,7 +217,7 @@ _TABLE = [
     _row(("TD7",), "any task", num_ps=lambda run: int(bool(run.hosts or run.nodes) or run.mode == "slurm")),
     # Updates are made one at a time, so a second worker would wait. Several environments share the cost of acting.
     _row(("TD7",), "any task",
-         num_workers=lambda run: len(run.remotes) or 1,
+         num_workers=_one_worker,
          num_envs=lambda run: 1 if run.remotes else math.ceil(4 / run.num_workers),
          replay_ratio=lambda run: float(min(run.num_envs * run.t_max, 1000))),
     _row(("DQN",), "no image", h_dim=(128,)),
@@ -240,7 +246,7 @@ _AFTER_THE_FAMILY = [
     _row((*VALUE_LEARNERS, "VPN"), "a small image",
          h_dim=(), activation="relu", normalize=lambda run: not run.init_encoder, gamma=0.98),
     _row(VALUE_LEARNERS, "a small image",
-         num_workers=lambda run: len(run.remotes) or 1, num_envs=64, t_max=4, ld=0.7, action_gap=0.6,
+         num_workers=_one_worker, num_envs=64, t_max=4, ld=0.7, action_gap=0.6,
          lr=_rate(2e-3), betas=(0.9, 0.99), weight_decay=_muons_weight_decay(0.02)),
     # A model can be almost exact only if each cell of its state stands for one cell of the grid.
     _row(("VPN",), "a small image, with the usual network",
