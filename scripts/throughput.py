@@ -1,6 +1,7 @@
 """The parts of benchmark.py that measure steps per second."""
 
 import copy
+import math
 import os
 import statistics
 import time
@@ -54,7 +55,7 @@ def _best_seconds(action: Callable[[], object]) -> float:
 
 
 def gflop_of_a_step(**flags: object) -> float:
-    """Of acting and learning in plain torch, as a mean over two updates."""
+    """Of acting and learning in plain torch, as a mean over the updates of two rollouts."""
     settings = new_settings(flags)
     policy, steps = build_policy(task_of(settings), settings), 0
 
@@ -64,7 +65,7 @@ def gflop_of_a_step(**flags: object) -> float:
     learner = algorithm_class(settings)(policy, copy.deepcopy(policy).requires_grad_(False), make_actor)
     learner.update(Progress())  # It may include a warm-up.
     with FlopCounterMode(display=False) as counter:
-        for _ in range(2):
+        for _ in range(2 * math.ceil(settings.options.get("replay_ratio", 1))):
             update = learner.update(Progress())
             update.loss.backward()
             steps += update.steps

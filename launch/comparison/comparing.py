@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from launch.comparison.common_step import Choice, choose, doubts
-from launch.comparison.grouping import Experiment, experiments
+from launch.comparison.grouping import Experiment, doubts_about_seeds, experiments
 from launch.comparison.normalising import typed_references
 from launch.comparison.result import MOST_GROUPS_IN_PAIRS, Comparison, Row
 from launch.comparison.selection import Selection, check_number_of, fit_to_compare, folders_at
@@ -111,8 +111,7 @@ def _about_seeds(task: str, rivals: list[Experiment], choices: dict[Any, Choice]
         whom = few[0] if len(few) == 1 else f"{len(few):,} groups"
         yield f"{task}: too few seeds for {whom}. It takes {FEWEST_SEEDS_FOR_A_DIFFERENCE} to show a difference."
     for each in rivals:
-        if seeds[each.label] < len(each.runs):
-            yield f"{task}: runs of {each.label} share a seed. They are not independent, so their mean counts once."
+        yield from doubts_about_seeds(each)
     if len(rivals) > MOST_GROUPS_IN_PAIRS:
         yield f"{task}: of {len(rivals):,} groups, only the first is set against the others."
 

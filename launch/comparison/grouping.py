@@ -1,7 +1,7 @@
 """Which runs are seeds of one experiment, and what tells the experiments apart."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,19 @@ def experiments(folders: Iterable[RunFolder], variant: Variant | None = None) ->
         for task, of_task, rivals in zip(names, groups, examples, strict=True)
         for label, runs in zip(_labels(rivals, _algorithm, _OF_THE_METHOD, {}), of_task, strict=True)
     ]
+
+
+def doubts_about_seeds(experiment: Experiment) -> Iterator[str]:
+    """Why its runs may not be independent repeats of one method."""
+    runs = {folder.path: folder.read_run() for folder in experiment.runs if folder.run_json.exists()}
+    whose = f"{experiment.task}: runs of {experiment.label}"
+    if len({run.settings.seed for run in runs.values()}) < len(runs):
+        yield f"{whose} share a seed. They are not independent, so their mean counts once."
+    if len({tuple(each.fingerprint for each in run.code if each.is_used) for run in runs.values()} - {()}) > 1:
+        yield f"{whose} were trained with different code. If that matters, give them labels of their own."
+    for path, run in runs.items():
+        if changed := [long_flag(name) for name in _OF_THE_METHOD if name in run.earlier_settings]:
+            yield f"{path} counts with its latest settings, but a resume changed {', '.join(changed)}."
 
 
 def _identity(settings: Settings, names: Collection[str]) -> str:

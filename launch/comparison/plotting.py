@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from launch.comparison.curves import RunCurves, aligned, banded
 from launch.comparison.figure import Captions, Line, draw
-from launch.comparison.grouping import Experiment, experiments
+from launch.comparison.grouping import Experiment, doubts_about_seeds, experiments
 from launch.comparison.selection import Selection, check_number_of, fit_to_compare, folders_at
 from launch.sweeps.folder import SweepFolder
 from worker.common.conversion import Text, between, checked
@@ -113,11 +113,14 @@ def _experiments(selection: Selection, warnings: list[str]) -> tuple[list[Experi
         scores[run.path] = _scores(run, warnings)
     alone = {run.path for run in runs}
     found = [replace(each, runs=own) for each in named if (own := [run for run in each.runs if run.path in alone])]
-    found = [replace(each, note=f"{len(each.runs)} seeds" * (len(each.runs) > 1)) for each in found]
+    counts = (len({run.read_run().settings.seed for run in each.runs}) for each in found)
+    found = [replace(each, note=f"{count} seeds" * (count > 1)) for each, count in zip(found, counts, strict=True)]
     for sweep in sweeps.values():
         prefix = f"{sweep.path.name} " if len(sweeps) + len(runs) > 1 else ""
         found += [replace(each, label=prefix + each.label) for each in _configurations(sweep, task_of, warnings)]
-    return selection.relabelled(found, members), scores
+    found = selection.relabelled(found, members)
+    warnings += [doubt for each in found for doubt in doubts_about_seeds(each)]
+    return found, scores
 
 
 def _worth_drawing(path: str, warnings: list[str]) -> list[Any]:
@@ -171,7 +174,13 @@ def _configurations(sweep: SweepFolder, task_of: dict[Path, str], warnings: list
             seeds = len(configuration.trials)
             notes = [f"{seeds} seeds" if len(trials) == seeds else f"{len(trials)} of {seeds} seeds"] * (seeds > 1)
             notes += sorted({trial.state for trial in trials} - {"finished"})
-            label = describe({name: value for name, value in configuration.values.items() if name in varied})
+            shown = {name: value for name, value in configuration.values.items() if name in varied}
+            label = f"{shown.pop('alg', '')} {describe(shown)}".strip()
+            if cut_short := len(configuration.scored) - len(trials):
+                warnings.append(
+                    f"{label or task}: left out {cut_short} of {seeds} seeds for not having finished, "
+                    "which may flatter the others."
+                )
             runs = [sweep.run(trial.number) for trial in trials]
             found.append(Experiment(task, label or "all trials", runs, ", ".join(notes)))
     return found

@@ -53,6 +53,13 @@ class Selection:
         method_of = {run.path: each.label for each in found for run in each.runs}
         is_mixed = any(len({method_of.get(run.path) for run in own} - {None}) > 1 for own in runs)
         fits_methods = len(self.labels) == len(set(method_of.values()))
+        is_twofold = len(self.labels) == len(runs) and fits_methods and is_mixed and not self.labels_arguments
+        if is_twofold and _share_a_method(found, runs):
+            raise InputError(
+                "--label: there are as many RUN arguments as methods, so the labels could be meant for either. "
+                "To label the methods, name each run, or one folder above them all. To label the arguments, "
+                "compare one method at a time."
+            )
         if not self.labels_arguments and (len(self.labels) != len(runs) or (fits_methods and is_mixed)):
             in_order = [method_of[run.path] for own in runs for run in own if run.path in method_of]
             methods = _renaming(
@@ -94,6 +101,12 @@ def fit_to_compare(runs: Sequence[RunFolder], warnings: list[str]) -> list[RunFo
 def check_number_of(runs: Sequence[Sequence[RunFolder]]) -> None:
     if (count := sum(map(len, runs))) > MOST_RUNS:
         raise InputError(f"that is {count:,} runs. The limit is {MOST_RUNS:,}.")
+
+
+def _share_a_method(found: list[Experiment], arguments: Sequence[Sequence[RunFolder]]) -> bool:
+    """On one task."""
+    position = {run.path: index for index, own in enumerate(arguments) for run in own}
+    return any(len({position.get(run.path) for run in each.runs} - {None}) > 1 for each in found)
 
 
 def _why_left_out(run: RunFolder) -> str | None:

@@ -82,7 +82,11 @@ def _prepare(folder: RunFolder, run: Manifest, typed: dict[str, Any] | None, bat
             before = folder.read_run()
             scripts.aim_cmd_script(folder, before.settings.log)
             replaced = (version for version in before.code if version not in run.code)
-            run = replace(run, earlier_code=(*before.earlier_code, *replaced))
+            then, now = before.settings.values, run.settings.values
+            changed = {name: value for name, value in then.items() if value != now.get(name, value)}
+            run = replace(
+                run, earlier_code=(*before.earlier_code, *replaced), earlier_settings=changed | before.earlier_settings
+            )
         folder.write_run(run)
         pin_code(folder.code, run)
         if typed is not None:

@@ -21,6 +21,7 @@ from worker.run.manifest import Manifest
 from worker.settings import Settings
 
 FORMAT = 2
+_OF_THE_TASK = ("env_id", "config", "env_arg", "wrapper", "max_episode_length", "eval_env_arg", "eval_max_steps")
 
 Values = dict[str, str]
 """By the name of each axis."""
@@ -99,6 +100,12 @@ class SweepDefinition:
         typed = layered(self.typed, *({axis.setting: axis.parse(values[axis.name])} for axis in swept))
         given = self.presets.get(self.preset_of(values) or "", {}) | typed
         return typed | ({"alg": "VPN"} if "alg" not in given and given.get("env_id") in self.vpn_tasks else {})
+
+    def task_of(self, values: Values) -> tuple[str, ...]:
+        """It is equal for the trials whose scores can be set against each other."""
+        preset = self.presets.get(self.preset_of(values) or "", {})
+        swept = (values.get(axis.name) for axis in self.axes if axis.setting in _OF_THE_TASK)
+        return tuple(map(repr, (*swept, *(preset.get(name) for name in _OF_THE_TASK if name not in self.typed))))
 
     def given_for(self, values: Values) -> dict[str, Any]:
         """Preset < typed < swept."""

@@ -47,7 +47,7 @@ def ranking(status: SweepStatus, most_rows: int = _MOST_CONFIGURATIONS) -> Rende
     names = [axis.name for axis in status.definition.axes if axis.name != SEED]
     columns = (Column(Text(name), overflow="fold") for name in names)
     score = next((trial.scores[-1].name for trial in status.trials if trial.scores), "score")
-    figures = (Column(Text(title), justify="right", no_wrap=True) for title in (score, "± seeds"))
+    figures = (Column(Text(title), justify="right", no_wrap=True) for title in (score, "± stderr"))
     table = Table(Column("rank", justify="right"), *columns, *figures, "trials", box=None, pad_edge=False)
     most_rows = min(most_rows, status.definition.population) if status.definition.search.pbt else most_rows
     for rank, each in enumerate(status.ranking[:most_rows], 1):

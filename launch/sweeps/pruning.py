@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from launch.sweeps.definition import configuration_of
-from launch.sweeps.flags import Limits
+from launch.sweeps.definition import SweepDefinition, configuration_of
 from launch.sweeps.trials import Trial, configurations
 from worker.run.scores import STANDARD_ERRORS, Score, score_text
 from worker.settings import Settings
@@ -27,14 +26,12 @@ class Measurement(NamedTuple):
     stderr: float
 
 
-def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], limits: Limits) -> str | None:
+def reason_to_prune(trial: Trial, settings: Settings, trials: Sequence[Trial], sweep: SweepDefinition) -> str | None:
     """Compares the mean over its configuration's seeds with the median of the other configurations."""
     # Where time is the only budget, a quicker trial has earned its extra steps.
     unit, length = ("step", settings.max_step) if settings.max_step else ("seconds", settings.max_time)
-    own = configuration_of(trial.values)
-    comparable = [
-        each for each in trials[-_MOST_RIVALS:] if each.scores and each.values.get("env-id") == own.get("env-id")
-    ]
+    own, task, limits = configuration_of(trial.values), sweep.task_of(trial.values), sweep.limits
+    comparable = [each for each in trials[-_MOST_RIVALS:] if each.scores and sweep.task_of(each.values) == task]
     rivals = [each for each in comparable if configuration_of(each.values) != own]
     if not (limits.prune and rivals and any(each.number == trial.number for each in comparable)):
         return None

@@ -128,7 +128,7 @@ class Scheduler:
         for trial in live:
             if trial.state == "running" and not (run := self._folder.run(trial.number)).ending():
                 with contextlib.suppress(InputError):  # A damaged run is no reason to end the others.
-                    if reason := reason_to_prune(trial, run.read_run().settings, trials, self._sweep.limits):
+                    if reason := reason_to_prune(trial, run.read_run().settings, trials, self._sweep):
                         run.end(Ending("stopped", PRUNED + reason))
 
     def _admit(self, trials: list[Trial]) -> None:

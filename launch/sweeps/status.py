@@ -60,7 +60,7 @@ class SweepStatus:
         leader = self.best or next((each for each in self.ranking if each.scored), None)
         if leader is None:
             raise InputError(f"no trial in {self.folder.path} has a score yet")
-        return max(leader.scored, key=lambda trial: (trial.is_trained, trial.merit))
+        return max(leader.scored, key=lambda trial: (trial.is_trained, trial.state == "finished", trial.merit))
 
     @property
     def best(self) -> Configuration | None:

@@ -15,10 +15,11 @@ from typing import Any
 from worker.common.directories import working_in
 from worker.common.errors import InputError
 from worker.common.files import real_path, user_path
-from worker.common.pinned import OUR_PACKAGES, is_file, read_source
+from worker.common.pinned import OUR_PACKAGES, is_file, is_local, read_source
 from worker.common.script_definitions import importable_part
 
 _importing = threading.local()
+_searched: set[Path] = set()
 _ONE_AT_A_TIME = threading.RLock()
 """Another thread must not find a file's module half run."""
 
@@ -29,6 +30,7 @@ def import_module(name: str, directory: str) -> ModuleType:
     with contextlib.suppress(FileNotFoundError):  # The current folder may be gone.
         folders.append(str(Path.cwd()))
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+    _searched.update(map(Path, folders))
     outer, _importing.name = module_being_imported(), name
     try:
         with _ONE_AT_A_TIME, working_in(directory):
@@ -75,7 +77,30 @@ def _import(name: str, folders: list[str]) -> ModuleType:
                 return _import_file(file)
     if is_path:
         raise FileNotFoundError("there is no such file")
-    return importlib.import_module(name)
+    return _import_by_name(name, Path(folders[0]))
+
+
+def _import_by_name(name: str, directory: Path) -> ModuleType:
+    module = importlib.import_module(name)
+    _check_is_own(sys.modules.get(name.partition(".")[0], module), directory)
+    return module
+
+
+def _check_is_own(module: ModuleType, directory: Path) -> None:
+    """A process has one module of each name, which may have come from another run's folder, or from the current one."""
+    if not (file := getattr(module, "__file__", None)):
+        return
+    root = import_root(Path(file))
+    if root not in _searched or root == directory or not (directory / Path(file).relative_to(root)).is_file():
+        return
+    files = (vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType))
+    for used in (Path(each) for each in files if each and is_local(each) and Path(each).is_relative_to(root)):
+        own = directory / used.relative_to(root)
+        if own.is_file() and used.is_file() and own.read_bytes() != used.read_bytes():
+            raise InputError(
+                f"the run uses {own}, but this process has imported {used}, which differs. "
+                f"Give this run a command or a Python session of its own, in {directory}."
+            )
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -87,7 +112,7 @@ def _import_file(file: Path) -> ModuleType:
     source = read_source(file)
     name, code = ".".join(parts).removesuffix(".__init__"), importable_part(file, source)
     if len(parts) > 1 or (code is None and _origin(name) == file):
-        return importlib.import_module(name)
+        return _import_by_name(name, root)
     alias = f"users_{zlib.crc32(bytes(file)):08x}"
     if alias not in sys.modules:
         module = sys.modules[alias] = ModuleType(alias)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,8 @@ class Manifest:
     """What it was before resumes, oldest first."""
     fast_paths: tuple[str, ...] = ()
     """What the home's processor and compiler offer the run."""
+    earlier_settings: dict[str, Any] = field(default_factory=dict)
+    """The first values of those that a resume has changed."""
 
     @property
     def spans_hosts(self) -> bool:
@@ -75,7 +77,8 @@ class Manifest:
                 tuple(CodeVersion(**each) for each in values.get(key, ())) for key in ("code", "earlier_code")
             )
             place, fast_paths = (tuple(values["hosts"]), interface), tuple(values.get("fast_paths", ()))
-            return cls(settings, values["launch_id"], values["versions"], *place, code, earlier, fast_paths)
+            changed = dict(values.get("earlier_settings", {}))
+            return cls(settings, values["launch_id"], values["versions"], *place, code, earlier, fast_paths, changed)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{path.parent} holds no run") from None
         except InputError:

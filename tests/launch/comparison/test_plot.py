@@ -1,13 +1,16 @@
 """Figures, from run folders that hold only scores and curves."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 import launch
+from launch.comparison.plotting import plot
+from launch.comparison.selection import Selection
 from worker.run.events import EventLog
 from worker.run.folder import RunFolder
-from worker.run.manifest import Manifest
+from worker.run.manifest import CodeVersion, Manifest
 from worker.run.scores import Score, Scoreboard, write_scoreboard
 from worker.settings import Settings
 
@@ -85,3 +88,22 @@ def test_users_text_stays_text_and_a_pdf_embeds_its_font(scored, command, tmp_pa
         command("plot", *arguments, "-o", file)
     assert set(texts.values()) < set(ElementTree.parse(tmp_path / "figure.svg").getroot().itertext())
     assert b"/FontFile2" in (tmp_path / "figure.pdf").read_bytes()
+
+
+def test_labels_that_fit_both_the_arguments_and_the_methods_are_refused(scored, tmp_path):
+    for seed, folder in enumerate(("old", "new")):
+        for lr in 0.1, 0.2:
+            scored(f"{folder}/{lr}", {0: lr}, lr=lr, seed=seed)
+    with pytest.raises(launch.InputError, match="could be meant for either"):
+        drawn([tmp_path / "old" / "0.1", tmp_path / "old" / "0.2"], [*(tmp_path / "new").iterdir()], labels=["A", "B"])
+
+
+def test_runs_that_only_seem_to_be_seeds_are_named(scored):
+    runs = [RunFolder(scored(name, {0: 1})) for name in "ab"]
+    for run, changed in zip(runs, ({"lr": 0.5, "eval_num": 1}, {}), strict=True):
+        code = (CodeVersion("here", None, [], run.path.name, is_used=True),)
+        run.write_run(replace(run.read_run(), code=code, earlier_settings=changed))
+    result = plot(Selection.typed([run.path for run in runs]))
+    assert [line.get_label() for line in result.figure.axes[0].lines] == ["VPN"]
+    same_seed, other_code, resumed = result.warnings
+    assert "share a seed" in same_seed and "different code" in other_code and resumed.endswith("changed --lr.")

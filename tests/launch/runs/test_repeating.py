@@ -111,3 +111,4 @@ def test_a_resume_and_an_evaluation_warn_of_changed_code(launcher, repository):
     (before,), (now,) = stored["earlier_code"], stored["code"]
     assert (now["commit"], now["uncommitted"]) == (git(repository, "rev-parse", "HEAD"), ["?? paced.py"])
     assert before["fingerprint"] != now["fingerprint"]
+    assert stored["earlier_settings"]["max_step"] == 50 and "lr" not in stored["earlier_settings"]

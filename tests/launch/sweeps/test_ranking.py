@@ -3,7 +3,8 @@
 import pytest
 from sweep_parts import trial
 
-from launch.sweeps.flags import Limits
+from launch.sweeps.definition import SweepDefinition
+from launch.sweeps.flags import Limits, Search
 from launch.sweeps.pruning import reason_to_prune
 from launch.sweeps.trials import ranked
 from worker.settings import Settings
@@ -32,12 +33,18 @@ RISING, FLAT = [0, 40, 80, 100, 100], [0, 1, 1, 2, 2]
         pytest.param(FLAT, [("lr=1 seed=2", RISING), ("lr=2", RISING)], {}, False, id="carried by another seed"),
         pytest.param(FLAT, [("lr=1 seed=2", FLAT), ("lr=2", RISING)], {}, True, id="its seeds trail together"),
         pytest.param(FLAT, [("lr=1 env-id=Other-v0", RISING)], {}, False, id="another environment"),
+        pytest.param(FLAT, [("lr=1 env-arg.g=2", RISING)], {}, False, id="another variant"),
+        pytest.param(FLAT, [("lr=1 preset=elsewhere", RISING)], {}, False, id="a preset for another task"),
+        pytest.param(FLAT, [("lr=1 preset=tuned", RISING)], {}, True, id="a preset for the same task"),
     ],
 )
 def test_pruning(own, others, limits, is_pruned):
     trials = [trial(0, "lr=1 seed=1", own), *(trial(number, *other) for number, other in enumerate(others, 1))]
+    search = Search(grid=("lr=1,2", "env-id=Other-v0", "env-arg.g=2", "preset=elsewhere,tuned"))
+    presets = {"elsewhere": {"env_id": "Other-v0"}, "tuned": {"gamma": 0.9}}
+    sweep = SweepDefinition(search, Limits(**limits), {}, {}, None, presets, "")
     for budget in (Settings(max_step=1000), Settings(max_step=0, max_time=10)):
-        assert bool(reason_to_prune(trials[0], budget, trials, Limits(**limits))) == is_pruned
+        assert bool(reason_to_prune(trials[0], budget, trials, sweep)) == is_pruned
 
 
 def test_seeds_are_ranked_together():
