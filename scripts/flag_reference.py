@@ -57,14 +57,14 @@ Some defaults follow other flags:
 - **The length of the run.** `--eval-freq` is a twentieth of `--max-step`, and `--eps-step`, `--learning-starts` and
   `--ld-step` follow it too. PPO has shorter rounds in a run of under 50,000 steps, with a smaller `--target-kl`.
 - **`--max-time`** removes the default limit on steps, and sets `--eval-freq 0`. If the steps then come slowly, ε
-  still reaches `--eps` after half of the time, and replay begins after a tenth. In a run with neither limit, a learning
-  rate that would fall to 0 decays exponentially.
+  and λ still reach `--eps` and `-ld` after half of the time, and replay begins after a tenth. In a run with
+  neither limit, a learning rate that would fall to 0 decays exponentially.
 - **`-w`** is at most 16 by default. PPO's workers share 16 environments, or one for every 128 of a `--rollout-steps`
   that you give.
 - **`--optimizer`.** Where you replace a default of Muon, the default learning rate is a quarter of the one shown.
   `--lr` changes only the learning rate.
 - **A value that you give holds throughout.** So `--gamma` turns off `--endless-gamma`, `-ld` turns off `--ld-step`, and
-  `--eps` turns off `--eps-spread`.
+  `--eps` turns off `--eps-spread`, also on a resume.
 - **Memory.** `--buffer-size` is lowered so that a buffer's observations take at most 500 MB. Relabelled copies count.
   DQN, SAC, TD3 and TD7 store each observation twice, and so take up to 1 GB.
 - **Several agents** have a longer `--max-step`, and [a discount of their own](environments.md#a-policy-for-each-role).

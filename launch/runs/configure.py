@@ -14,7 +14,7 @@ from worker.algorithms.catalogue import spec_of
 from worker.algorithms.spec import NOT_FOR_ALL
 from worker.common.errors import InputError
 from worker.common.flags import flags_of, long_flag
-from worker.config.defaults import FOLLOWING_THE_COUNTS, table_for
+from worker.config.defaults import FOLLOWING_THE_COUNTS, TURNED_OFF_BY, table_for
 from worker.config.flags import FLAGS, layered, parse_value, parse_values, show_value
 from worker.config.layers import Run
 from worker.envs.families import family_of
@@ -93,6 +93,9 @@ def resumed_settings(old: Settings, given: dict[str, Any]) -> Settings:
             )
     changes = with_own_options(old, layered({"alg_arg": old.alg_arg, "eval_env_arg": old.eval_env_arg}, given), given)
     changes |= _workers_by_hosts(given)
+    changes |= {
+        off: type(values[off])(0) for by, off in TURNED_OFF_BY.items() if by in given and off in values.keys() - changes
+    }
     settings = old.changed(**{name: value for name, value in changes.items() if name in values})
     task = open_environment(settings)
     return _checked(settings.changed(**_following_defaults(old, changes, task)), task, given)

@@ -20,7 +20,7 @@ from worker.replay import PrioritisedBuffer, ReplayBuffer, TransitionBuffer, Tra
 from worker.replay.demonstrations import DemonstrationReplay
 from worker.replay.hindsight import Relabeller
 from worker.settings import Settings
-from worker.training.schedules import share_of_time
+from worker.training.schedules import fraction_done
 from worker.training.vectors import WEIGHTS
 
 _SECONDS_BETWEEN_REPORTS = 10.0
@@ -59,7 +59,7 @@ class ReplayLearner(Learner[P]):
 
     def gather(self, progress: Progress) -> Update:
         """`collect`, which earns updates. The next `update` reports its steps."""
-        self._is_overdue = share_of_time(self.settings, progress.seconds) >= _MOST_TIME_TO_WARM_UP
+        self._is_overdue = fraction_done(self.settings, 0, progress.seconds) >= _MOST_TIME_TO_WARM_UP
         update = self.collect(progress)
         self.collected += update.steps
         self._unreported_steps += update.steps

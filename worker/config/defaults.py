@@ -16,6 +16,8 @@ ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "
 VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
 FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio"})
 """A resume with another -w or --num-envs works these out again, if they were at their defaults."""
+TURNED_OFF_BY = {"gamma": "endless_gamma", "ld": "ld_step", "eps": "eps_spread"}
+"""So that a value which the user gives holds throughout."""
 _MOST_WORKERS, _MOST_SERVERS, _WORKERS_PER_SERVER = 16, 4, 4
 _MOST_BUFFER_BYTES = 500_000_000
 _MOST_CELLS_ACROSS = 16

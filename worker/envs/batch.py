@@ -114,6 +114,11 @@ class EnvBatch:
         if self._first_visits:
             self._first_visits(self.observation[0], self.observation[1], np.ones(self.count, bool))
 
+    @property
+    def steps_under_way(self) -> int:
+        """Of all episodes that have not ended."""
+        return int(self.lengths[~self.ended].sum())
+
     def step(self, actions: np.ndarray, counted: np.ndarray | None = None, pace: Pace = Pace.TOGETHER) -> Step:
         """Only the rows that are `counted`, by default all, enter the metrics. The `pace` is for an uneven batch.
 

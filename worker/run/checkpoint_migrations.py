@@ -23,7 +23,7 @@ def migrate_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
         if contents["settings"]["alg"] in ("PPO", "REINFORCE") and state:
             state["variances"] = []
         if contents["settings"]["alg"] == "PPO" and state:
-            state |= {"lr_factor": 1.0, "is_endless": False}
+            state |= {"lr_factor": 1.0, "endings": [0, 0, 0.0]}
         if "statistics" in contents["shapes"]:
             if "baseline" in state:
                 _split_statistics(dict(contents["shapes"]), state["baseline"], contents["settings"])

@@ -2,6 +2,7 @@
 
 import math
 
+from ps.messages import Progress
 from worker.settings import Settings
 
 _EPOCHS_OF_A_RUN = 20
@@ -17,9 +18,9 @@ def is_at_limit(settings: Settings, step: int, seconds: float) -> bool:
     return fraction_done(settings, step, seconds) >= 1 or 0 < settings.stop_at <= step
 
 
-def share_of_time(settings: Settings, seconds: float) -> float:
-    """Of a run that only the clock ends, and else 0. Nobody knew how many steps it would get for its early phases."""
-    return 0.0 if settings.max_step else fraction_done(settings, 0, seconds)
+def paced_step(settings: Settings, progress: Progress, steps: int) -> int:
+    """The global step, for a phase of that many `steps`. If they come slowly, it still ends halfway to --max-time."""
+    return max(progress.step, int(2 * steps * fraction_done(settings, 0, progress.seconds)))
 
 
 def epochs_done(settings: Settings, step: int, seconds: float) -> float:

@@ -85,13 +85,15 @@ def test_a_slow_first_round_shows_its_steps_and_uses_up_the_time(launcher):
     assert "training return 0.00 · success " in summary_line(status)
 
 
-@pytest.mark.parametrize(("limits", "epsilon"), [({}, 0.55), ({"max_step": 10**6}, 1)])
-def test_a_run_that_only_the_clock_ends_stops_exploring_and_warming_up_in_time(limits, epsilon):
-    learner = make_learner(alg="DQN", env_id="CartPole-v1", max_time=100, eps=0.1, batch_size=8, n_step=1, **limits)
+@pytest.mark.parametrize(
+    ("limits", "epsilon"), [({"max_time": 100}, 0.55), ({"max_time": 100, "max_step": 10**6}, 0.55), ({}, 1)]
+)
+def test_a_run_that_the_clock_ends_stops_exploring_and_warming_up_in_time(limits, epsilon):
+    learner = make_learner(alg="DQN", env_id="CartPole-v1", eps=0.1, batch_size=8, n_step=1, **limits)
     assert epsilons_at(learner.settings, Progress(seconds=25), 1).item() == pytest.approx(epsilon)
     for seconds in 9, 10:
         learner.gather(Progress(seconds=seconds))
-        assert learner.can_replay == (seconds == 10 and not limits)
+        assert learner.can_replay == (seconds == 10 and bool(limits))
 
 
 @pytest.mark.parametrize(("alg", "env_id"), [("SAC", "Pendulum-v1"), ("VPN", "CartPole-v1")])

@@ -5,7 +5,7 @@ import torch
 from parts import OneProcess
 
 from worker.algorithms.ppo import experience
-from worker.algorithms.ppo.steering import next_lr_factor, scheduled_lambda
+from worker.algorithms.ppo.steering import Endings, next_lr_factor, scheduled_lambda
 
 SMALL = {"alg": "PPO", "env_id": "Pendulum-v1", "h_dim": (8, 8), "num_envs": 4, "rollout_steps": 128, "batch_size": 32}
 
@@ -70,11 +70,27 @@ def test_every_estimate_of_a_round_uses_the_lambda_of_its_step(monkeypatch):
     assert used == pytest.approx([63 / 64] * 2 + [33 / 34] * 2 + [0.75] * 2)
 
 
-@pytest.mark.parametrize(("env_id", "later"), [("Pendulum-v1", 0.999), ("CartPole-v1", 0.99)])
-def test_the_long_horizon_lasts_until_an_episode_terminates_also_over_a_resume(monkeypatch, env_id, later):
+@pytest.mark.parametrize(("env_id", "later"), [("Pendulum-v1", 1 - 1 / 25), ("CartPole-v1", 0.99)])
+def test_the_horizon_follows_how_episodes_end_also_over_a_resume(monkeypatch, env_id, later):
     used = largest_of_each_estimate(monkeypatch, 1)
     pool = OneProcess(**SMALL | {"env_id": env_id}, update_epochs=1, max_episode_length=25)
     pool.play()
     pool.reload()
     pool.play()
     assert [*used, pool.worker.policy.reward_normaliser.gamma] == pytest.approx([0.999, later, later])
+
+
+@pytest.mark.parametrize(
+    ("endings", "expected"),
+    [
+        ((0, 0, 0), 0.999),
+        ((0, 1, 500), 0.998),
+        ((0, 4, 200), 0.98),
+        ((0, 1, 5000), 0.999),
+        ((0, 9, 9), 0.95),
+        ((1, 4, 200), 0.9),
+    ],
+)
+def test_the_horizon_is_the_length_of_episodes_that_only_a_time_limit_ends(endings, expected):
+    assert Endings(*endings).gamma(usual=0.9, endless=0.999) == pytest.approx(expected)
+    assert Endings(*endings).gamma(usual=0.9, endless=0) == 0.9

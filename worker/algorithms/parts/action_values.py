@@ -21,10 +21,8 @@ from worker.nets.precision import low_precision
 from worker.returns import rollout_returns
 from worker.rollouts import Observation, Rollout
 from worker.settings import Settings
-from worker.training.schedules import share_of_time
+from worker.training.schedules import paced_step
 from worker.training.vectors import WEIGHTS
-
-_MOST_TIME_FOR_EPSILON = 0.5
 
 huber = partial(huber_loss, reduction="sum")
 
@@ -60,8 +58,7 @@ class ActionValuePolicy(Policy):
 def epsilons_at(settings: Settings, progress: Progress, count: int) -> Tensor:
     """For each of that many environments."""
     options: ExplorationOptions = options_of(settings)
-    by_the_clock = options.eps_step * share_of_time(settings, progress.seconds) / _MOST_TIME_FOR_EPSILON
-    step = max(progress.step, int(by_the_clock))
+    step = paced_step(settings, progress, options.eps_step)
     return torch.tensor([options.epsilon(step, (row + 0.5) / count) for row in range(count)])
 
 

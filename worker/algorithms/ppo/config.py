@@ -35,7 +35,7 @@ class PPOOptions(BatchOptions, GaussianOptions, ActorCriticOptions):
     target_kl: NotNegative = option(
         0.0, "Steer the policy's learning rate, so that a round moves it by this KL. 0 leaves the rate alone."
     )
-    endless_gamma: Fraction = option(0.0, "Replaces --gamma until an episode has terminated. 0 never does.")
+    endless_gamma: Fraction = option(0.0, "The largest γ, in place of --gamma, until an episode terminates. 0 is off.")
     ld_step: Count = option(0, "Global steps over which λ falls from 0.984 to -ld.")
 
     def check(self, settings: Settings, task: Task) -> None:

@@ -22,13 +22,14 @@ from worker.algorithms.ppo.epochs import Epochs, Learned, OptimiserState
 from worker.algorithms.ppo.experience import Experience, Minibatch, Segments
 from worker.algorithms.ppo.pacing import MOST_SHARES, next_seconds
 from worker.algorithms.ppo.sharing import Differentiate, SharedExperience, WithVectors, is_worth_sharing
-from worker.algorithms.ppo.steering import scheduled_lambda
+from worker.algorithms.ppo.steering import Endings, scheduled_lambda
 from worker.algorithms.ppo.turns import OwnMoves
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.seeds import derive_seed
 from worker.nets.preprocessing import Sums
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.run.checkpoints import State
+from worker.training.schedules import paced_step
 from worker.training.update_rules import Rates
 from worker.training.vectors import BUFFERS, WEIGHTS, copy_of_buffers
 
@@ -42,8 +43,8 @@ class Gather(Job):
     opponent: Vectors | None = None
     step: int = 0
     """The run's, which decides λ."""
-    is_endless: bool = False
-    """No episode of the run has terminated yet, which decides γ."""
+    endings: Endings = Endings()
+    """The run's so far."""
     seconds: float = math.inf
     """After which the rollout ends, though it is short of its length."""
 
@@ -56,7 +57,7 @@ class Gathered(NamedTuple):
     observation_sums: Sums
     return_sums: Tensor
     segments: Segments | None
-    has_terminated: bool
+    endings: Endings
     seconds: float
 
 
@@ -80,7 +81,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         self.epochs = Epochs(policy, vectors, self.options)
         self.state = OptimiserState([torch.zeros(len(vectors[WEIGHTS])) for _ in self.epochs.rules.rule.slots], 0, [])
         self.rounds, self.pool = 0, OpponentPool(policy)
-        self.is_endless = True
+        self.endings = Endings()
         self._seconds_to_gather = math.inf
         self._actor: Actor | None = None
         self._own_moves = OwnMoves(policy.encoder)
@@ -98,7 +99,11 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         names = workers.present()
         is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
         seeds = {name: derive_seed(seed, name) for name in names}
-        common = workers.progress.step, self.is_endless, self._seconds_to_gather
+        common = (
+            paced_step(self.settings, workers.progress, self.options.ld_step),
+            self.endings,
+            self._seconds_to_gather,
+        )
         jobs = {
             name: Gather(own, length, name != names[0] and not is_shared, self.pool.draw(own), *common)
             for name, own in seeds.items()
@@ -136,7 +141,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
             metrics["train/return"] = (sum(scores), len(scores))
         workers.add({name: after[name] - before[name] for name in before}, steps, metrics)
         self.state = learned.state if learned else self.state
-        self.is_endless &= not any(part.has_terminated for part in gathered.values())
+        self.endings = self.endings.plus(part.endings for part in gathered.values())
         self.rounds += 1
         self.pool.keep(self.vectors, self.rounds)
 
@@ -161,11 +166,11 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         return self._experience.estimate()
 
     def save(self) -> State:
-        own = {"rounds": self.rounds, "rule": self.settings.optimizer, "is_endless": self.is_endless}
+        own = {"rounds": self.rounds, "rule": self.settings.optimizer, "endings": list(self.endings)}
         return own | self.state._asdict() | self.pool.save()
 
     def load(self, state: State) -> None:
-        self.rounds, self.is_endless = state["rounds"], state["is_endless"]
+        self.rounds, self.endings = state["rounds"], Endings(*state["endings"])
         self.pool.load(state)
         # A resume may choose another optimiser.
         if (state["rule"], len(state["slots"])) == (self.settings.optimizer, len(self.state.slots)):
@@ -186,6 +191,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
             self._actor = Actor(context.envs, policy.encoder, context.device, context.envs.stopwatch, context.beat)
         actor, length = self._actor, self.settings.t_max if policy.encoder.is_recurrent else job.length
         self.pool.seat(job.opponent, context.envs)
+        steps_before = context.envs.steps_under_way
         actor.deadline = (began := time.monotonic()) + job.seconds
         segments = Segments.in_sequence([policy.rollout(actor, length) for _ in range(job.length // length)])
         if policy.task.takes_turns:
@@ -200,14 +206,13 @@ class OnPolicyRounds(Rounds[ActorCritic]):
             observation_sums=policy.encoder.normalisers.sums(rollout.new_observations),
             return_sums=policy.reward_normaliser.follow(rollout) if policy.reward_normaliser else torch.zeros(0),
             segments=segments.to(torch.device("cpu")) if job.sends else None,
-            has_terminated=bool(rollout.terminated.any()),
+            endings=Endings.of(rollout, steps_before, context.envs.steps_under_way),
             seconds=time.monotonic() - began,
         )
 
     def _set_horizons(self, experience: Experience, job: Gather) -> None:
-        """Where an episode can terminate, a very long horizon makes every risk too dear, and a body stands still."""
         experience.ld = scheduled_lambda(self.settings.ld, job.step, self.options.ld_step)
-        experience.gamma = (job.is_endless and self.options.endless_gamma) or self.settings.gamma
+        experience.gamma = job.endings.gamma(self.settings.gamma, self.options.endless_gamma)
         for module in self.policy.modules():
             if isinstance(module, RewardNormaliser):
                 module.gamma = experience.gamma

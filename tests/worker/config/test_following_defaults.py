@@ -1,4 +1,4 @@
-"""Some defaults follow the number of workers, however that number comes about."""
+"""Some defaults follow other settings, also on a resume."""
 
 import pytest
 
@@ -31,3 +31,8 @@ def test_td7_makes_one_update_for_each_step_however_many_environments_there_are(
     td7 = {"alg": "TD7", "env_id": "Pendulum-v1"}
     for settings in new_settings(td7 | change), resumed_settings(new_settings(td7), change):
         assert settings.options["replay_ratio"] == settings.num_envs != 4
+
+
+def test_a_discount_that_is_given_on_a_resume_holds():
+    resumed = resumed_settings(new_settings({"alg": "PPO", "env_id": "Pendulum-v1"}), {"gamma": 0.9, "ld": 0.5})
+    assert (resumed.options["endless_gamma"], resumed.options["ld_step"]) == (0, 0)
