@@ -227,7 +227,7 @@ class Settings(Placement, OptimiserConfig, NetworkConfig):
         5, "Fail when a process needs more restarts than this without lasting a minute.")
     hang_timeout: Seconds = _faults(
         120.0, "Restart a process silent for this long. Waiting for a CPU does not count.", metavar="SECONDS")
-    stall_timeout: Seconds = _faults(900.0, "Fail when no update arrives for this long.", metavar="SECONDS")
+    stall_timeout: Seconds = _faults(900.0, "Fail after so long without an update or a step.", metavar="SECONDS")
     # fmt: on
 
     directory: str = "."

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -134,7 +135,7 @@ def read_status(folder: RunFolder) -> Status:
     up = {process.name for process in processes if process.state == "running"}
     workers = {each.name: folder.record(each.name).read() for each in processes if each.name.startswith("w-")}
     running = [facts for name, facts in workers.items() if name in up]
-    pending_steps, pending_seconds = (0, 0.0) if ending or reason else _pending(running, progress)
+    pending_steps, pending_seconds = (0, 0.0) if ending or reason else pending_work(running, progress)
     spent = [TimeSpent(**facts.time_spent) for facts in running or workers.values() if facts.time_spent]
     time_use = TimeUse(settings, spent) if spent else None
     if pending_steps:
@@ -193,7 +194,7 @@ def _servers(settings: Settings) -> list[str]:
     return ["ps-0"] if settings.num_ps else ["chief", "learner"]
 
 
-def _pending(workers: list[ProcessFacts], progress: TrainingProgress) -> tuple[int, float]:
+def pending_work(workers: Iterable[ProcessFacts], progress: TrainingProgress) -> tuple[int, float]:
     """The workers' steps and the time since the latest update, if that is long ago."""
     working = [facts for facts in workers if facts.pending_since == progress.seconds and facts.pending_steps]
     seconds = max((facts.pending_seconds for facts in working), default=0.0)

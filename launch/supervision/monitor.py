@@ -11,7 +11,7 @@ import time
 from launch.backends.modes import backend_for
 from launch.backends.placement import home_overrides
 from launch.backends.signalling import descendants, kill_after_grace, kill_left_behind
-from launch.state.status import read_status
+from launch.state.status import pending_work, read_status
 from launch.supervision.remote_hosts import RemoteHosts
 from launch.supervision.replacement import Replacement
 from launch.supervision.shutdown import shut_down
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_DRAWINGS, _SHARE_FOR_DRAWING = 2.0, 0.03
 _SHORTEST_STALL_WHILE_STARTING = 300.0
 _SECONDS_TO_NOTICE_A_DELETION = 3.0
+_MOST_STEPS_FOR_AN_UPDATE = 100_000
+"""More count as no progress, since an episode may never end."""
 
 
 def run(folder: RunFolder, name: str, heartbeat: Heartbeat) -> None:
@@ -94,7 +96,7 @@ class Monitor:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._run = run = folder.read_run()
-        self._stall = Watchdog()
+        self._stall, self._pending_steps = Watchdog(), 0
         self._planned: list[str] = []
         self._backend = backend_for(run.settings, run.launch_id)
         self.supervisor = Supervisor(folder, "monitor", self._backend, folder.supervision)
@@ -125,8 +127,11 @@ class Monitor:
     def _check_progress(self, elapsed: float) -> None:
         settings = self._run.settings
         progress = self._folder.progress.read()
-        stalled = self._stall.update((progress.step, progress.updates), elapsed)
         limit = max(settings.stall_timeout, 0 if self.supervisor.has_trained else _SHORTEST_STALL_WHILE_STARTING)
+        if self._stall.seconds > limit / 2:  # On a slow simulator, one round may take longer than the limit.
+            workers = (self._folder.record(f"w-{index}").read() for index in range(settings.num_workers))
+            self._pending_steps = min(pending_work(workers, progress)[0], _MOST_STEPS_FOR_AN_UPDATE)
+        stalled = self._stall.update((progress.step, progress.updates, self._pending_steps), elapsed)
         if stalled > limit and not (self._folder.ending() or self._folder.record("chief").read().is_finishing):
             self.supervisor.dump_stacks()
             self.remote_hosts.dump_stacks()

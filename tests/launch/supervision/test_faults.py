@@ -171,6 +171,12 @@ def test_no_progress_fails_the_run(launcher, faulty):
     assert "tasks.py" in status["reason"]
 
 
+def test_a_round_may_take_longer_than_the_stall_timeout_while_its_steps_come(launcher):
+    flags = "-a", "PPO", *launcher.paced(), "--wrapper", "paced:Slower", "-w", 1, "--num-envs", 1, "--eval-num", 1
+    launcher.start(*flags, "--rollout-steps", 64, "-ms", 128, "--stall-timeout", 5, "--wait")
+    assert launcher.status()["state"] == "finished"
+
+
 def test_a_reward_that_is_not_finite_is_named_and_fails_the_run_only_if_it_persists(launcher, faulty):
     directory = faulty("--max-restarts", 1)
     (directory / "nan-once").touch()

@@ -33,4 +33,15 @@ class Echo(gym.Env):
         return np.eye(4, dtype=np.float32)[self.sign]
 
 
+class Slower(gym.Wrapper):
+    """After a quick first round."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        time.sleep(0.12 * ("w-0" in sys.argv and self.steps > 60))
+        return super().step(action)
+
+
 gym.register("Echo-v0", Echo, max_episode_steps=10)
