@@ -63,8 +63,13 @@ def _stages_of(layers: nn.Sequential) -> list[Stage]:
     return [] if any(padding) else stages
 
 
-def is_plain_convolution(layer: Any, kind: type[nn.Conv2d] = nn.Conv2d) -> TypeGuard[nn.Conv2d]:
-    if type(layer) is not kind or layer.bias is None or isinstance(layer.padding, str):
+def is_plain_convolution(layer: Any, kind: type[nn.Module] = nn.Conv2d) -> TypeGuard[nn.Conv2d]:
+    if (
+        not isinstance(layer, nn.Conv2d)
+        or type(layer) is not kind
+        or layer.bias is None
+        or isinstance(layer.padding, str)
+    ):
         return False
     return (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
 

@@ -214,11 +214,27 @@ def build_policy(task: Task, settings: Settings) -> Policy:
         raise InputError(
             f"--model: {settings.alg} learns from single steps, so it cannot train an encoder with a memory"
         )
+    _check_greedy_is_heeded(type(policy))
     in_encoders = {part for each in policy.modules() if isinstance(each, Encoder) for part in each.modules()}
     for layer in set(policy.modules()) - in_encoders:
         learn_only_with_gradients(layer)
     return policy
 
 
+def _check_greedy_is_heeded(network: type) -> None:
+    nearest = next(base for base in network.__mro__ if vars(base).keys() & {"greedy", "greedy_among"})
+    chooser = next(base for base in network.__mro__ if "greedy_among" in vars(base))
+    if chooser not in (nearest, Policy) and chooser.__module__.startswith("worker."):
+        raise InputError(
+            f"--alg: {nearest.__name__} must override `greedy_among(states, legal)`, and not only `greedy`"
+        )
+
+
 def update_rules_of(policy: Policy) -> UpdateRules:
-    return UpdateRules(policy.settings, policy, algorithm_class(policy.settings).parameter_groups(policy))
+    """A subclass keeps the groups of the built-in algorithm, unless it has put any of their weights into its own."""
+    groups = list(algorithm_class(policy.settings).parameter_groups(policy))
+    if policy.settings.base_alg and not policy.task.groups:
+        claimed = {weight for group in groups for weight in group.parameters}
+        inherited = pkgutil.resolve_name(spec_of(policy.settings).path).parameter_groups(policy)
+        groups += [group for group in inherited if claimed.isdisjoint(group.parameters)]
+    return UpdateRules(policy.settings, policy, groups)

@@ -53,6 +53,10 @@ class StateSpace(NamedTuple):
     """0 without planes."""
     grid: tuple[int, ...]
 
+    @property
+    def width(self) -> int:
+        return self.summary + self.channels * math.prod(self.grid)
+
     def join(self, summary: Tensor, planes: Tensor) -> Tensor:
         return torch.cat([summary, features(planes)], 1)
 

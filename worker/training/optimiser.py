@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from ps.messages import Metrics, Progress, Push, Vectors
-from ps.rules import SGD, Grouped
 from worker.common.errors import RunFailed
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.settings import Settings
@@ -36,7 +35,7 @@ class Optimiser:
         self._skips_in_a_row = 0
         self.local = None if rules.run_on_servers else LocalOptimiser(rules.rule, vectors[WEIGHTS])
         # SGD's steps follow the gradient's size, and a group must be able to rest.
-        normaliser = None if isinstance(rules.rule, SGD | Grouped) else rules.reward_normaliser
+        normaliser = None if settings.optimizer == "sgd" or rules.has_own_groups else rules.reward_normaliser
         self._rare_rewards = RareRewards(normaliser) if isinstance(normaliser, RewardNormaliser) else None
 
     def push(self, gradient: Tensor, changes: Vectors, steps: int, metrics: Metrics, progress: Progress) -> Push:

@@ -37,6 +37,7 @@ class UpdateRules:
 
     def __init__(self, settings: Settings, network: nn.Module, groups: Sequence[ParameterGroup] = ()) -> None:
         weights = list(network.parameters())
+        self.has_own_groups = bool(groups)
         frozen = [weight for weight in weights if not weight.requires_grad]
         if frozen and (settings.weight_decay or any(group.flags.get("weight_decay") for group in groups)):
             groups = [*groups, ParameterGroup("frozen", frozen, weight_decay=0)]

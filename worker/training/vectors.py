@@ -59,6 +59,10 @@ def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:
         [f"{name} {shape}" for tensors in shapes.values() for name, shape in tensors.items()]
         for shapes in (shapes_of(module), checkpoint.shapes)
     )
+    stored = {name for tensors in checkpoint.shapes.values() for name in tensors}
+    names = {name for tensors in shapes_of(module).values() for name in tensors}
+    if stored < names:
+        raise InputError(f"the checkpoint is of another network: it lacks {min(names - stored)}")
     for own, saved in itertools.zip_longest(ours, theirs, fillvalue="nothing"):
         if own != saved:
             raise InputError(f"the checkpoint is of another network: it has {saved} where this one has {own}")

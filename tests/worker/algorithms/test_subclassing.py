@@ -4,11 +4,12 @@ import pytest
 import torch
 from harness import USER_CODE
 from learning import trainer
-from parts import OneProcess
+from parts import OneProcess, make_learner, recorded_rollouts
 from tiny import TINY
 
 from launch.runs.configure import new_settings, resumed_settings
-from worker.algorithms.base import options_of
+from ps.messages import Progress
+from worker.algorithms.base import options_of, update_rules_of
 from worker.common.errors import InputError
 from worker.config.presets import with_preset
 from worker.evaluation.scoring import evaluate
@@ -79,3 +80,20 @@ def test_a_users_off_policy_algorithm_learns_with_n_steps_and_priorities():
     untrained = evaluate(policy, 20, 0).mean
     train(150)
     assert untrained < 8.5 < evaluate(policy, 20, 0).mean
+
+
+@pytest.mark.parametrize(("name", "groups"), [("SlowEmbeddings", {"embeddings", "actor"}), ("OwnActor", {"mine"})])
+def test_a_subclass_keeps_the_groups_whose_weights_it_leaves_alone(command, name, groups):
+    rules = update_rules_of(make_learner(alg=f"changed:{name}", env_id="Pendulum-v1", dim=4).policy)
+    assert rules.curves(rules.scheduled(Progress())).keys() == {"train/lr", *(f"train/lr/{each}" for each in groups)}
+
+
+def test_vpn_explores_as_its_subclass_says(command):
+    rollouts = recorded_rollouts(learner := make_learner(alg="changed:AlwaysRight", env_id="CartPole-v1"))
+    learner.gather(Progress())
+    assert rollouts[0].actions.eq(1).all()
+
+
+def test_an_override_that_acting_would_pass_by_is_refused(command):
+    with pytest.raises(InputError, match="greedy_among"):
+        make_learner(alg="changed:Unheeded", env_id="CartPole-v1")

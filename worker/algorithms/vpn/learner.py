@@ -1,7 +1,6 @@
 """A Value Prediction Network (Oh, Singh and Lee, 2017) that learns from replay. docs/vpn.md describes it."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -48,10 +47,12 @@ class VPN(ReplayLearner[GeneralNetwork]):
     def buffer_depends_on(self) -> dict[str, Any]:
         return super().buffer_depends_on | {"t_max": self.settings.t_max}
 
+    def explore(self, states: Tensor, progress: Progress) -> Tensor:
+        return epsilon_greedy(self.policy, self.actor, progress, states)
+
     def collect(self, progress: Progress) -> Update:
         policy, options = self.policy, self.options
-        explore = partial(epsilon_greedy, policy, self.actor, progress)
-        rollout = self.actor.rollout(self.settings.t_max, lambda states, _: explore(states))
+        rollout = self.actor.rollout(self.settings.t_max, lambda states, _: self.explore(states, progress))
         policy.absorb_rewards(rollout)
         self.buffer.add_rollout(rollout)
         depth = max(options.prediction_step, len(options.branch))
