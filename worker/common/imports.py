@@ -20,6 +20,8 @@ from worker.common.script_definitions import importable_part
 
 _importing = threading.local()
 _searched: set[Path] = set()
+_NO_PART_OF_A_RUN = ("__main__", "__mp_main__", *OUR_PACKAGES)
+"""The command or script that asks, and launch itself, may lie in a user's folder too."""
 _ONE_AT_A_TIME = threading.RLock()
 """Another thread must not find a file's module half run."""
 
@@ -93,7 +95,8 @@ def _check_is_own(module: ModuleType, directory: Path) -> None:
     root = import_root(Path(file))
     if root not in _searched or root == directory or not (directory / Path(file).relative_to(root)).is_file():
         return
-    files = (vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType))
+    modules = (each for name, each in list(sys.modules.items()) if name.partition(".")[0] not in _NO_PART_OF_A_RUN)
+    files = (vars(each).get("__file__") for each in modules if isinstance(each, ModuleType))
     for used in (Path(each) for each in files if each and is_local(each) and Path(each).is_relative_to(root)):
         own = directory / used.relative_to(root)
         if own.is_file() and used.is_file() and own.read_bytes() != used.read_bytes():
