@@ -33,11 +33,11 @@ def typed_in(page):
 
 
 def copy_the_manuals_code(folder, pages=PAGES):
-    """The examples, and each snippet under the name in its first line."""
-    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
+    """Each snippet under the name in its first line, and the examples, which replace their own excerpts."""
     for page in pages:
         for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page.read_text(), re.DOTALL):
             (folder / name).write_text(code)
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
     return folder
 
 

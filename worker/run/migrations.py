@@ -18,6 +18,7 @@ _ADDED_IN_FORMAT_2 = {
     "minimize": False, "missing": None, "policies": "shared", "two_sided": False, "opponent_pool": 16,
     "demos": None, "offline": False, "relabel": 0, "demo_share": 0.5, "cloning_weight": 0.1,
     "target_kl": 0.0, "ld_step": 0, "endless_gamma": 0.0, "simulator": "vector", "lockstep": True,
+    "serial_updates": False,
 }
 # fmt: on
 _OPTIMISER = "optimizer lr lr_schedule decay decay_step betas alpha momentum optimizer_eps weight_decay max_grad_norm"
@@ -34,7 +35,7 @@ _FLAGS_IN_FORMAT_2 = {
     "opponent_pool",
     "ACER": f"{_ASYNCHRONOUS} {_CRITIC} {_REPLAY} truncation trust_region",
     "SAC": f"{_ASYNCHRONOUS} dim separate_critic {_REPLAY} n_step priority_exponent importance_exponent "
-    "relabel demo_share cloning_weight",
+    "relabel serial_updates demo_share cloning_weight",
     "Q": f"{_VALUES} centre_advantages",
     "VPN": f"{_VALUES} prediction_step branch eval_branch beam buf outcome_coef consistency_coef overlap chance_nodes",
     "NES": f"{_OPTIMISER} shared {_POPULATION} noise fitness",

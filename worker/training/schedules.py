@@ -2,7 +2,6 @@
 
 import math
 
-from ps.messages import Progress
 from worker.settings import Settings
 
 _EPOCHS_OF_A_RUN = 20
@@ -18,9 +17,9 @@ def is_at_limit(settings: Settings, step: int, seconds: float) -> bool:
     return fraction_done(settings, step, seconds) >= 1 or 0 < settings.stop_at <= step
 
 
-def paced_step(settings: Settings, progress: Progress, steps: int) -> int:
+def paced_step(settings: Settings, step: int, seconds: float, steps: int) -> int:
     """The global step, for a phase of that many `steps`. If they come slowly, it still ends halfway to --max-time."""
-    return max(progress.step, int(2 * steps * fraction_done(settings, 0, progress.seconds)))
+    return max(step, int(2 * steps * fraction_done(settings, 0, seconds)))
 
 
 def epochs_done(settings: Settings, step: int, seconds: float) -> float:

@@ -173,7 +173,7 @@ def test_no_progress_fails_the_run(launcher, faulty):
 
 def test_a_round_may_take_longer_than_the_stall_timeout_while_its_steps_come(launcher):
     flags = "-a", "PPO", *launcher.paced(), "--wrapper", "paced:Slower", "-w", 1, "--num-envs", 1, "--eval-num", 1
-    launcher.start(*flags, "--rollout-steps", 64, "-ms", 128, "--stall-timeout", 5, "--wait")
+    launcher.start(*flags, "--rollout-steps", 64, "-ms", 100, "--stall-timeout", 5, "--wait")
     assert launcher.status()["state"] == "finished"
 
 

@@ -58,7 +58,7 @@ class ActionValuePolicy(Policy):
 def epsilons_at(settings: Settings, progress: Progress, count: int) -> Tensor:
     """For each of that many environments."""
     options: ExplorationOptions = options_of(settings)
-    step = paced_step(settings, progress, options.eps_step)
+    step = paced_step(settings, progress.step, progress.seconds, options.eps_step)
     return torch.tensor([options.epsilon(step, (row + 0.5) / count) for row in range(count)])
 
 

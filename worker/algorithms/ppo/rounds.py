@@ -99,11 +99,8 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         names = workers.present()
         is_shared, length = len(names) > 1 and self._is_worth_sharing, self._rollout_length(len(names))
         seeds = {name: derive_seed(seed, name) for name in names}
-        common = (
-            paced_step(self.settings, workers.progress, self.options.ld_step),
-            self.endings,
-            self._seconds_to_gather,
-        )
+        step = paced_step(self.settings, workers.progress.step, workers.progress.seconds, self.options.ld_step)
+        common = step, self.endings, self._seconds_to_gather
         jobs = {
             name: Gather(own, length, name != names[0] and not is_shared, self.pool.draw(own), *common)
             for name, own in seeds.items()
