@@ -69,12 +69,13 @@ Some defaults follow other flags:
   DQN, SAC, TD3 and TD7 store each observation twice, and so take up to 1 GB.
 - **Several agents** have a longer `--max-step`, and [a discount of their own](environments.md#a-policy-for-each-role).
   Where they take turns, PPO has four times as many environments, and in a two-sided game of discrete moves
-  `--entropy-coef 0.1`. A two-sided game with a large image has `--opponent-pool 4`."""
+  `--entropy-coef 0.1`. A two-sided game has `--eval-num 100`, and with a large image `--opponent-pool 4`."""
 
 FAMILIES = """### Families
 
-A family's values override the tables above, except those that Q, VPN and DQN have for a small image. MinAtar's network
-is that of Young and Tian (2019). MiniGrid is not standardised, since that would blow up its rare one-hot codes."""
+A family's values override the tables above. MinAtar's network is that of Young and Tian (2019). On that family, however,
+Q, VPN and DQN keep their empty `--h-dim`, VPN and DQN their own convolutions, and Q and VPN `--normalize`.
+MiniGrid is not standardised, since that would blow up its rare one-hot codes."""
 
 
 def flag_table(defaults: dict[str, Any]) -> str:
