@@ -84,6 +84,16 @@ def test_cmaes_finds_an_optimum():
     assert not workers.notices
 
 
+def test_cmaes_keeps_an_optimum_once_its_search_has_become_very_narrow():
+    workers = with_fitness(OneProcess(alg="CMAES", **TINY), lambda w: -(w.sum() - 3).abs())
+    workers.play()
+    search = workers.chief._search
+    search.pc[:], search.sm.C = 0, np.eye(10) - (1 - 1e-13) / 10  # It hardly varies the sum any more.
+    search.sm.update_now(-1)
+    before = workers.chief.vectors["weights"].sum().item()
+    assert workers.play(3).sum().item() == pytest.approx(before, abs=0.01)
+
+
 @pytest.mark.parametrize("width", [2, 300])
 def test_cmaes_goes_on_from_a_checkpoint_as_if_never_stopped(width):
     def run(reloads):

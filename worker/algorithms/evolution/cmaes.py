@@ -95,5 +95,7 @@ class CMAES(Evolution):
             # The alternatives to these two carry candidates over from one generation to the next.
             "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
             "CMA_mirrors": 0,
+            # It would change the coordinates of a narrow search, whose mean would then no longer be weights.
+            "conditioncov_alleviate": False,
         }
         return cma.CMAEvolutionStrategy(weights.double().numpy(), self.options.sigma, options)
