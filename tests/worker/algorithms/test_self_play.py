@@ -12,6 +12,7 @@ from parts import OneProcess
 from worker.algorithms.alphazero.learner import Play
 from worker.algorithms.alphazero.puct import Forest
 from worker.algorithms.alphazero.self_play import Resignation, self_play, value_targets
+from worker.envs.games.opponents import make_opponent
 from worker.envs.games.rules import load_game, outcome
 from worker.roles.evaluator import Request, answer_together
 
@@ -159,3 +160,13 @@ def test_sides_alternate_against_an_opponent_that_beats_random_play(opponent, mo
     assert rewards.count(1) <= most_wins
     assert rewards.count(-1) > 25
     assert len(openings) > 2
+
+
+def test_the_perfect_opponent_wins_a_won_game_whose_boards_can_repeat():
+    game, rng = load_game("quoridor(board_size=3,wall_count=0)"), np.random.default_rng(0)
+    perfect = make_opponent("perfect", game, 0)
+    for _ in range(10):
+        position = game.after()
+        while not position.is_terminal():
+            position.apply_action(perfect(position, rng))
+        assert outcome(position) == -1

@@ -12,6 +12,7 @@ _MOST_SOLVED_POSITIONS, _LONGEST_SOLVED_GAME = 100_000, 200
 _UCT_CONSTANT, _MCTS_MEGABYTES = 2.0, 1000
 
 Opponent = Callable[[Position, np.random.Generator], int]
+_Key = tuple[int, int, str]
 
 
 def make_opponent(kind: str, game: Game, simulations: int) -> Opponent:
@@ -33,20 +34,21 @@ def _play_by_mcts(simulations: int, position: Position, rng: np.random.Generator
     return bot.step(position)
 
 
-def _play_perfectly(values: dict[tuple[int, str], float], position: Position, rng: np.random.Generator) -> int:
+def _play_perfectly(values: dict[_Key, float], position: Position, rng: np.random.Generator) -> int:
     moves, sign = position.legal_actions(), 1 - 2 * position.current_player()
     results = np.array([sign * values[_key(position.child(move))] for move in moves])
     return int(rng.choice(np.array(moves)[results == results.max()]))
 
 
-def _key(position: Position) -> tuple[int, str]:
-    return position.current_player(), str(position)
+def _key(position: Position) -> _Key:
+    """A board that comes again is nearer to the game's limit on moves, and so may have another outcome."""
+    return position.move_number(), position.current_player(), str(position)
 
 
 @functools.cache
-def _solution(game: Game) -> dict[tuple[int, str], float]:
+def _solution(game: Game) -> dict[_Key, float]:
     """Every position's outcome under perfect play."""
-    values: dict[tuple[int, str], float] = {}
+    values: dict[_Key, float] = {}
 
     def solve(position: Position) -> float:
         if (key := _key(position)) not in values:
