@@ -66,9 +66,10 @@ def test_the_router_keeps_to_the_mask_and_decides_alike_with_and_without_its_cac
         workers.envs.step(choices.sample().numpy())
 
 
-def test_the_gradient_is_the_advantage_over_the_greedy_baseline():
+@pytest.mark.parametrize("job", [12, 5, 1])
+def test_the_gradient_is_the_advantage_over_the_greedy_baseline_in_jobs_of_any_size(job):
     """In one step of a bandit that pays 1 for the second arm, with a baseline that always takes the first."""
-    workers = OneProcess(env_id="tasks:Bandit-v0", **SMALL | {"num_envs": 12})
+    workers = OneProcess(env_id="tasks:Bandit-v0", **SMALL | {"num_envs": job})
     workers.chief.vectors["weights"].zero_()
     workers.chief.baseline["weights"].zero_()
     workers.play()

@@ -57,6 +57,8 @@ class GreedyEpisodes(Job):
 class Gradient(NamedTuple):
     vector: Tensor
     """Summed over the episodes."""
+    spread: float
+    """By which its advantages were divided, unless it is 0."""
     metrics: Metrics
     seen: Seen
     squared_advantages: float
@@ -114,7 +116,10 @@ class REINFORCE(Rounds[Player]):
         variance = sum(result.squared_advantages for result in results) / options.batch_size
         for result in results:
             merge_metrics(metrics, result.metrics)
-        gradient = torch.stack([result.vector for result in results]).sum(0) / options.batch_size
+        # All jobs need one unit, or those that met a large penalty would count for too little.
+        spread = pooled_variance(self.variances, variance) ** 0.5
+        vectors = [result.vector * (result.spread / spread if spread else 1.0) for result in results]
+        gradient = torch.stack(vectors).sum(0) / options.batch_size
         self.variances = remembered(self.variances, variance)
         workers.apply_gradient(gradient, changes, sum(result.steps for result in results), metrics | tested)
         self.updates += 1
@@ -161,11 +166,11 @@ class REINFORCE(Rounds[Player]):
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
         advantages = scores - baseline_scores
         squares = float(advantages @ advantages)
-        spread = pooled_variance(job.variances, squares / job.episodes) ** 0.5 or 1.0
-        update = self.loss(Episodes(likelihoods, torch.from_numpy(advantages / spread).to(likelihoods)))
+        spread = pooled_variance(job.variances, squares / job.episodes) ** 0.5
+        update = self.loss(Episodes(likelihoods, torch.from_numpy(advantages / (spread or 1.0)).to(likelihoods)))
         gradient, metrics = summed_gradient(update, self.policy, job.episodes)
         totals = squares, steps, float(scores.sum()), float(baseline_scores.sum())
-        return Gradient(gradient.cpu(), metrics, self._statistics.seen(), *totals)
+        return Gradient(gradient.cpu(), spread, metrics, self._statistics.seen(), *totals)
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)
