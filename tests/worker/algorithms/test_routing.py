@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from parts import OneProcess
+from parts import OneProcess, tasks
 
 from worker.algorithms.reinforce.learner import GreedyEpisodes, p_value
 from worker.envs.mtsp.env import unpack
@@ -105,6 +105,16 @@ def test_the_baseline_is_replaced_only_when_beaten_and_the_instances_are_then_ne
     assert (kept, replaced, kept_again) == (-1, 3, 3)
     assert tied == won
     assert len(won | lost) == 6
+
+
+def test_a_better_policy_replaces_the_baseline_after_the_task_has_become_harder(monkeypatch):
+    workers = OneProcess(env_id="tasks:Bandit-v0", baseline_freq=1, lr=1e-9, **SMALL)
+    workers.chief.baseline["weights"][-1] = workers.chief.vectors["weights"][-1] = -1
+    workers.play(2)
+    monkeypatch.setattr(tasks.Bandit, "step", lambda _, action: (np.float32([0]), action - 10.0, True, False, {}))
+    workers.chief.vectors["weights"][-1] = 3
+    workers.play()
+    assert workers.chief.replacements == 1
 
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])

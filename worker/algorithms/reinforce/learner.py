@@ -100,7 +100,6 @@ class REINFORCE(Rounds[Player]):
         self.updates = self.last_test = self.replacements = 0
         self.variances: list[float] = []
         """Of the latest updates' advantages."""
-        self._baseline_scores: np.ndarray | None = None
 
     def round(self, workers: WorkerPool) -> None:
         """One update from --batch-size episodes, after a test against the baseline if one is due."""
@@ -142,18 +141,19 @@ class REINFORCE(Rounds[Player]):
         vars(self).update({name: state[name] for name in _SAVED})
 
     def _test_baseline(self, workers: WorkerPool) -> Metrics:
-        """The instances follow from the number of replacements, so each new baseline gets new ones."""
+        """The instances follow from the number of replacements, so each new baseline gets new ones.
+
+        The baseline plays them anew each time, since a curriculum may have changed the environments.
+        """
 
         def scores_of(vectors: Vectors) -> np.ndarray:
             parts = self._parts(self.options.baseline_episodes, "baseline test", self.replacements)
             return np.concatenate(workers.map([GreedyEpisodes(*part, vectors) for part in parts]))
 
-        if self._baseline_scores is None:
-            self._baseline_scores = scores_of(self.baseline)
         candidate = self._frozen()
-        p = p_value(scores_of(candidate), self._baseline_scores)
+        p = p_value(scores_of(candidate), scores_of(self.baseline))
         if p < SIGNIFICANCE:
-            self.baseline, self._baseline_scores = candidate, None
+            self.baseline = candidate
             self.replacements += 1
         self.last_test = self.updates
         return {"train/baseline_p": (p, 1), "train/baseline_replacements": (self.replacements, 1)}
