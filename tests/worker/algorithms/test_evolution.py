@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from parts import OneProcess
+from parts import OneProcess, tasks
 
 from worker.algorithms.evolution.nes import centred_ranks
 from worker.algorithms.evolution.population import Scores
@@ -108,3 +108,14 @@ def test_cmaes_goes_on_from_a_checkpoint_as_if_never_stopped(width):
         return workers.play(5)
 
     assert torch.equal(run(reloads=True), run(reloads=False))
+
+
+@pytest.mark.parametrize("alg", ["NES", "REINFORCE"])
+@pytest.mark.parametrize(("limit", "length"), [(0, 5), (7, 7)])
+def test_only_episodes_without_a_time_limit_are_cut_where_evaluation_cuts_them(alg, limit, length, monkeypatch):
+    monkeypatch.setattr(tasks.Counter, "step", lambda *_: (np.float32([0]), 1.0, False, False, {}))
+    flags = {"env_id": "tasks:Counter", "eval_max_steps": 5, "max_episode_length": limit, "batch_size": 4}
+    workers = OneProcess(alg=alg, **TINY | flags)
+    workers.play()
+    assert workers.metrics["train/return"] == length
+    assert ["--max-episode-length" in notice for notice in workers.notices] == [True] * (not limit)

@@ -13,7 +13,7 @@ from ps.messages import Metrics, Vectors
 from ps.wire import sendable
 from worker.algorithms.evolution.config import PopulationOptions
 from worker.algorithms.parts.direct import DirectPolicy
-from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
+from worker.algorithms.parts.episodes import Choose, Seen, Statistics, notice_of_cuts, play
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool
 from worker.common.errors import RunFailed
 from worker.common.seeds import derive_seed
@@ -28,6 +28,7 @@ class Scores(NamedTuple):
     fitness: np.ndarray
     steps: int
     seen: Seen
+    is_cut: bool = False
 
 
 class Generation(NamedTuple):
@@ -60,6 +61,8 @@ class Evolution(Rounds[DirectPolicy]):
         fitness = np.concatenate([result.fitness for result in results])
         if not np.isfinite(fitness).all():
             raise RunFailed("A candidate's score is not finite. Check the environment's rewards.")
+        if any(result.is_cut for result in results):
+            workers.notify(notice_of_cuts(self.settings))
         metrics: Metrics = {"train/return": (fitness.sum().item(), len(fitness))}
         changes = self._statistics.changes([result.seen for result in results])
         steps = sum(result.steps for result in results)
@@ -72,8 +75,8 @@ class Evolution(Rounds[DirectPolicy]):
         # A short last group is filled up with candidates whose episodes do not count.
         filled = candidates[torch.arange(self._group_size) % len(candidates)].to(context.device)
         self._statistics.begin()
-        scores, steps = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
-        return Scores(scores.reshape(-1, episodes).mean(1), steps, self._statistics.seen())
+        played = play(context, seed, len(candidates) * episodes, partial(self._start, filled), period=episodes)
+        return Scores(played.scores.reshape(-1, episodes).mean(1), played.steps, self._statistics.seen(), played.is_cut)
 
     def _start(self, candidates: Tensor, first: Observation) -> Choose:
         shapes = {name: weight.shape for name, weight in self.policy.named_parameters()}

@@ -14,6 +14,7 @@ from worker.algorithms.rounds import JobContext
 from worker.envs.episodes import play_episodes
 from worker.nets.preprocessing import Sums
 from worker.rollouts import Observation
+from worker.settings import Settings
 from worker.training.vectors import BUFFERS, STATISTICS, changes_since, copy_of_buffers, mean_of
 
 _STEPS_PER_SUM = 64
@@ -25,11 +26,17 @@ Choose = Callable[[Observation, Tensor], Tensor]
 class Played(NamedTuple):
     scores: np.ndarray
     steps: int
+    is_cut: bool
+    """Whether an episode was given up at --eval-max-steps."""
 
 
 def play(context: JobContext, seed: int, count: int, start: Callable[[Observation], Choose], period: int = 0) -> Played:
-    """One episode in each of the first `count` environments. `start` is given their first observations."""
+    """One episode in each of the first `count` environments. `start` is given their first observations.
+
+    Without a time limit a poor policy may never end one, so it is cut where evaluation cuts it.
+    """
     envs, steps = context.envs, 0
+    most_steps = 0 if envs.task.time_limit else envs.settings.eval_max_steps
     envs.reset(seed, period)
     choose = start(Observation.from_arrays(envs.observation, context.device))
 
@@ -41,7 +48,15 @@ def play(context: JobContext, seed: int, count: int, start: Callable[[Observatio
         return choose(observation, torch.tensor(playing, device=context.device)).cpu().numpy()
 
     with envs.stopwatch.timing("acting"):
-        return Played(play_episodes(envs, np.arange(envs.count) < count, act).scores, steps)
+        episodes = play_episodes(envs, np.arange(envs.count) < count, act, most_steps=most_steps)
+    return Played(episodes.scores, steps, bool(most_steps and episodes.capped.any()))
+
+
+def notice_of_cuts(settings: Settings) -> str:
+    return (
+        f"{settings.alg} learns from whole episodes, and some did not end within --eval-max-steps "
+        f"{settings.eval_max_steps:,}. A lower --max-episode-length gives more updates for the same steps."
+    )
 
 
 @sendable

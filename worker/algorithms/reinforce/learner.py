@@ -16,7 +16,7 @@ from ps.wire import sendable
 from worker.algorithms.base import Update, weighted_sum
 from worker.algorithms.parts.advantage_scale import pooled_variance, remembered
 from worker.algorithms.parts.direct import StochasticPolicy
-from worker.algorithms.parts.episodes import Choose, Seen, Statistics, play
+from worker.algorithms.parts.episodes import Choose, Played, Seen, Statistics, notice_of_cuts, play
 from worker.algorithms.reinforce.config import REINFORCEOptions
 from worker.algorithms.reinforce.router import Router
 from worker.algorithms.rounds import Job, JobContext, Rounds, WorkerPool, shares, summed_gradient
@@ -65,6 +65,7 @@ class Gradient(NamedTuple):
     steps: int
     score: float
     baseline_score: float
+    is_cut: bool
 
 
 class Episodes(NamedTuple):
@@ -107,6 +108,8 @@ class REINFORCE(Rounds[Player]):
         tested = self._test_baseline(workers) if self.updates - self.last_test >= options.baseline_freq else {}
         parts = self._parts(options.batch_size, "practice", self.updates)
         results: list[Gradient] = workers.map([Sampling(*part, self.baseline, self.variances) for part in parts])
+        if any(result.is_cut for result in results):
+            workers.notify(notice_of_cuts(self.settings))
         changes = self._statistics.changes([result.seen for result in results])
         metrics: Metrics = {
             "train/return": (sum(result.score for result in results), options.batch_size),
@@ -127,7 +130,7 @@ class REINFORCE(Rounds[Player]):
         return (
             self._differentiate(job, context)
             if isinstance(job, Sampling)
-            else self._play_greedily(job.vectors, job, context)
+            else self._play_greedily(job.vectors, job, context).scores
         )
 
     def loss(self, batch: Episodes) -> Update:
@@ -161,8 +164,8 @@ class REINFORCE(Rounds[Player]):
     def _differentiate(self, job: Sampling, context: JobContext) -> Gradient:
         log_probabilities: list[Tensor] = []
         self._statistics.begin()
-        scores, steps = play(context, job.seed, job.episodes, partial(self._sample, log_probabilities))
-        baseline_scores = self._play_greedily(job.baseline, job, context)
+        scores, steps, is_cut = play(context, job.seed, job.episodes, partial(self._sample, log_probabilities))
+        baseline_scores, _, is_baseline_cut = self._play_greedily(job.baseline, job, context)
         likelihoods = torch.stack(log_probabilities).sum(0)[: job.episodes]
         advantages = scores - baseline_scores
         squares = float(advantages @ advantages)
@@ -170,7 +173,7 @@ class REINFORCE(Rounds[Player]):
         update = self.loss(Episodes(likelihoods, torch.from_numpy(advantages / (spread or 1.0)).to(likelihoods)))
         gradient, metrics = summed_gradient(update, self.policy, job.episodes)
         totals = squares, steps, float(scores.sum()), float(baseline_scores.sum())
-        return Gradient(gradient.cpu(), spread, metrics, self._statistics.seen(), *totals)
+        return Gradient(gradient.cpu(), spread, metrics, self._statistics.seen(), *totals, is_cut or is_baseline_cut)
 
     def _sample(self, log_probabilities: list[Tensor], first: Observation) -> Choose:
         decide = self.policy.episode(first)
@@ -185,14 +188,14 @@ class REINFORCE(Rounds[Player]):
         return choose
 
     @torch.no_grad()
-    def _play_greedily(self, vectors: Vectors, job: Sampling | GreedyEpisodes, context: JobContext) -> np.ndarray:
+    def _play_greedily(self, vectors: Vectors, job: Sampling | GreedyEpisodes, context: JobContext) -> Played:
         def start(first: Observation) -> Choose:
             decide = self._greedy.episode(first)
             return lambda observation, _: decide(observation).mode
 
         for name, vector in vectors.items():
             self._greedy_vectors[name].copy_(vector)
-        return play(context, job.seed, job.episodes, start).scores
+        return play(context, job.seed, job.episodes, start)
 
     def _parts(self, episodes: int, purpose: str, number: int) -> list[tuple[int, int]]:
         """A seed and a count of episodes for each job."""
