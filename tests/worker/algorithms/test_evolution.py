@@ -41,6 +41,13 @@ def test_nes_recovers_the_gradient_of_a_linear_fitness():
     torch.testing.assert_close(workers.gradient, -slope, atol=0.3, rtol=0)
 
 
+def test_raw_fitness_weighs_a_rare_penalty_by_its_size():
+    workers = OneProcess(alg="NES", fitness="raw", **TINY)
+    before = workers.chief.vectors["weights"][0].item()
+    with_fitness(workers, lambda w: w[0] * (-10_000 if workers.chief.generation % 5 == 0 else 100))
+    assert workers.play(20)[0] < before
+
+
 @pytest.mark.parametrize("model", ["MLP", "LSTM"])
 def test_candidates_score_side_by_side_as_each_does_alone(model):
     flags = {"env_id": "Pendulum-v1", "max_episode_length": 9, "normalize": True, "model": model, "lstm_dim": 3}

@@ -64,7 +64,8 @@ NES = AlgorithmSpec(
     ANY_ACTIONS,
     NESOptions,
     OPTIMISER_FLAGS,
-    defaults={"lr": 0.03, "num_envs": 16, "max_step": 5_000_000},
+    # Ranks bound the gradient anyway. With raw scores, a clip would hide the size of a rare penalty.
+    defaults={"lr": 0.03, "num_envs": 16, "max_step": 5_000_000, "max_grad_norm": 1e9},
     keeps_rollouts=False,
 )
 CMAES = AlgorithmSpec(
