@@ -113,9 +113,10 @@ class Rollout(NamedTuple):
 
     @property
     def new_observations(self) -> Observation:
-        """Those that its steps led to, [T · N, …], less any `padding`."""
-        every, padding = self.observations[1:].map(lambda part: part.flatten(0, 1)), self.padding.flatten()
-        return every[~padding] if padding.any() else every
+        """Those that its steps led to, [T · N, …], less any `padding` and the rows of agents who are away."""
+        every = self.observations[1:].map(lambda part: part.flatten(0, 1))
+        is_filler = (self.padding | ~self.valid & self.terminated).flatten()
+        return every[~is_filler] if is_filler.any() else every
 
     def observations_at(self, time: Tensor, env: Tensor) -> Observation:
         """`observations[time, env]`, but ten times as fast on images."""

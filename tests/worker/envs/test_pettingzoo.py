@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from harness import USER_CODE
 from learning import trained_policy
+from parts import OneProcess
 
 from launch.runs.configure import new_settings
 from worker.common.errors import InputError
@@ -32,6 +33,15 @@ def test_only_the_steps_of_an_agents_shift_are_transitions():
     ]
     assert shown == [".T    .T", "....T ..", "   .T   "] * 2
     assert all(step.reward.tolist() == step.valid.tolist() for step in steps)
+
+
+@pytest.mark.parametrize(("env_id", "mask", "seen"), [("teams:Shifts", "none", 7 * 12), ("teams:Quiz", "info", 18 * 8)])
+def test_the_statistics_count_only_what_agents_have_seen(env_id, mask, seen):
+    """An episode of Shifts shows 12 observations in 6 steps, and one of Quiz 8 in 7."""
+    pool = OneProcess(env_id=env_id, action_mask=mask, num_envs=1, rollout_steps=126, update_epochs=1)
+    normaliser = pool.chief.policy.encoder.normalisers.each[1]
+    pool.play()
+    assert normaliser.count - 1 == pytest.approx(seen, abs=2)
 
 
 @pytest.mark.parametrize(("alg", "model"), [("PPO", "MLP"), ("PPO", "LSTM"), ("IMPALA", "MLP")])

@@ -30,7 +30,8 @@ def own_moves(rollout: Rollout) -> tuple[Rollout, Tensor]:
     rows = torch.arange(valid.shape[1], device=valid.device)
     seen, actions = rollout.observations_at(times, rows), rollout.actions[times[:-1].clamp(max=length - 1), rows]
     ends = (summed(flags.int()) > 0 for flags in (rollout.terminated, rollout.truncated))
-    steps = actions, summed(rollout.rewards), torch.ones_like(rollout.durations), *ends, is_move & ~is_open
+    durations = (positions[:-1] < last).to(rollout.durations)  # The rest is padding.
+    steps = actions, summed(rollout.rewards), durations, *ends, is_move & ~is_open
     return Rollout(rollout.memory, seen.image, seen.vector, *steps), is_open
 
 
