@@ -45,7 +45,7 @@ def play_episodes(
         for length in range(most_steps or limit or LONGEST_EPISODE):
             step = envs.step(choose(playing), playing)
             has_played |= (acted := playing & step.valid)
-            scores[acted] += envs.rewards[acted]
+            scores[playing] += envs.rewards[playing]  # A side's lead also changes while its agent is away.
             lengths += playing
             for row, numbers in envs.final_infos.items():
                 infos[row] = numbers

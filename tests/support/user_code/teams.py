@@ -15,8 +15,10 @@ class Shifts(ParallelEnv):
     possible_agents: ClassVar = list(SHIFTS)
     max_cycles = 5
 
-    def __init__(self, render_mode=None, unequal=False):
+    def __init__(self, render_mode=None, unequal=False, shifts=None):
         self.unequal = unequal
+        if shifts:
+            self.SHIFTS, self.possible_agents = shifts, list(shifts)
 
     def observation_space(self, agent):
         return spaces.Box(0, 1, (4,), np.float32)

@@ -11,10 +11,11 @@ from parts import OneProcess
 from launch.runs.configure import new_settings
 from worker.common.errors import InputError
 from worker.envs.batch import EnvBatch, task_of
+from worker.envs.episodes import play_episodes
 from worker.envs.pettingzoo.family import PettingZoo
 from worker.envs.pettingzoo.match import are_opposed
 from worker.evaluation.probe import BRIEF, probe
-from worker.evaluation.scoring import evaluate
+from worker.evaluation.scoring import evaluate, waves
 from worker.settings import Settings
 
 
@@ -148,3 +149,19 @@ def test_a_run_that_was_stored_without_these_flags_keeps_its_one_policy():
     stored = new_settings({"env_id": "teams:Shifts", "policies": "role"}).to_json()
     old = {name: value for name, value in stored.items() if name not in PettingZoo.flags}
     assert [len(task_of(Settings.from_json(each)).groups) for each in (stored, old)] == [3, 0]
+
+
+def scored(flags):
+    """Four episodes of Shifts, in which every agent names its cue."""
+    with closing(waves(new_settings({"env_id": "teams:Shifts"} | flags), 4, 0)) as batches:
+        envs, counted = next(batches)
+        if envs.settings.two_sided:
+            envs.family.seat(envs.envs, lambda seen, rows, _: seen[1][rows].argmax(1))
+        most_steps = envs.settings.eval_max_steps
+        return play_episodes(envs, counted, lambda _: envs.observation[1][:, -4:].argmax(1), most_steps=most_steps)
+
+
+def test_a_lead_counts_what_the_opponent_earns_while_the_policys_agent_is_away():
+    shifts = {"a_0": (0,), "a_1": (0, 1, 2)}
+    episodes = scored({"env_arg": {"shifts": shifts}, "two_sided": True})
+    assert sorted(episodes.scores) == [-1, -1, 1, 1]
