@@ -155,8 +155,10 @@ class EnvBatch:
 
     def latest_numbers(self, row: int) -> dict[str, float]:
         """Those in the last step's info, for an episode that is given up before its end."""
-        if not self._is_checked or OVER in self.info:
+        if not self._is_checked:
             return {}
+        if OVER in self.info:
+            return self.envs.latest_numbers(row)  # type: ignore[attr-defined]
         if self.family.guards_each(self.envs):
             return self.envs.get_attr("latest_numbers")[row]  # type: ignore[attr-defined]
         return _final_numbers(self.info, row)

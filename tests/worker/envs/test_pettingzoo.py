@@ -157,11 +157,16 @@ def scored(flags):
         envs, counted = next(batches)
         if envs.settings.two_sided:
             envs.family.seat(envs.envs, lambda seen, rows, _: seen[1][rows].argmax(1))
-        most_steps = envs.settings.eval_max_steps
-        return play_episodes(envs, counted, lambda _: envs.observation[1][:, -4:].argmax(1), most_steps=most_steps)
+        cue, most_steps = slice(1, 5) if envs.task.groups else slice(4), envs.settings.eval_max_steps
+        return play_episodes(envs, counted, lambda _: envs.observation[1][:, cue].argmax(1), most_steps=most_steps)
 
 
 def test_a_lead_counts_what_the_opponent_earns_while_the_policys_agent_is_away():
     shifts = {"a_0": (0,), "a_1": (0, 1, 2)}
     episodes = scored({"env_arg": {"shifts": shifts}, "two_sided": True})
     assert sorted(episodes.scores) == [-1, -1, 1, 1]
+
+
+def test_an_episode_that_evaluation_cuts_short_reports_each_roles_return():
+    episodes = scored({"policies": "role", "eval_max_steps": 4})
+    assert episodes.infos == [{"return/early": 2, "return/all day": 4, "return/late": 1}] * 4

@@ -43,6 +43,7 @@ class AgentRows(VectorEnv):
         ]
         self._playing, self._waiting = np.zeros((2, rows), bool)
         self._scores, self._steps = np.zeros(rows), [0] * count
+        self._infos: list[dict[str, Any]] = [{} for _ in range(rows)]
 
     @property
     def time_limit(self) -> int:
@@ -74,6 +75,10 @@ class AgentRows(VectorEnv):
         info |= {WAITING: self._waiting.copy(), "duration": durations}
         return self.lineup.batch(self._observations), rewards, ~self._playing & ~truncated, truncated, info
 
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        """What its agent would report if the episode ended now. One that has left has reported already."""
+        return dict(self._final_numbers(row, self._infos[row])) if self._playing[row] else {}
+
     def close_extras(self, **_: Any) -> None:
         self._cleanup.close()
 
@@ -91,7 +96,7 @@ class AgentRows(VectorEnv):
             observations, infos = env.reset(seed=seed)
             agents, moving = env.agents, movers(env)
             for name, row in self._rows[instance].items():
-                self._playing[row], self._scores[row] = name in agents, 0.0
+                self._playing[row], self._scores[row], self._infos[row] = name in agents, 0.0, {}
                 self._waiting[row] = name in agents and name not in moving
                 if name in moving:
                     self._see(row, observations[name], infos.get(name, {}))
@@ -126,7 +131,7 @@ class AgentRows(VectorEnv):
 
     def _see(self, row: int, observation: Any, info: dict[str, Any]) -> None:
         role = self._roles[row]
-        self._observations[row] = role.conform(observation)
+        self._observations[row], self._infos[row] = role.conform(observation), info
         if role.mask_source != "none":
             self._masks[row, role.options] = role.mask(observation, info, not self._playing[row])
 

@@ -44,6 +44,9 @@ class Match(AgentRows):
         hidden = self._is_opponents
         return observation, rewards * ~hidden, terminated | hidden, truncated & ~hidden, info
 
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        return {} if self._is_opponents[row] else super().latest_numbers(row)
+
     def _actions_of_movers(self, actions: Any) -> dict[int, Any]:
         chosen = super()._actions_of_movers(actions)
         if not (rows := [row for row in chosen if self._is_opponents[row]]):
