@@ -157,6 +157,18 @@ class Quiz(AECEnv):
         return f"move {self.time}"
 
 
+class Hosted(Quiz):
+    """The first agent is a host, with four actions and no mask."""
+
+    def action_space(self, agent):
+        return spaces.Discrete(3 + (agent == "player_0"))
+
+    def ask(self):
+        super().ask()
+        if self.agent_selection == "player_0":
+            self.mask, self.infos = np.ones(4, bool), {agent: {} for agent in self.agents}
+
+
 def env(**arguments):
     return Quiz(**arguments)
 

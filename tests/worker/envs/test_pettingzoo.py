@@ -170,3 +170,7 @@ def test_a_lead_counts_what_the_opponent_earns_while_the_policys_agent_is_away()
 def test_an_episode_that_evaluation_cuts_short_reports_each_roles_return():
     episodes = scored({"policies": "role", "eval_max_steps": 4})
     assert episodes.infos == [{"return/early": 2, "return/all day": 4, "return/late": 1}] * 4
+
+
+def test_a_mask_is_found_though_the_first_mover_has_none():
+    assert probe(Settings(env_id="teams:Hosted"), True, BRIEF)[0].action_mask == "info"

@@ -1,7 +1,7 @@
 """PettingZoo, as general code sees it."""
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from types import ModuleType
@@ -20,12 +20,13 @@ from worker.envs.pettingzoo.env import AgentRows
 from worker.envs.pettingzoo.ids import find_factory, is_pettingzoo
 from worker.envs.pettingzoo.lineup import lineup_of
 from worker.envs.pettingzoo.match import Match, are_opposed, random_returns
-from worker.envs.pettingzoo.turns import Turns
+from worker.envs.pettingzoo.turns import Turns, movers
 from worker.envs.pettingzoo.watched import Watched
 from worker.envs.task import Task
 from worker.settings import Settings
 
 _TWO_SIDED = {"eval_num": 100}
+_MOST_STEPS_TO_MEET_ALL = 100
 
 
 class PettingZoo(Family):
@@ -58,7 +59,7 @@ class PettingZoo(Family):
             env = self._make(cleanup)
             if any(has_mask_entry(env.observation_space(name)) for name in env.possible_agents):
                 return "observation"
-            return "info" if any(MASK in info for info in env.reset(seed=0)[1].values()) else "none"
+            return "info" if any(MASK in info for info in _first_infos(env, self.settings)) else "none"
 
     def find_settings(self, given: Collection[str]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -108,3 +109,18 @@ class PettingZoo(Family):
         if settings.two_sided and (agents := len(env.possible_agents)) != 2:
             raise InputError(f"--two-sided needs two agents, and {settings.env_id} has {agents:,}")
         return Turns(env, settings.max_episode_length) if hasattr(env, "agent_iter") else env
+
+
+def _first_infos(env: Any, settings: Settings) -> Iterator[dict[str, Any]]:
+    """Each agent's info at its first move, in one episode of random play without masks."""
+    lineup, rng = lineup_of(env, settings), np.random.default_rng(0)
+    roles, unseen = dict(zip(lineup.names, lineup.seats, strict=True)), set(lineup.names)
+    infos = env.reset(seed=0)[1]
+    for _ in range(_MOST_STEPS_TO_MEET_ALL):
+        moving = movers(env)
+        yield from (infos.get(name, {}) for name in unseen.intersection(moving))
+        unseen.difference_update(moving)
+        if not (unseen and moving):
+            return
+        legal = {name: np.ones(len(roles[name].options), bool) for name in moving}
+        infos = env.step({name: roles[name].random_action(mask, rng) for name, mask in legal.items()})[4]
