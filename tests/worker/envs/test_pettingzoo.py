@@ -10,6 +10,7 @@ from parts import OneProcess
 
 from launch.runs.configure import new_settings
 from worker.common.errors import InputError
+from worker.common.imports import import_module
 from worker.envs.batch import EnvBatch, task_of
 from worker.envs.episodes import play_episodes
 from worker.envs.pettingzoo.family import PettingZoo
@@ -174,3 +175,21 @@ def test_an_episode_that_evaluation_cuts_short_reports_each_roles_return():
 
 def test_a_mask_is_found_though_the_first_mover_has_none():
     assert probe(Settings(env_id="teams:Hosted"), True, BRIEF)[0].action_mask == "info"
+
+
+@pytest.mark.parametrize(
+    ("method", "spoil", "message"),
+    [
+        ("reset", lambda env, result: result[0], r"and not \(observations, infos\)"),
+        ("reset", lambda env, result: ({}, {}), "gave no observation for 'early'"),
+        ("reset", lambda env, result: env.agents.append("guest") or result, "'guest'.* possible_agents must list"),
+        ("step", lambda env, result: (result[0], 1.0, *result[2:]), "returned 1.0 as rewards. Return a dict"),
+        ("step", lambda env, result: (result[0], {0: 1, 1: 1}, *result[2:]), "whose keys are not its agents"),
+    ],
+)
+def test_a_break_of_the_interface_is_named(method, spoil, message, monkeypatch):
+    shifts = import_module("teams", str(USER_CODE)).Shifts
+    original = getattr(shifts, method)
+    monkeypatch.setattr(shifts, method, lambda env, *args, **kwargs: spoil(env, original(env, *args, **kwargs)))
+    with pytest.raises(InputError, match=message):
+        probe(Settings(env_id="teams:Shifts"), True, BRIEF)

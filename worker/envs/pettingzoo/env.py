@@ -1,6 +1,6 @@
 """Environments with several agents as one batch, with a row for each agent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from types import ModuleType
@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from worker.envs.conforming import info_numbers, one_flag, one_number
+from worker.common.errors import BrokenEnvironment
+from worker.envs.conforming import info_numbers, one_flag, one_number, shown
 from worker.envs.guard import ABSENT, FINAL, HAS_OPTIONS, OVER, WAITING, fault, place
 from worker.envs.observer import MASK, Observer
 from worker.envs.pettingzoo.lineup import Role, lineup_of
@@ -93,13 +94,13 @@ class AgentRows(VectorEnv):
     def _reset(self, instance: int, seed: int | None) -> None:
         env, self._steps[instance] = self.envs[instance], 0
         try:
-            observations, infos = env.reset(seed=seed)
-            agents, moving = env.agents, movers(env)
+            observations, infos = _by_agent(env.reset(seed=seed), "observations", "infos")
+            agents, moving = self._agents_and_movers(env)
             for name, row in self._rows[instance].items():
                 self._playing[row], self._scores[row], self._infos[row] = name in agents, 0.0, {}
                 self._waiting[row] = name in agents and name not in moving
                 if name in moving:
-                    self._see(row, observations[name], infos.get(name, {}))
+                    self._see(row, name, observations, infos)
         except Exception as error:  # It is other people's code, and may raise anything.
             raise fault(place(self._settings.env_id, instance, 0), error) from error
 
@@ -111,9 +112,12 @@ class AgentRows(VectorEnv):
         self._steps[instance] += 1
         chosen = {name: actions[row] for name, row in rows.items() if row in actions}
         try:
-            observations, own_rewards, terminations, truncations, infos = env.step(chosen)
+            result = _by_agent(env.step(chosen), "observations", "rewards", "terminations", "truncations", "infos")
+            observations, own_rewards, terminations, truncations, infos = result
+            if own_rewards and rows.keys().isdisjoint(own_rewards):
+                raise BrokenEnvironment(f"returned the rewards {shown(own_rewards)}, whose keys are not its agents.")
             is_cut = self._steps[instance] == self._settings.max_episode_length
-            agents, moving = env.agents, movers(env)
+            agents, moving = self._agents_and_movers(env)
             for name, row in rows.items():
                 has_ended = one_flag(terminations.get(name, False), "terminated")
                 is_stopped = is_cut or one_flag(truncations.get(name, False), "truncated")
@@ -125,15 +129,33 @@ class AgentRows(VectorEnv):
                     truncated[row] = is_stopped and not has_ended
                     finals[row] = () if plays_on else self._final_numbers(row, infos.get(name, {}))
                 if (plays_on and name in moving) or name in observations:
-                    self._see(row, observations[name], infos.get(name, {}))
+                    self._see(row, name, observations, infos)
         except Exception as error:
             raise fault(place(self._settings.env_id, instance, self._steps[instance]), error, chosen) from error
 
-    def _see(self, row: int, observation: Any, info: dict[str, Any]) -> None:
-        role = self._roles[row]
+    def _agents_and_movers(self, env: Any) -> tuple[set[Any], set[Any]]:
+        agents = set(env.agents)
+        if strangers := agents - self._rows[0].keys():
+            raise BrokenEnvironment(f"added the agents {shown(strangers)}, which possible_agents must list too.")
+        return agents, set(movers(env))
+
+    def _see(self, row: int, name: Any, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        if name not in observations:
+            raise BrokenEnvironment(f"gave no observation for {name!r}, which is among its agents and has to move.")
+        role, observation, info = self._roles[row], observations[name], infos.get(name, {})
         self._observations[row], self._infos[row] = role.conform(observation), info
         if role.mask_source != "none":
             self._masks[row, role.options] = role.mask(observation, info, not self._playing[row])
 
     def _final_numbers(self, row: int, info: dict[str, Any]) -> tuple[tuple[str, float], ...]:
         return tuple((info_numbers(info) | self.lineup.final_numbers(self._roles[row], self._scores[row])).items())
+
+
+def _by_agent(result: Any, *names: str) -> Sequence[Mapping[Any, Any]]:
+    """What a reset or a step has returned, if it is one dict for each of the `names`."""
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise BrokenEnvironment(f"returned {shown(result)}, and not ({', '.join(names)}).")
+    for name, part in zip(names, result, strict=True):
+        if not isinstance(part, Mapping):
+            raise BrokenEnvironment(f"returned {shown(part)} as {name}. Return a dict with an entry for each agent.")
+    return result
