@@ -193,3 +193,13 @@ def test_a_break_of_the_interface_is_named(method, spoil, message, monkeypatch):
     monkeypatch.setattr(shifts, method, lambda env, *args, **kwargs: spoil(env, original(env, *args, **kwargs)))
     with pytest.raises(InputError, match=message):
         probe(Settings(env_id="teams:Shifts"), True, BRIEF)
+
+
+def test_play_scores_the_agents_that_took_part_as_evaluation_does():
+    flags = {"env_arg": {"shifts": {"a_0": (0, 1, 2), "a_1": (2,), "a_2": ()}}}
+    with closing(PettingZoo(new_settings({"env_id": "teams:Shifts"} | flags)).make_watchable("rgb_array")) as env:
+        seen, score = env.reset(seed=0)[0], 0
+        while seen:
+            seen, reward, *_ = env.step({name: cue.argmax() for name, cue in seen.items()})
+            score += reward
+    assert score == scored(flags).scores[0] == 2
