@@ -53,8 +53,8 @@ class Layout:
     """The vectors that take gradients."""
     rules: dict[str, Rule]
     followers: dict[str, Follower] = field(default_factory=dict)
-    doubles: tuple[str, ...] = ()
-    """The vectors that are float64. All others are float32."""
+    dtypes: dict[str, str] = field(default_factory=dict)
+    """As torch names them. A vector that has none here is float32."""
 
     def slots(self, name: str) -> list[str]:
         return [f"{name}/{slot}" for slot in self.rules[name].slots]

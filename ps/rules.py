@@ -90,6 +90,17 @@ class Add:
 
 
 @sendable
+@dataclass(frozen=True)
+class Switch:
+    """`Add` for zeros and ones, of which several clients may switch the same."""
+
+    slots: ClassVar[tuple[str, ...]] = ()
+
+    def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: float, count: int) -> None:
+        weights.copy_((weights + gradient).clamp_(0, 1))
+
+
+@sendable
 class Part(NamedTuple):
     """A stretch of the vector that belongs to one group."""
 

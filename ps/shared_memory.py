@@ -23,12 +23,12 @@ def file_size(layout: Layout) -> int:
 
 
 def _kind(layout: Layout, name: str) -> torch.dtype:
-    return torch.float64 if name in layout.doubles else torch.float32
+    return getattr(torch, layout.dtypes.get(name, "float32"))
 
 
 def _lengths(layout: Layout) -> dict[str, int]:
-    """In bytes, and with the doubles first, which aligns them."""
-    sizes = sorted(layout.stored_sizes().items(), key=lambda item: item[0] not in layout.doubles)
+    """In bytes, and with the widest types first, which aligns them."""
+    sizes = sorted(layout.stored_sizes().items(), key=lambda item: -_kind(layout, item[0]).itemsize)
     return {name: size * _kind(layout, name).itemsize for name, size in sizes}
 
 

@@ -15,13 +15,16 @@ class ModeSwitch:
         self._parts = [part for part in module.modules() if part.training]
         norms = (part for part in self._parts if isinstance(part, nn.modules.batchnorm._NormBase))
         self._momenta = {norm: norm.momentum or 0.0 for norm in norms}
-        self._batches = max((int(norm.num_batches_tracked or 0) for norm in self._momenta), default=0)
+        self._batches = 0
         self.set(False)
 
     def set(self, is_learning: bool) -> None:
         if self._parts and self._parts[0].training != is_learning:
             for part in self._parts:
                 part.training = is_learning
+        if is_learning and not self._batches:  # Only now are the counters those of the run, and of all its workers.
+            counts = (int(norm.num_batches_tracked or 0) for norm in self._momenta)
+            self._batches = max(counts, default=0) // self.workers
         self._batches += is_learning
         for norm, momentum in self._momenta.items() if is_learning else ():
             # At first a plain mean, since acting would otherwise long rely on the initial 0 and 1.

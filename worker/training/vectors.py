@@ -15,17 +15,42 @@ WEIGHTS = "weights"
 STATISTICS = "statistics"
 """The float64 buffers: the normalisers' sums. Workers change them and send the difference."""
 BUFFERS = "buffers"
-"""The other buffers, such as BatchNorm's running means, which are shared in the same way."""
+"""The other floats, such as BatchNorm's running means, which are shared in the same way.
+
+So is each other type of buffer, in a vector such as buffers.int64.
+"""
+BOOLEANS = f"{BUFFERS}.bool"
 TARGET = "target"
+_FLOATS = {WEIGHTS, STATISTICS, BUFFERS}
+_HELD_AS = {
+    torch.bool: torch.int8,
+    torch.uint16: torch.int16,
+    torch.uint32: torch.int32,
+    torch.uint64: torch.int64,
+    torch.complex64: torch.float32,
+    torch.complex128: torch.float64,
+}
+"""For the types that cannot be subtracted or sent."""
 
 
 def tensors_of(module: nn.Module) -> dict[str, dict[str, Tensor]]:
     saved = module.state_dict().keys()
-    buffers = {name: b for name, b in module.named_buffers() if name in saved and b.is_floating_point()}
     groups: dict[str, dict[str, Tensor]] = {WEIGHTS: dict(module.named_parameters()), STATISTICS: {}, BUFFERS: {}}
-    for name, buffer in buffers.items():
-        groups[STATISTICS if buffer.dtype == torch.float64 else BUFFERS][name] = buffer
+    for name, buffer in module.named_buffers():
+        if name in saved:
+            groups.setdefault(_vector_for(buffer.dtype), {})[name] = buffer
     return {name: tensors for name, tensors in groups.items() if tensors}
+
+
+def _vector_for(dtype: torch.dtype) -> str:
+    if dtype.is_floating_point:
+        return STATISTICS if dtype == torch.float64 else BUFFERS
+    return BUFFERS + str(dtype).removeprefix("torch")
+
+
+def buffers_in(vectors: Iterable[str]) -> list[str]:
+    """The names of all but the weights and the statistics."""
+    return [name for name in vectors if name.startswith(BUFFERS)]
 
 
 def shapes_of(module: nn.Module) -> Shapes:
@@ -39,14 +64,22 @@ def flatten(module: nn.Module) -> Vectors:
     """Turn the module's tensors into views of flat vectors, so that writing a vector sets them all."""
     vectors = {}
     for name, group in tensors_of(module).items():
-        tensors = list(group.values())
-        vectors[name] = torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
-        for tensor, piece in zip(tensors, vectors[name].split([t.numel() for t in tensors]), strict=True):
-            tensor.data = piece.view(tensor.shape)
+        vector = torch.cat([tensor.detach().reshape(-1) for tensor in group.values()])
+        vectors[name] = vector.view(_HELD_AS[vector.dtype]) if vector.dtype in _HELD_AS else vector
+        for tensor, piece in _pieces(vectors[name], group):
+            tensor.data = piece
     for layer in module.modules():
         if type(layer) is nn.Linear and layer.bias is not None and layer.bias.is_cuda and layer.bias.data_ptr() % 16:
             layer.forward = partial(_with_aligned_bias, layer)  # type: ignore[method-assign]
     return vectors
+
+
+def _pieces(vector: Tensor, group: dict[str, Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """Each tensor, with the view of the `vector` that stands for it."""
+    tensors = list(group.values())
+    typed = vector.view(tensors[0].dtype) if tensors[0].dtype in _HELD_AS else vector
+    pieces = typed.split([tensor.numel() for tensor in tensors])
+    return [(tensor, piece.view(tensor.shape)) for tensor, piece in zip(tensors, pieces, strict=True)]
 
 
 def _with_aligned_bias(layer: nn.Linear, inputs: Tensor) -> Tensor:
@@ -55,12 +88,15 @@ def _with_aligned_bias(layer: nn.Linear, inputs: Tensor) -> Tensor:
 
 
 def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:
+    needed = shapes_of(module)
+    if checkpoint.shapes.keys() <= _FLOATS:  # Format 1 kept nothing else.
+        needed = {vector: tensors for vector, tensors in needed.items() if vector in _FLOATS}
     ours, theirs = (
         [f"{name} {shape}" for tensors in shapes.values() for name, shape in tensors.items()]
-        for shapes in (shapes_of(module), checkpoint.shapes)
+        for shapes in (needed, checkpoint.shapes)
     )
     stored = {name for tensors in checkpoint.shapes.values() for name in tensors}
-    names = {name for tensors in shapes_of(module).values() for name in tensors}
+    names = {name for tensors in needed.values() for name in tensors}
     if stored < names:
         raise InputError(f"the checkpoint is of another network: it lacks {min(names - stored)}")
     for own, saved in itertools.zip_longest(ours, theirs, fillvalue="nothing"):
@@ -70,13 +106,14 @@ def check_shapes(module: nn.Module, checkpoint: Checkpoint) -> None:
 
 def load_weights(module: nn.Module, checkpoint: Checkpoint) -> None:
     check_shapes(module, checkpoint)
-    for name, group in tensors_of(module).items():
-        pieces = checkpoint.snapshot.vectors[name].split([tensor.numel() for tensor in group.values()])
-        for tensor, piece in zip(group.values(), pieces, strict=True):
-            tensor.data.copy_(piece.view(tensor.shape))
+    own = {name: tensor for group in tensors_of(module).values() for name, tensor in group.items()}
+    for vector, names in checkpoint.shapes.items():
+        for tensor, piece in _pieces(checkpoint.snapshot.vectors[vector], {name: own[name] for name in names}):
+            tensor.data.copy_(piece)
 
 
-def copy_of_buffers(vectors: Vectors, names: Iterable[str] = (STATISTICS, BUFFERS)) -> Vectors:
+def copy_of_buffers(vectors: Vectors, names: Iterable[str] | None = None) -> Vectors:
+    names = [STATISTICS, *buffers_in(vectors)] if names is None else names
     return {name: vectors[name].clone() for name in names if name in vectors}
 
 
@@ -85,7 +122,11 @@ def changes_since(before: Vectors, vectors: Vectors) -> Vectors:
 
 
 def mean_of(parts: Sequence[Vectors]) -> Vectors:
-    return {name: torch.stack([part[name] for part in parts]).mean(0) for name in parts[0]}
+    """Integers are the first part's, since a mean of indices is no index."""
+    return {
+        name: torch.stack([part[name] for part in parts]).mean(0) if name in _FLOATS else first
+        for name, first in parts[0].items()
+    }
 
 
 def share_buffers(source: nn.Module, copy: nn.Module) -> None:

@@ -71,3 +71,21 @@ class Plain(nn.Module):
 
     def forward(self, image, vector):
         return torch.tanh(self.layer(vector))
+
+
+class Shuffled(nn.Module):
+    """It has buffers of many types, most of them drawn at random."""
+
+    def __init__(self, task, settings):
+        super().__init__()
+        self.register_buffer("mask", torch.rand(15) < 0.5)
+        self.register_buffer("codes", torch.randint(256, (3,), dtype=torch.uint8))
+        self.register_buffer("phases", torch.randn(2, dtype=torch.complex64))
+        self.register_buffer("order", torch.randperm(15))
+        self.register_buffer("has_learned", torch.tensor(False))
+        self.layers = nn.Sequential(nn.Linear(task.vector_size, 15), nn.BatchNorm1d(15))
+
+    def forward(self, image, vector):
+        if self.training:
+            self.has_learned.fill_(True)
+        return self.layers(vector)[:, self.order] * self.mask

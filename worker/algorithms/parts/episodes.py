@@ -15,7 +15,7 @@ from worker.envs.episodes import play_episodes
 from worker.nets.preprocessing import Sums
 from worker.rollouts import Observation
 from worker.settings import Settings
-from worker.training.vectors import BUFFERS, STATISTICS, changes_since, copy_of_buffers, mean_of
+from worker.training.vectors import STATISTICS, buffers_in, changes_since, copy_of_buffers, mean_of
 
 _STEPS_PER_SUM = 64
 
@@ -72,7 +72,7 @@ class Statistics:
 
     def __init__(self, policy: Policy, vectors: Vectors) -> None:
         self._encoder, self._vectors = policy.encoder, vectors
-        self._is_needed = policy.settings.normalize or BUFFERS in vectors
+        self._is_needed = policy.settings.normalize or bool(buffers_in(vectors))
         self._seen: list[Observation] = []
         self._sums: list[Sums] = []
 
@@ -89,7 +89,7 @@ class Statistics:
     @torch.no_grad()
     def seen(self) -> Seen:
         """Since `begin`. Acting moves no running average, so the encoder is shown the latest observations again."""
-        before = copy_of_buffers(self._vectors, [BUFFERS])
+        before = copy_of_buffers(self._vectors, buffers_in(self._vectors))
         if (latest := self._sum_up()) and before:
             self._encoder(latest, self._encoder.blank_memory(len(latest), latest.vector.device), is_learning=True)
         changes = changes_since(before, self._vectors)

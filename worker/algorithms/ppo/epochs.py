@@ -17,7 +17,7 @@ from worker.algorithms.ppo.config import PPOOptions
 from worker.algorithms.ppo.experience import Estimate, Gradient, Standardiser
 from worker.algorithms.ppo.steering import factor_of_each_weight, next_lr_factor
 from worker.training.update_rules import Rates, UpdateRules
-from worker.training.vectors import BUFFERS, WEIGHTS
+from worker.training.vectors import WEIGHTS, buffers_in
 
 
 class Source(Protocol):
@@ -92,7 +92,7 @@ class Epochs:
             return Learned({}, state, {})
         metrics["train/explained_variance"] = (first.explained_variance, 1)
         metrics["train/value"] = (first.returns - first.advantages, first.steps)
-        learned = {name: self._vectors[name].cpu() for name in (WEIGHTS, BUFFERS) if name in self._vectors}
+        learned = {name: self._vectors[name].cpu() for name in (WEIGHTS, *buffers_in(self._vectors))}
         variances = remembered(state.variances, first.variance * unit**2)
         if options.target_kl and "train/kl" in metrics:
             # The target follows the schedule, which the steering would otherwise undo.

@@ -31,7 +31,7 @@ from worker.nets.reward_normaliser import RewardNormaliser
 from worker.run.checkpoints import State
 from worker.training.schedules import paced_step
 from worker.training.update_rules import Rates
-from worker.training.vectors import BUFFERS, WEIGHTS, copy_of_buffers
+from worker.training.vectors import WEIGHTS, buffers_in
 
 
 @sendable
@@ -158,7 +158,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
                 return self.epochs.run(experience, job.state, job.lr, job.seed, context.beat)
         if isinstance(job, Differentiate):
             gradient = self._experience.gradient(job.rows, job.standardise)
-            buffers = {name: vector.cpu() for name, vector in copy_of_buffers(self.vectors, [BUFFERS]).items()}
+            buffers = {name: self.vectors[name].to("cpu", copy=True) for name in buffers_in(self.vectors)}
             return gradient._replace(vector=gradient.vector.cpu()), buffers
         return self._experience.estimate()
 

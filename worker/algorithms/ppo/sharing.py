@@ -16,7 +16,7 @@ from worker.algorithms.ppo.experience import Estimate, Gradient, Standardiser
 from worker.algorithms.rounds import Job, WorkerPool
 from worker.envs.task import Task
 from worker.rollouts import Observation
-from worker.training.vectors import BUFFERS, WEIGHTS, mean_of
+from worker.training.vectors import WEIGHTS, buffers_in, mean_of
 
 # What a core could multiply in the time that a call takes, and that sending a weight there and back takes.
 _PRODUCTS_PER_CALL, _PRODUCTS_PER_WEIGHT = 30_000_000, 200
@@ -88,7 +88,7 @@ class SharedExperience:
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         shares = {name: rows[(first <= rows) & (rows < end)] - first for name, (first, end) in self._ranges.items()}
-        current = {name: self._vectors[name] for name in (WEIGHTS, BUFFERS) if name in self._vectors}
+        current = {name: self._vectors[name] for name in (WEIGHTS, *buffers_in(self._vectors))}
         jobs = {name: (next(self._seeds), current, own, standardise) for name, own in shares.items() if len(own)}
         if not (results := self._ask({name: Differentiate(*job) for name, job in jobs.items()})):
             return Gradient(torch.zeros(0), 0, {})

@@ -163,7 +163,8 @@ class Chief:
             self.heartbeat.publish(restore_warning=warning)
         if checkpoint:
             check_shapes(self.policy, checkpoint)
-            snapshot = checkpoint.snapshot
+            # Format 1 has only the buffers of floats.
+            snapshot = replace(checkpoint.snapshot, vectors=self.vectors | checkpoint.snapshot.vectors)
         else:
             snapshot = self._first_snapshot()
         self._take_up(checkpoint.state if checkpoint else {})

@@ -1,0 +1,125 @@
+"""The buffers of a user's network are the same in every process, and in its checkpoints."""
+
+import uuid
+from types import SimpleNamespace
+
+import pytest
+import torch
+from harness import USER_CODE
+from parts import CPU, OneProcess, sent
+
+from launch.runs.configure import new_settings
+from ps.client import Client
+from ps.messages import Progress, Push, Snapshot
+from ps.shard import Shard
+from ps.shared_memory import SharedShard
+from worker.algorithms.base import build_policy
+from worker.algorithms.layout import layout_of
+from worker.envs.batch import task_of
+from worker.evaluation.scoring import restore_policy
+from worker.roles.chief import base as chief_module
+from worker.rollouts import Observation
+from worker.run.checkpoints import Checkpoint
+from worker.run.folder import RunFolder
+from worker.run.heartbeat import Heartbeat
+from worker.run.manifest import Manifest
+from worker.training.vectors import changes_since, copy_of_buffers, flatten, shapes_of
+
+FLAGS = {"env_id": "CartPole-v1", "model": "variants:Shuffled", "alg": "A3C"}
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    monkeypatch.chdir(USER_CODE)
+    return new_settings(FLAGS)
+
+
+class ThreeServers:
+    count = 3
+
+    def __init__(self, *_):
+        self.shards = [Shard() for _ in range(self.count)]
+
+    def call(self, method, arguments):
+        replies = [getattr(shard, method)(*sent(own)) for shard, own in zip(self.shards, arguments, strict=True)]
+        return sent(replies)
+
+
+def process(settings):
+    policy = build_policy(task_of(settings), settings)
+    return SimpleNamespace(policy=policy, body=policy.encoder.body, vectors=flatten(policy))
+
+
+def learn(policy):
+    policy.encoder(Observation(torch.zeros(8, 0, 0, 0), torch.randn(8, 4)), torch.zeros(8, 0), is_learning=True)
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [ThreeServers, SharedShard])
+def test_workers_and_checkpoints_have_the_chiefs_buffers_with_all_changes(settings, tmp_path, kind):
+    chief, *workers = (process(settings) for _ in range(3))
+    layout = layout_of(chief.policy, chief.vectors)
+    client = Client(kind(tmp_path / "vectors", layout), layout)
+    client.load(Snapshot(chief.vectors, Progress()))
+    pushes = []
+    for worker in workers:
+        client.pull(worker.vectors)
+        assert_same(worker.policy, chief.policy)
+        before = copy_of_buffers(worker.vectors)
+        learn(worker.policy)
+        pushes.append(Push(changes_since(before, worker.vectors)))
+    for push in pushes:
+        client.push(push, chief.vectors)
+    assert chief.body.layers[1].num_batches_tracked == 2
+    assert chief.body.has_learned.view(torch.int8) == 1
+    assert torch.equal(chief.body.order, workers[0].body.order)
+
+    Checkpoint(settings, shapes_of(chief.policy), client.snapshot()).save(tmp_path / "saved.pt")
+    assert_same(restore_policy(Checkpoint.load(tmp_path / "saved.pt"), CPU), chief.policy)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_shared"),
+    [({"alg": "PPO", "rollout_steps": 32, "batch_size": 16, "update_epochs": 1}, each) for each in (False, True)]
+    + [({"alg": "NES", "pop_size": 4, "pop_episodes": 1}, False)],
+)
+def test_a_round_keeps_the_tables_and_moves_the_counters(settings, flags, is_shared):
+    pool = OneProcess(**FLAGS | flags, num_workers=2, num_envs=2)
+    pool.chief._is_worth_sharing = is_shared
+    body = pool.chief.policy.encoder.body
+    order = body.order.clone()
+    pool.play()
+    assert body.has_learned and body.layers[1].num_batches_tracked > 0 and torch.equal(body.order, order)
+
+
+def test_batch_norm_goes_on_from_its_statistics_in_a_new_process(settings):
+    first, second = process(settings), process(settings)
+    for _ in range(12):
+        learn(first.policy)
+    for name, vector in first.vectors.items():
+        second.vectors[name].copy_(vector)
+    for each in (first, second):
+        torch.manual_seed(1)
+        learn(each.policy)
+    assert_same(first.policy, second.policy)
+
+
+def test_a_checkpoint_with_only_floats_gets_the_other_buffers_from_the_chief(settings, tmp_path, monkeypatch):
+    folder, old = RunFolder(tmp_path), process(settings)
+    for path in (folder.state, folder.checkpoints, folder.events):
+        path.mkdir()
+    folder.write_run(Manifest(settings, uuid.uuid4().hex, {}))
+    shapes = {name: each for name, each in shapes_of(old.policy).items() if "." not in name}
+    checkpoint = Checkpoint(settings, shapes, Snapshot({name: old.vectors[name] for name in shapes}, Progress(5)))
+    checkpoint.save(folder.checkpoint(5))
+    assert torch.equal(restore_policy(checkpoint, CPU).encoder.body.layers[0].weight, old.body.layers[0].weight)
+
+    monkeypatch.setattr(chief_module, "connect", lambda _, run, layout, waiting: Client(ThreeServers(), layout))
+    monkeypatch.setattr(chief_module, "StopSignal", object)
+    chief = chief_module.Chief(folder, Heartbeat(folder, "chief"))
+    chief._restore()
+    chief.client.pull(old.vectors)
+    assert torch.equal(old.body.order, chief.policy.encoder.body.order)
