@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,7 @@ _HELD_AS = {
     torch.complex128: torch.float64,
 }
 """For the types that cannot be subtracted or sent."""
+_IN_A_VECTOR = "lies_in_a_vector"
 
 
 def tensors_of(module: nn.Module) -> dict[str, dict[str, Tensor]]:
@@ -68,16 +70,36 @@ def flatten(module: nn.Module) -> Vectors:
         vectors[name] = vector.view(_HELD_AS[vector.dtype]) if vector.dtype in _HELD_AS else vector
         for tensor, piece in _pieces(vectors[name], group):
             tensor.data = piece
+            vars(tensor)[_IN_A_VECTOR] = True
     for layer in module.modules():
         if type(layer) is nn.Linear and layer.bias is not None and layer.bias.is_cuda and layer.bias.data_ptr() % 16:
             layer.forward = partial(_with_aligned_bias, layer)  # type: ignore[method-assign]
     return vectors
 
 
+def _kept_in_its_vector(module: nn.Module, name: str, new: Tensor | None) -> Any:
+    """`self.mean = …` would take that buffer out of its vector, and so out of all other processes and checkpoints."""
+    old: Any = getattr(module, name, None)
+    if new is old or not hasattr(old, _IN_A_VECTOR):
+        return None
+    if new is None or new.shape != old.shape or not torch.can_cast(new.dtype, old.dtype):
+        raise InputError(
+            f"the buffer {name} of {type(module).__name__} is shared and saved, so it must keep its shape "
+            f"{list(old.shape)} and its type {old.dtype}. Register one that need not with persistent=False."
+        )
+    place, values = old.data, new.detach().clone()
+    old.data = place.clone()  # The caller, or autograd, may still need it.
+    vars(place)[_IN_A_VECTOR] = vars(old).pop(_IN_A_VECTOR)
+    return place.copy_(values)
+
+
+nn.modules.module.register_module_buffer_registration_hook(_kept_in_its_vector)
+
+
 def _pieces(vector: Tensor, group: dict[str, Tensor]) -> list[tuple[Tensor, Tensor]]:
     """Each tensor, with the view of the `vector` that stands for it."""
     tensors = list(group.values())
-    typed = vector.view(tensors[0].dtype) if tensors[0].dtype in _HELD_AS else vector
+    typed = vector.view(tensors[0].dtype) if vector.dtype == _HELD_AS.get(tensors[0].dtype) else vector
     pieces = typed.split([tensor.numel() for tensor in tensors])
     return [(tensor, piece.view(tensor.shape)) for tensor, piece in zip(tensors, pieces, strict=True)]
 

@@ -15,6 +15,7 @@ from ps.shard import Shard
 from ps.shared_memory import SharedShard
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
+from worker.common.errors import InputError
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import restore_policy
 from worker.roles.chief import base as chief_module
@@ -123,3 +124,21 @@ def test_a_checkpoint_with_only_floats_gets_the_other_buffers_from_the_chief(set
     chief._restore()
     chief.client.pull(old.vectors)
     assert torch.equal(old.body.order, chief.policy.encoder.body.order)
+
+
+def test_a_buffer_that_is_assigned_anew_stays_in_its_vector():
+    layer = torch.nn.Linear(2, 2)
+    layer.register_buffer("mean", torch.ones(2))
+    layer.register_buffer("own", torch.ones(2), persistent=False)
+    vectors = flatten(layer)
+    for expected in (2, 4):
+        earlier, loss = layer.mean, (layer.bias * layer.mean).sum()
+        layer.mean = 2 * layer.mean
+        assert vectors["buffers"].tolist() == (2 * earlier).tolist() == [expected] * 2
+        assert torch.equal(torch.autograd.grad(loss, layer.bias)[0], earlier)
+    vectors["buffers"].zero_()
+    assert not layer.mean.any()
+    layer.own = torch.ones(3)
+    for unfit in (torch.ones(3), None):
+        with pytest.raises(InputError, match="mean of Linear is shared"):
+            layer.mean = unfit
