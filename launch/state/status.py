@@ -25,6 +25,8 @@ _IN_JSON = ["state", "reason", "step", "seconds", "steps_per_second", "checkpoin
 _IN_JSON += ["max_step", "latest_score", "best_score", "tensorboard", "warnings", "transport"]
 _IN_JSON += ["training_return", "training_success_rate", "time_shares", "speed_flags", "speed_advice"]
 _SECONDS_OF_A_SLOW_UPDATE = 2.0
+_SECONDS_WORTH_ADVICE = 60.0
+"""A run that has ended after less was quick enough."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,6 +140,7 @@ def read_status(folder: RunFolder) -> Status:
     pending_steps, pending_seconds = (0, 0.0) if ending or reason else pending_work(running, progress)
     spent = [TimeSpent(**facts.time_spent) for facts in running or workers.values() if facts.time_spent]
     time_use = TimeUse(settings, spent) if spent else None
+    advice = time_use.advice if time_use and (not ending or progress.seconds >= _SECONDS_WORTH_ADVICE) else None
     if pending_steps:
         which = "next" if has_trained else "first"
         reason = f"{pending_steps:,} steps in {pending_seconds:,.0f} s towards the {which} update"
@@ -168,8 +171,8 @@ def read_status(folder: RunFolder) -> Status:
         training_return=records["chief"].training_return,
         training_success_rate=records["chief"].training_success_rate,
         time_shares=time_use.shares if time_use else None,
-        speed_flags=time_use.advice.flags if time_use else None,
-        speed_advice=str(time_use.advice) if time_use else None,
+        speed_flags=advice.flags if advice else None,
+        speed_advice=str(advice) if advice else None,
         skipped_gradients=progress.skipped,
         scores=board.rows,
         best=board.best_once_trained(steps),

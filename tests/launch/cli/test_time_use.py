@@ -4,6 +4,7 @@ import pytest
 
 from launch.runs.configure import new_settings
 from launch.state.time_use import TimeUse
+from worker.run.folder import RunFolder
 from worker.run.state import TimeSpent
 
 SIMULATING, LEARNING = {"environment": 0.8, "acting": 0.1, "learning": 0.1}, {"environment": 0.2, "learning": 0.8}
@@ -48,5 +49,7 @@ def test_a_run_shows_that_its_simulator_waits(launcher):
     status = launcher.status_by_command()
     assert list(shares := status["time_shares"]) == ["simulator", "acting", "learning", "waiting"]
     assert sum(shares.values()) == pytest.approx(1, abs=0.02) and max(shares, key=shares.get) == "simulator"
+    assert status["speed_advice"] is status["speed_flags"] is None, "the run was too short to need any"
+    RunFolder(launcher.run).progress.update(seconds=600.0)
     screen = launcher("status", launcher.run)
     assert f"time: simulator {shares['simulator']:.0%}" in screen and "Try --env-processes --no-lockstep" in screen
