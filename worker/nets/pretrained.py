@@ -36,7 +36,8 @@ def _read(file: str) -> Mapping[str, Tensor]:
         weights = None
     if not isinstance(weights, Mapping) or {(type(k), torch.is_tensor(v)) for k, v in weights.items()} != {(str, True)}:
         raise InputError(f"{file} is no plain state_dict, which maps names to tensors. {advice}")
-    if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
+    # A mask may hold -inf.
+    if broken := [name for name, tensor in weights.items() if not (tensor.isfinite() | (tensor == -torch.inf)).all()]:
         raise InputError(f"{broken[0]} in {file} is not finite")
     return weights
 

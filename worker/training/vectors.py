@@ -140,7 +140,8 @@ def copy_of_buffers(vectors: Vectors, names: Iterable[str] | None = None) -> Vec
 
 
 def changes_since(before: Vectors, vectors: Vectors) -> Vectors:
-    return {name: vectors[name] - earlier for name, earlier in before.items()}
+    """A mask may hold infinities, whose difference would be NaN."""
+    return {name: (vectors[name] - old).masked_fill_(vectors[name] == old, 0) for name, old in before.items()}
 
 
 def mean_of(parts: Sequence[Vectors]) -> Vectors:

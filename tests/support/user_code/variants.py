@@ -81,6 +81,7 @@ class Shuffled(nn.Module):
         self.register_buffer("mask", torch.rand(15) < 0.5)
         self.register_buffer("codes", torch.randint(256, (3,), dtype=torch.uint8))
         self.register_buffer("phases", torch.randn(2, dtype=torch.complex64))
+        self.register_buffer("causal", torch.full((2, 2), -torch.inf).triu(1))
         self.register_buffer("order", torch.randperm(15))
         self.register_buffer("has_learned", torch.tensor(False))
         self.layers = nn.Sequential(nn.Linear(task.vector_size, 15), nn.BatchNorm1d(15))

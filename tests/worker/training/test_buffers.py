@@ -1,29 +1,25 @@
 """The buffers of a user's network are the same in every process, and in its checkpoints."""
 
-import uuid
 from types import SimpleNamespace
 
 import pytest
 import torch
 from harness import USER_CODE
-from parts import CPU, OneProcess, sent
+from local_chief import ThreeServers, started_chief
+from parts import CPU, OneProcess
 
 from launch.runs.configure import new_settings
 from ps.client import Client
 from ps.messages import Progress, Push, Snapshot
-from ps.shard import Shard
 from ps.shared_memory import SharedShard
 from worker.algorithms.base import build_policy
 from worker.algorithms.layout import layout_of
 from worker.common.errors import InputError
 from worker.envs.batch import task_of
 from worker.evaluation.scoring import restore_policy
-from worker.roles.chief import base as chief_module
 from worker.rollouts import Observation
 from worker.run.checkpoints import Checkpoint
 from worker.run.folder import RunFolder
-from worker.run.heartbeat import Heartbeat
-from worker.run.manifest import Manifest
 from worker.training.vectors import changes_since, copy_of_buffers, flatten, shapes_of
 
 FLAGS = {"env_id": "CartPole-v1", "model": "variants:Shuffled", "alg": "A3C"}
@@ -33,17 +29,6 @@ FLAGS = {"env_id": "CartPole-v1", "model": "variants:Shuffled", "alg": "A3C"}
 def settings(monkeypatch):
     monkeypatch.chdir(USER_CODE)
     return new_settings(FLAGS)
-
-
-class ThreeServers:
-    count = 3
-
-    def __init__(self, *_):
-        self.shards = [Shard() for _ in range(self.count)]
-
-    def call(self, method, arguments):
-        replies = [getattr(shard, method)(*sent(own)) for shard, own in zip(self.shards, arguments, strict=True)]
-        return sent(replies)
 
 
 def process(settings):
@@ -108,20 +93,15 @@ def test_batch_norm_goes_on_from_its_statistics_in_a_new_process(settings):
     assert_same(first.policy, second.policy)
 
 
-def test_a_checkpoint_with_only_floats_gets_the_other_buffers_from_the_chief(settings, tmp_path, monkeypatch):
+def test_a_checkpoint_with_only_floats_gets_the_other_buffers_from_the_chief(settings, tmp_path):
     folder, old = RunFolder(tmp_path), process(settings)
-    for path in (folder.state, folder.checkpoints, folder.events):
-        path.mkdir()
-    folder.write_run(Manifest(settings, uuid.uuid4().hex, {}))
+    folder.checkpoints.mkdir()
     shapes = {name: each for name, each in shapes_of(old.policy).items() if "." not in name}
     checkpoint = Checkpoint(settings, shapes, Snapshot({name: old.vectors[name] for name in shapes}, Progress(5)))
     checkpoint.save(folder.checkpoint(5))
     assert torch.equal(restore_policy(checkpoint, CPU).encoder.body.layers[0].weight, old.body.layers[0].weight)
 
-    monkeypatch.setattr(chief_module, "connect", lambda _, run, layout, waiting: Client(ThreeServers(), layout))
-    monkeypatch.setattr(chief_module, "StopSignal", object)
-    chief = chief_module.Chief(folder, Heartbeat(folder, "chief"))
-    chief._restore()
+    chief = started_chief(folder, settings)
     chief.client.pull(old.vectors)
     assert torch.equal(old.body.order, chief.policy.encoder.body.order)
 
@@ -142,3 +122,10 @@ def test_a_buffer_that_is_assigned_anew_stays_in_its_vector():
     for unfit in (torch.ones(3), None):
         with pytest.raises(InputError, match="mean of Linear is shared"):
             layer.mean = unfit
+
+
+def test_a_mask_with_infinities_is_no_overflow(settings, tmp_path):
+    body = process(settings).body
+    torch.save(body.state_dict(), file := tmp_path / "encoder.pt")
+    started_chief(folder := RunFolder(tmp_path), settings.changed(init_encoder=str(file)))
+    assert_same(restore_policy(Checkpoint.load(folder.checkpoint(0)), CPU).encoder.body, body)

@@ -31,7 +31,7 @@ from worker.nets.reward_normaliser import RewardNormaliser
 from worker.run.checkpoints import State
 from worker.training.schedules import paced_step
 from worker.training.update_rules import Rates
-from worker.training.vectors import WEIGHTS, buffers_in
+from worker.training.vectors import WEIGHTS, buffers_in, changes_since
 
 
 @sendable
@@ -136,7 +136,7 @@ class OnPolicyRounds(Rounds[ActorCritic]):
         metrics: Metrics = self.epochs.rules.curves(lr) | (learned.metrics if learned else {})
         if scores := [score for part in gathered.values() for score in part.scores]:
             metrics["train/return"] = (sum(scores), len(scores))
-        workers.add({name: after[name] - before[name] for name in before}, steps, metrics)
+        workers.add(changes_since(before, after), steps, metrics)
         self.state = learned.state if learned else self.state
         self.endings = self.endings.plus(part.endings for part in gathered.values())
         self.rounds += 1

@@ -32,7 +32,7 @@ from worker.run.state import Ending, TrainingProgress
 from worker.training.devices import seed_globals
 from worker.training.schedules import epochs_between, epochs_done, is_at_limit
 from worker.training.servers import connect
-from worker.training.vectors import check_shapes, flatten, load_weights, shapes_of
+from worker.training.vectors import WEIGHTS, check_shapes, flatten, load_weights, shapes_of
 
 log = logging.getLogger(__name__)
 
@@ -256,7 +256,7 @@ class Chief:
 
     def _save(self, snapshot: Snapshot, is_epoch: bool) -> str | None:
         """Returns what went wrong with the disk, if anything."""
-        if not all(vector.isfinite().all() for vector in snapshot.vectors.values()):
+        if not all(each.isfinite().all() for name, each in snapshot.vectors.items() if name.startswith(WEIGHTS)):
             raise RunFailed("The weights overflowed, and were not saved. Lower --lr and resume.")
         step = snapshot.progress.step
         self.progress, self.saved_at, self.saved_seconds = (
