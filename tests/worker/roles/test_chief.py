@@ -1,11 +1,15 @@
-"""When the chief saves."""
+"""When the chief saves, and what it restores."""
 
 import time
 
 import pytest
+import torch
+from local_chief import started_chief
 
-from ps.messages import Progress
+from launch.runs.configure import new_settings
+from ps.messages import Progress, Push
 from worker.roles.chief.base import Chief
+from worker.run.folder import RunFolder
 from worker.settings import Settings
 
 
@@ -15,3 +19,18 @@ def test_a_save_is_due_just_within_the_interval_by_either_clock(waited, trained,
     chief.settings, chief.saved_at = Settings(checkpoint_interval=30), time.monotonic() - waited
     chief.progress, chief.saved_seconds = Progress(seconds=100 + trained), 100
     assert chief._is_save_due() == is_due
+
+
+@pytest.mark.parametrize(("optimizer", "is_kept"), [("rmsprop", True), ("sgd", False)])
+def test_only_the_same_optimiser_gets_the_stored_statistics(tmp_path, optimizer, is_kept):
+    folder, settings = (
+        RunFolder(tmp_path),
+        new_settings({"env_id": "CartPole-v1", "alg": "A3C", "optimizer": "rmsprop"}),
+    )
+    chief = started_chief(folder, settings)
+    chief.client.pull(chief.vectors)
+    chief.client.push(Push({"weights": torch.ones_like(chief.vectors["weights"])}, 0.1, steps=5), chief.vectors)
+    chief._save_or_fail(chief.client.snapshot())
+    restored = started_chief(folder, settings.changed(optimizer=optimizer)).client.snapshot()
+    assert torch.equal(restored.vectors["weights"], chief.vectors["weights"])
+    assert restored.vectors["weights/momentum"].any() == is_kept

@@ -163,8 +163,7 @@ class Chief:
             self.heartbeat.publish(restore_warning=warning)
         if checkpoint:
             check_shapes(self.policy, checkpoint)
-            # Format 1 has only the buffers of floats.
-            snapshot = replace(checkpoint.snapshot, vectors=self.vectors | checkpoint.snapshot.vectors)
+            snapshot = self._snapshot_from(checkpoint)
         else:
             snapshot = self._first_snapshot()
         self._take_up(checkpoint.state if checkpoint else {})
@@ -185,6 +184,12 @@ class Chief:
 
     def _state(self) -> State:
         return {}
+
+    def _snapshot_from(self, checkpoint: Checkpoint) -> Snapshot:
+        vectors = self.vectors | checkpoint.snapshot.vectors  # Format 1 has only the buffers of floats.
+        if checkpoint.settings.optimizer != self.settings.optimizer:  # Its statistics may have the same names.
+            vectors = {name: vector for name, vector in vectors.items() if not name.startswith(f"{WEIGHTS}/")}
+        return Snapshot(vectors, checkpoint.snapshot.progress)
 
     def _first_snapshot(self) -> Snapshot:
         settings = self.settings
