@@ -16,7 +16,7 @@ from types import ModuleType
 from launch.backends.plan import AGENT_PID
 from launch.backends.signalling import OWNER, STACK_DUMP_SIGNAL, exit_when, find, is_alive, kill_helpers
 from worker.common.errors import EnvironmentFault, InputError, RunFailed
-from worker.common.signals import ignore_requests_to_leave
+from worker.common.signals import REQUESTS_TO_LEAVE, ignore_requests_to_leave
 from worker.run.folder import RunFolder
 from worker.run.heartbeat import INTERVAL, Heartbeat
 from worker.run.state import Ending, Fault
@@ -101,14 +101,14 @@ def _exit_with(pid: int) -> None:
 
 @contextlib.contextmanager
 def _leaving_tidily() -> Iterator[None]:
-    """Also after SIGTERM, or the SIGHUP of a window that is closed. A second signal does not cut that short."""
+    """Also after SIGTERM, Ctrl-C in its window, or that window's closing. A second signal does not cut that short."""
     from worker.envs.batch import close_all
 
     def leave(*_: object) -> None:
         ignore_requests_to_leave()
         sys.exit()
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in REQUESTS_TO_LEAVE:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, leave)
     try:

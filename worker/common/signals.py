@@ -4,6 +4,8 @@ import signal
 import time
 from collections.abc import Iterable
 
+REQUESTS_TO_LEAVE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
 
 class StopSignal:
     """Notes SIGTERM and SIGINT, so that the process can finish what it is doing."""
@@ -24,5 +26,5 @@ class StopSignal:
 
 def ignore_requests_to_leave() -> None:
     """For a process that is leaving already, and has something to finish."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in REQUESTS_TO_LEAVE:
         signal.signal(number, signal.SIG_IGN)
