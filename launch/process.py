@@ -68,7 +68,7 @@ def run(name: str, folder: RunFolder) -> int:
         if agent:
             _exit_with(int(agent))
         if _ROLES[role].startswith("worker."):  # What its environments start can then be found after a SIGKILL.
-            os.environ[OWNER] = f"{manifest.launch_id}/{name}"
+            os.environ[OWNER] = f"{folder.identity(manifest.launch_id)}/{name}"
         with _leaving_tidily() if role in _TIDY else contextlib.nullcontext():
             _import_role(name).run(folder, name, heartbeat)
     except RunFailed as failure:

@@ -53,11 +53,11 @@ def kill_helpers(pid: int) -> None:
         send(helper, signal.SIGKILL)
 
 
-def kill_left_behind(launch_id: str, names: Collection[str] | None = None) -> None:
+def kill_left_behind(identity: str, names: Collection[str] | None = None) -> None:
     """What these processes of a launch, or any, have started. A simulator may have left their process group."""
     for process in psutil.process_iter(["environ"]):
         launch, _, name = (process.info["environ"] or {}).get(OWNER, "").partition("/")
-        if launch == launch_id and (names is None or name in names):
+        if launch == identity and (names is None or name in names):
             send(process, signal.SIGKILL)
 
 

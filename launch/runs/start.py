@@ -14,6 +14,7 @@ from launch.runs.listener import Listener
 from launch.runs.readiness import planned, ready_to_start
 from launch.runs.resume import resume
 from launch.runs.trust import check_init_from, remember
+from launch.supervision.shutdown import remove_remains
 from worker.common.errors import InputError
 from worker.common.files import real_path, user_path
 from worker.run.folder import RunFolder
@@ -64,6 +65,7 @@ def _train_in(
             listener.before_start(backend_for(settings))
             remember(settings)
             if folder.run_json.exists():
+                remove_remains(folder)
                 launch.replacement.begin()
             with launch.stopped_on_error():
                 launch.monitor = startup.begin(folder, run, given, is_new=True)

@@ -7,7 +7,7 @@ from launch.backends.signalling import wait_until
 from launch.state.presence import is_live
 from launch.state.status import Status, read_status
 from launch.supervision.replacement import Replacement
-from launch.supervision.shutdown import shut_down, stop_run
+from launch.supervision.shutdown import remove_remains, shut_down, stop_run
 from worker.common.errors import InputError
 from worker.run.folder import RunFolder
 from worker.run.state import KILLED, Ending
@@ -25,7 +25,7 @@ def stop(folder: RunFolder, launch_id: str | None = None) -> Status | None:
     if not (job and job.may_return) and not is_live(folder):
         if any(map(folder.is_running, folder.agents())):
             shut_down(folder, KILLED)
-        folder.remove_shared_memory()
+        remove_remains(folder)
         return None
     replacement = Replacement(folder)
     replacing = (folder.read_run().launch_id, read_status(folder)) if replacement.is_pending else None

@@ -109,7 +109,7 @@ class Agent:
         wait_until(lambda: not any(map(is_alive, everything)), _SECONDS_TO_EXIT)
         for process in processes.values():
             reap(process)
-        kill_left_behind(self._run.launch_id, processes)
+        kill_left_behind(self._supervisor.identity, processes)
         self._supervisor.close()
 
     def _keep_in_touch(self, elapsed: float) -> bool:

@@ -120,7 +120,7 @@ class Monitor:
         helpers = [helper for process in processes for helper in descendants(process)]
         self.windows.show([])
         kill_after_grace([*processes, *helpers], _SECONDS_TO_NOTICE_A_DELETION)
-        kill_left_behind(self._run.launch_id)
+        kill_left_behind(self.supervisor.identity)
         self.supervisor.close()
         self.remote_hosts.hang_up()
 

@@ -57,11 +57,16 @@ def shut_down(folder: RunFolder, ending: Ending, starting: Mapping[str, psutil.P
     _end_processes(folder, {**(starting or {}), **_others(folder)})
     while processes := _others(folder):
         _end_processes(folder, processes)
-    with contextlib.suppress(InputError, OSError):
-        kill_left_behind(folder.read_run().launch_id)
-    folder.remove_shared_memory()
+    remove_remains(folder)
     with contextlib.suppress(OSError):
         folder.home.write(replace(folder.home.find() or Home(this_machine()), vacated=True))
+
+
+def remove_remains(folder: RunFolder) -> None:
+    """What a run's dead processes have left on this machine: their simulators, and their shared memory."""
+    with contextlib.suppress(InputError, OSError):
+        kill_left_behind(folder.identity(folder.read_run().launch_id))
+    folder.remove_shared_memory()
 
 
 def is_any_saving(folder: RunFolder, processes: Mapping[str, psutil.Process]) -> bool:

@@ -71,7 +71,7 @@ class Supervisor:
     def __init__(self, folder: RunFolder, name: str, backend: Backend, report: Record[Supervision]) -> None:
         self._folder = folder
         run = folder.read_run()
-        self._settings, self._launch_id = run.settings, run.launch_id
+        self._settings, self.identity = run.settings, folder.identity(run.launch_id)
         self._backend = backend
         self._fork_server = ForkServer(folder, self._settings)
         self._ticks, self._tick_began = 0, 0.0
@@ -149,7 +149,7 @@ class Supervisor:
         if supervised.process:
             reap(supervised.process)
             if not self._folder.ending():  # Then one search serves for all.
-                kill_left_behind(self._launch_id, [supervised.spec.name])
+                kill_left_behind(self.identity, [supervised.spec.name])
             if self._facts(supervised).pid:
                 self._folder.mark_gone(supervised.spec.name)
             if self._is_needed(supervised):

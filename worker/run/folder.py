@@ -158,9 +158,12 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 next(folder.iterdir(), None)
 
-    def shared_memory(self, launch_id: str) -> Path:
+    def identity(self, launch_id: str) -> str:
         """The inode tells a run from a copy of its folder."""
-        return SHARED_MEMORY / f"launch-{uuid.UUID(launch_id).hex}-{self.state.stat().st_ino}"
+        return f"{launch_id}-{self.state.stat().st_ino}"
+
+    def shared_memory(self, launch_id: str) -> Path:
+        return SHARED_MEMORY / f"launch-{self.identity(uuid.UUID(launch_id).hex)}"
 
     def sockets(self, launch_id: str) -> Path:
         return sockets_beside(self.shared_memory(launch_id))
