@@ -60,6 +60,7 @@ def resume(
                 settings = ready_to_start(settings, folder, given, listener)
                 if not checkpoint:
                     _check_something_is_left(folder, settings)
+                    checkpoint = _newest_after_a_deletion(folder)
                 run = startup.checked_run(folder, settings)
                 listener.before_start(backend)
                 remember(settings)
@@ -134,6 +135,17 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
         )
         if reason := reason_to_finish(settings, progress.step, progress.seconds, confirmed):
             raise InputError(f"the run has {reason}. To train on, resume with a higher limit.")
+
+
+def _newest_after_a_deletion(folder: RunFolder) -> Path | None:
+    """If the scores go beyond the checkpoints, the run must go back. The tester would otherwise score nothing new."""
+    rows, steps = read_scoreboard(folder).rows, folder.checkpoint_steps()
+    if not rows or rows[-1].step <= max(steps, default=-1):
+        return None
+    newest = folder.checkpoint(steps[-1]) if steps else folder.best_checkpoint
+    if not newest.exists():
+        raise InputError(f"{folder.checkpoints} has no checkpoint left to resume from. Start a new run.")
+    return newest
 
 
 def _go_back(folder: RunFolder, checkpoint: Path | None, given: dict[str, Any], listener: Listener) -> None:

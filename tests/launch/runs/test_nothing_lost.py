@@ -5,13 +5,14 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from harness import SMALL, contents_of, wait_for
 from sweep_parts import new_sweep, stored
 
 import launch
-from launch.runs import scripts
+from launch.runs import scripts, startup
 from launch.supervision.replacement import Replacement
 from worker.common.errors import InputError
 from worker.run.checkpoints import Checkpoint
@@ -142,6 +143,19 @@ def test_a_blow_up_is_found_also_when_only_the_best_checkpoint_is_from_before_it
         checkpoint.save(old.checkpoint(step))
     found = (last_healthy(old, since_best) for since_best in (False, True))
     assert [file and file.name for file in found] == expected
+
+
+def test_a_resume_without_the_newest_checkpoints_goes_back_and_never_starts_over(command, old, monkeypatch):
+    monkeypatch.setattr(startup, "begin", mock.Mock(side_effect=InputError("about to begin")))
+    for step in old.checkpoint_steps():
+        old.checkpoint(step).unlink()
+    aside = old.best_checkpoint.rename(old.path.with_name("best.pt"))
+    assert "no checkpoint left" in command("resume", old.path, "-m", "nohup", expect=2)
+    aside.rename(old.best_checkpoint)
+    scores = launch.open_run(old.path).scores()
+    old.scores.write_text(old.scores.read_text() + "3,-9.0,0.5,10,4295,15.0\n")
+    assert "Going back to best.pt" in command("resume", old.path, "-m", "nohup", expect=2)
+    assert launch.open_run(old.path).scores() == scores
 
 
 def test_the_first_releases_scores_are_read_as_a_spreadsheet_saves_them(old):
