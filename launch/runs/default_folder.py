@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from launch.backends.modes import backend_for
+from launch.runs.scripts import was_started_with
 from worker.common.errors import InputError
 from worker.common.files import real_path
 from worker.run.folder import RunFolder
@@ -46,10 +48,11 @@ def reserved(name: str) -> Iterator[Path]:
                     empty.rmdir()
 
 
-def of_requeued_job(settings: Settings) -> Path | None:
-    """The folder that an earlier go of this very batch job has made."""
+def of_requeued_job(settings: Settings, given: dict[str, Any]) -> Path | None:
+    """The folder that this very command has made in an earlier go of its batch job, which may hold several."""
     earlier = map(RunFolder, RUNS.glob(f"{folder_name(settings.env_id, settings.alg)}*"))
-    return next((folder.path for folder in earlier if backend_for(settings).is_requeued(folder)), None)
+    of_the_job = filter(backend_for(settings).is_requeued, earlier)
+    return next((folder.path for folder in of_the_job if was_started_with(folder, given)), None)
 
 
 def _create(name: str) -> Path:

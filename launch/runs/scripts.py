@@ -19,13 +19,21 @@ _REPEAT = shlex.join([*PYTHON, "-m", "launch.commands.repeat"])
 
 def write_cmd_script(folder: RunFolder, settings: Settings, given: dict[str, Any]) -> None:
     """A preset is spelled out, since its file may change."""
+    comment = "Repeats the launch. Further flags are passed on, such as -l OTHER or --overwrite."
+    enter = f'cd {shlex.quote(settings.directory)} || echo "Starting in the current folder instead." >&2'
+    _write(folder.cmd_script, comment, f"{enter}\n{_command_for(given)}")
+
+
+def was_started_with(folder: RunFolder, given: dict[str, Any]) -> bool:
+    return folder.cmd_script.exists() and os.fsencode(_command_for(given)) in folder.cmd_script.read_bytes()
+
+
+def _command_for(given: dict[str, Any]) -> str:
     flags = as_arguments({name: value for name, value in given.items() if name != "log"})
     command = f"{_LAUNCH} {shlex.join(flags)}"
     if holds_a_secret(flags):
         command = f"LAUNCH_FLAGS={shlex.quote(shlex.join(flags))} {_REPEAT}"
-    comment = "Repeats the launch. Further flags are passed on, such as -l OTHER or --overwrite."
-    enter = f'cd {shlex.quote(settings.directory)} || echo "Starting in the current folder instead." >&2'
-    _write(folder.cmd_script, comment, f'{enter}\n{command} -l "$run" "$@"')
+    return f'{command} -l "$run" "$@"'
 
 
 def aim_cmd_script(folder: RunFolder, old_path: str) -> None:

@@ -14,6 +14,7 @@ from launch.runs.listener import Listener
 from launch.runs.readiness import planned, ready_to_start
 from launch.runs.resume import resume
 from launch.runs.trust import check_init_from, remember
+from launch.state.status import read_status
 from launch.supervision.shutdown import remove_remains
 from worker.common.errors import InputError
 from worker.common.files import real_path, user_path
@@ -31,7 +32,7 @@ def train(
 ) -> Launch:
     """Returns once the run trains, waits in a queue, or has ended."""
     settings = _configured(given, listener, trust).settings
-    named = given.get("log") or default_folder.of_requeued_job(settings)
+    named = given.get("log") or default_folder.of_requeued_job(settings, given)
     with nullcontext(named) if named else default_folder.reserved(_default_name(settings)) as path:
         return _train_in(RunFolder(path), settings, given, listener, overwrite, waits_in_queue)
 
@@ -44,7 +45,11 @@ def _train_in(
     overwrite: bool,
     waits_in_queue: bool,
 ) -> Launch:
+    launch = Launch(folder, listener)
     if backend_for(settings).is_requeued(folder):
+        if (status := read_status(folder)).state == "finished":  # The job's script goes on to its next command.
+            launch.outcome = status
+            return launch
         listener.warn("This job was requeued, so its run is resumed.")
         return resume(folder, {}, listener)
     claim.settle_abandoned_overwrite(folder)
@@ -55,7 +60,6 @@ def _train_in(
     if folder.run_json.exists() and not overwrite:
         listener.confirm_overwrite(folder.path, "a run")
         overwrite = True
-    launch = Launch(folder, listener)
     with launch.replacement.attended():
         with claim.exclusively(folder):
             claim.check_usable(folder)

@@ -196,10 +196,10 @@ def test_a_slurm_job_saves_when_it_is_requeued_and_continues_from_that_step(laun
 
     # In an allocation of the user's own. If that is requeued, not even --overwrite starts the run afresh.
     flags = " ".join(map(str, [LAUNCH, *ECHO, "-m", "slurm", "-ms", 200, "-l", "own", "--overwrite", "--wait"]))
-    script = f"{flags} && {{ SLURM_RESTART_COUNT=1 {flags} 2>&1 || :; }}"
+    script = f"{flags} && SLURM_RESTART_COUNT=1 {flags}"
     output = login.sh(f"cd {launcher.directory}; salloc --quiet --nodelist=b sh -c '{script}'")
-    assert "The run finished" in output
-    assert "To train on, resume" in output
+    assert output.count("The run finished") == 2
+    assert (launcher.directory / "own" / "e.w-0.out").read_text().count("w-0 started as") == 1
     assert "on b." in (launcher.directory / "own" / "e.w-0.out").read_text()
 
 

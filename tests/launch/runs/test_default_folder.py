@@ -10,8 +10,9 @@ from harness import SMALL, processes_naming, wait_for
 
 import launch
 from launch.runs.default_folder import folder_name, next_free, of_requeued_job, reserved
+from launch.runs.scripts import write_cmd_script
 from worker.run.folder import RunFolder
-from worker.run.state import BatchJob
+from worker.run.state import BatchJob, Ending
 from worker.settings import Settings
 
 STORED = Path(__file__).parents[2] / "fixtures" / "format-1" / "run"
@@ -44,15 +45,27 @@ def test_each_launch_gets_a_new_folder_and_an_unused_one_goes(monkeypatch, tmp_p
 
 def test_a_requeued_job_finds_the_folder_that_it_made(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    for name, job in (("maze-Q", "7"), ("maze-Q-2", "8"), ("maze-Q-3", "9")):
+    settings = Settings(alg="Q", mode="slurm")
+    for name, job, seed in (("maze-Q", "7", 1), ("maze-Q-2", "8", 1), ("maze-Q-3", "8", 10)):
         (folder := RunFolder(f"runs/{name}")).state.mkdir(parents=True)
         folder.job.write(BatchJob(job))
+        write_cmd_script(folder, settings, {"seed": seed})
     monkeypatch.setenv("SLURM_JOB_ID", "8")
     monkeypatch.setenv("SLURM_JOB_NODELIST", "a")
-    settings = Settings(alg="Q", mode="slurm")
-    assert of_requeued_job(settings) is None
+    assert of_requeued_job(settings, {"seed": 1}) is None
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
-    assert of_requeued_job(settings) == tmp_path / "runs/maze-Q-2"
+    found = [of_requeued_job(settings, {"seed": seed}) for seed in (1, 10, 2)]
+    assert found == [tmp_path / "runs/maze-Q-2", tmp_path / "runs/maze-Q-3", None]
+
+
+def test_a_requeued_script_gets_past_a_run_that_has_finished(command, monkeypatch, tmp_path):
+    folder = RunFolder(shutil.copytree(STORED, tmp_path / "run"))
+    folder.job.write(BatchJob("8"))
+    folder.clear_ending()
+    folder.end(Ending("finished", "reached --max-step 4295"))
+    for name, value in {"JOB_ID": "8", "JOB_NODELIST": "a", "RESTART_COUNT": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert "The run finished at step 4,295" in command(*SMALL, "-m", "slurm", "-l", folder.path, "--wait")
 
 
 def test_a_dry_run_or_a_refusal_leaves_no_folder(command, tmp_path):
