@@ -73,8 +73,8 @@ Some defaults follow other flags:
 
 FAMILIES = """### Families
 
-A family's values override the tables above. MinAtar's network is that of Young and Tian (2019). On that family, however,
-Q, VPN and DQN keep their empty `--h-dim`, VPN and DQN their own convolutions, and Q and VPN `--normalize`.
+A family's values override the tables above. MinAtar's network is that of Young and Tian (2019). On that family,
+however, Q, VPN and DQN keep their empty `--h-dim`, VPN and DQN their own convolutions, and Q and VPN `--normalize`.
 MiniGrid is not standardised, since that would blow up its rare one-hot codes."""
 
 

@@ -151,6 +151,7 @@ class Run:
         sample: bool = False,
         outputs: Sequence[str] = (),
         agent: str | None = None,
+        branch: tuple[int, ...] | None = None,
         last: bool = False,
         trust: bool = False,
     ) -> Path:
@@ -158,7 +159,7 @@ class Run:
         from worker.evaluation.export import export
 
         file = output_file(checked("path", Text, path), ".pt2", ".onnx")
-        policy = load_agent(self.path, last, trust)
+        policy = load_agent(self.path, last, trust, branch)
         export(policy if agent is None else policy[agent], file, batch, sample, outputs)
         return file
 
@@ -176,10 +177,10 @@ def raise_if_failed(status: Status) -> Status:
     return status
 
 
-def load_agent(path: str | Path, last: bool, trust: bool) -> Agent:
+def load_agent(path: str | Path, last: bool, trust: bool, branch: tuple[int, ...] | None = None) -> Agent:
     from launch.runs.evaluate import open_agent
 
-    agent = open_agent(path, last, trust=trust)
+    agent = open_agent(path, last, branch, trust=trust)
     if agent.warning:
         warnings.warn(agent.warning, stacklevel=3)
     return agent

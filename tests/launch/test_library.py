@@ -262,3 +262,9 @@ def test_python_values_become_the_axes_that_flags_would_give():
 def test_the_public_names_need_neither_torch_nor_optuna(tmp_path):
     (tmp_path / "names.py").write_text("import sys; from launch import *; print(*sys.modules)")
     assert not {"torch", "optuna"} & set(python("names.py", tmp_path).stdout.split())
+
+
+def test_an_export_takes_the_plan_to_use(tmp_path):
+    run = launch.open_run(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1/run", tmp_path / "run"))
+    with pytest.raises(launch.InputError, match="--branch: "):
+        run.export(tmp_path / "policy.pt2", branch=(0,))

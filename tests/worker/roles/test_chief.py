@@ -4,6 +4,7 @@ import time
 
 import pytest
 import torch
+from harness import USER_CODE
 from local_chief import started_chief
 
 from launch.runs.configure import new_settings
@@ -34,3 +35,8 @@ def test_only_the_same_optimiser_gets_the_stored_statistics(tmp_path, optimizer,
     restored = started_chief(folder, settings.changed(optimizer=optimizer)).client.snapshot()
     assert torch.equal(restored.vectors["weights"], chief.vectors["weights"])
     assert restored.vectors["weights/momentum"].any() == is_kept
+
+
+def test_the_first_statistics_leave_out_an_agent_who_has_yet_to_come(tmp_path):
+    chief = started_chief(RunFolder(tmp_path), new_settings({"env_id": f"{USER_CODE}/teams.py:Shifts"}))
+    assert chief.policy.encoder.normalisers.each[1].count == 2

@@ -199,7 +199,9 @@ class Chief:
             load_weights(self.policy, checkpoints.load_best(settings.init_from)[0])
         elif settings.normalize:
             with closing(EnvBatch(settings, 1, derive_seed(settings.seed, "origin"), first_remote(settings))) as envs:
-                self.policy.encoder.normalisers.absorb(Observation.from_arrays(envs.observation, torch.device("cpu")))
+                is_blank = envs.ended if envs.waiting is None else envs.ended | envs.waiting
+                seen = Observation.from_arrays(envs.observation, torch.device("cpu"))
+                self.policy.encoder.normalisers.absorb(seen[torch.from_numpy(~is_blank)])
         if settings.demos:
             begin_from_demonstrations(self.policy, self._while_waiting)
         return Snapshot(self.vectors, Progress())
