@@ -129,8 +129,9 @@ def test_all_that_a_stored_checkpoint_holds_is_taken_up_and_trains_on(path):
     policy = build_policy(task_of(settings), settings)
     assert layout_of(policy, flatten(policy)).stored_sizes() == {name: len(each) for name, each in stored.items()}
 
+    flags = flags_of(settings) | ({"init_from": str(path)} if settings.stored_network else {})
     if issubclass(algorithm_class(settings), Rounds):
-        workers = OneProcess(**flags_of(settings))
+        workers = OneProcess(**flags)
         workers.chief.load(checkpoint.state)
         saved, loaded = workers.chief.save(), dict(checkpoint.state)
         assert saved.pop("rule", None) == loaded.pop("rule", None)
@@ -138,7 +139,6 @@ def test_all_that_a_stored_checkpoint_holds_is_taken_up_and_trains_on(path):
         vectors, train = workers.chief.vectors, workers.play
     else:
         assert not checkpoint.state
-        flags = flags_of(settings) | ({"init_from": str(path)} if "core" in settings.stored_network else {})
         worker = (
             ActorAndLearner(**flags) if settings.alg == "IMPALA" else OneWorker(make_learner(**flags, shared=False))
         )

@@ -1,5 +1,6 @@
 """Standardising observations by running statistics that all workers share."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -40,7 +41,9 @@ class Normaliser(nn.Module):
         if not self.origin.numel():
             return (self.origin.float(),) * 2
         mean, variance = self._mean_and_variance()
-        return mean.float(), variance.rsqrt().clamp(max=_LARGEST_FACTOR).float().where(self.count > 0, 1.0)
+        return mean.float(), self._inverse_spread(variance).clamp(max=_LARGEST_FACTOR).float().where(
+            self.count > 0, 1.0
+        )
 
     def forward(self, batch: Tensor) -> Tensor:
         if not self.origin.numel():  # Most tasks lack either the image or the vector.
@@ -65,20 +68,27 @@ class Normaliser(nn.Module):
         self.add(self.sums(batch))
 
     def sums(self, batch: Tensor) -> Tensor:
-        """A batch's count, total and squares, as one vector for `add`."""
+        """A batch's count and sums, as one vector for `add`."""
         if self._is_bounded or not batch.numel():
             distances = batch - self.origin.float()
         else:
             mean, variance = self._mean_and_variance()
             reach = (_FARTHEST_COUNTED * variance.sqrt()).where(variance > 0, torch.inf)
             distances = batch.double().clamp(mean - reach, mean + reach).sub_(self.origin)
-        sums = self.count.new_full((), len(batch)), self._summed(distances), self._summed(distances.square_())
+        sums = self.count.new_full((), len(batch)), *self._sums_of(distances)
         return torch.cat([part.flatten().double() for part in sums])
 
     def add(self, sums: Tensor) -> None:
-        parts = self.count, self.total, self.squares
+        _, *parts = self.buffers()
         for part, piece in zip(parts, sums.split([part.numel() for part in parts]), strict=True):
             part += piece.to(part).view_as(part)
+
+    def _sums_of(self, distances: Tensor) -> list[Tensor]:
+        """For the buffers after `count`. It may overwrite the `distances`."""
+        return [self._summed(distances), self._summed(distances.square_())]
+
+    def _inverse_spread(self, variance: Tensor) -> Tensor:
+        return variance.rsqrt()
 
     def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
         count = self.count.clamp(min=1)
@@ -89,3 +99,26 @@ class Normaliser(nn.Module):
         """Over the samples, each of which gives the mean of the numbers that share their statistics."""
         total = batch.sum(0)
         return total.sum_to_size(self.origin.shape) * (self.origin.numel() / max(1, total.numel()))
+
+
+class SparseInputNormaliser(Normaliser):
+    """Does not magnify a number that is mostly at rest, such as a contact force.
+
+    Its standard deviation σ shrinks the rarer its events are, until they drown all other inputs. So the spread is
+    √(2/π) σ² / mean |x − μ| where that is larger. It is σ for a normal distribution, and else follows the events' size.
+    """
+
+    deviations: Tensor
+    """The sum of |x − μ|, with the mean as it was when each sample came."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(shape)
+        self.register_buffer("deviations", torch.zeros(shape, dtype=torch.float64))
+
+    def _sums_of(self, distances: Tensor) -> list[Tensor]:
+        deviations = self._summed((distances - self.total / self.count.clamp(min=1)).abs_())
+        return [*super()._sums_of(distances), deviations]
+
+    def _inverse_spread(self, variance: Tensor) -> Tensor:
+        size = math.sqrt(2 / math.pi) * variance * self.count / self.deviations.where(self.deviations > 0, 1.0)
+        return size.maximum(variance.sqrt()).reciprocal()

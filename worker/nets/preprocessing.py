@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from worker.envs.task import Task
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape
-from worker.nets.normaliser import Normaliser
+from worker.nets.normaliser import Normaliser, SparseInputNormaliser
 from worker.rollouts import Observation
 from worker.settings import NetworkConfig
 
@@ -32,8 +32,12 @@ class Preprocessing(nn.Module):
         # By plane, so that an object looks the same wherever it is, and a rare one still stands out.
         is_by_plane = task.has_image and not config.stored_network.get("by_pixel")
         shape = (self.image_shape[0], 1, 1) if is_by_plane else self.image_shape
+        # A one-hot state has no other inputs to drown.
+        of_vectors = (
+            Normaliser if task.is_tabular or config.stored_network.get("by_variance") else SparseInputNormaliser
+        )
         self.each = (
-            [Normaliser(shape, task.image_bytes == 1), Normaliser((task.vector_size,))] if config.normalize else []
+            [Normaliser(shape, task.image_bytes == 1), of_vectors((task.vector_size,))] if config.normalize else []
         )
         """The image's normaliser and the vector's, with --normalize."""
         for index, normaliser in enumerate(self.each):

@@ -74,5 +74,5 @@ def _take_network(values: dict[str, Any]) -> dict[str, Any]:
     core = {"layers": values.pop("core_layers"), "flat_width": values.pop("flat_dim"), "has_places": False}
     core["heads"] = 64 if values.pop("option_heads") else 0
     network: dict[str, Any] = {"core": core} if values["core"] == "general" else {}
-    is_by_pixel = not values.pop("normalize_by_plane") and values["normalize"]
-    return network | ({"by_pixel": True} if is_by_pixel else {})
+    normalisers = {"by_pixel": not values.pop("normalize_by_plane"), "by_variance": True}
+    return network | (normalisers if values["normalize"] else {})

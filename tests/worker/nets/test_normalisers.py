@@ -104,3 +104,16 @@ def test_a_large_reward_counts_in_full_once_one_of_many_workers_has_met_it_twice
         normaliser.absorb(rollout_of([0, 0], [0], [reward], [1], "T"), workers=16)
         replayed.append(normaliser.with_glitches_tamed(torch.tensor([10.0])).item())
     assert replayed[2:] == [2**-6, 10]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.001])
+@pytest.mark.parametrize("unit", [1e-20, 1, 1e20])
+def test_an_input_that_mostly_rests_is_not_magnified(share, unit):
+    """For events of ±1, σ² = mean |x| = their share."""
+    events = torch.zeros(4000)
+    events[:: int(1 / share)] = torch.tensor([1.0, -1]).repeat(int(2000 * share))
+    batch = torch.stack([events, torch.tensor([3.0, -3]).repeat(2000), torch.zeros(4000)], 1) * unit
+    normaliser = make_learner(alg="A3C", env_id="Pendulum-v1").policy.encoder.normalisers.each[1]
+    for _ in range(2):
+        normaliser.absorb(batch)
+    assert normaliser(batch[:1])[0].tolist() == pytest.approx([(np.pi / 2) ** 0.5, 1, 0], abs=1e-4)
