@@ -13,6 +13,7 @@ from torch import Tensor
 from worker.accelerated.dense import array_normaliser, gradient_memory
 from worker.algorithms.base import P, Update
 from worker.replay import Transitions
+from worker.rollouts import Observation
 
 
 @dataclass
@@ -36,15 +37,17 @@ class HandDerivedLoss(ABC, Generic[P]):
             self.find_weights()
         if earlier := self._latest():  # Its loss is still in use.
             earlier.vector = earlier.vector.clone()
-        normalise, seen = (
-            array_normaliser(self.policy.encoder.normalisers),
-            (batch.observations, batch.next_observations),
+        self._normalise = array_normaliser(self.policy.encoder.normalisers)
+        losses, metrics, errors = self.derive(
+            batch, *map(self.states_of, (batch.observations, batch.next_observations))
         )
-        losses, metrics, errors = self.derive(batch, *(normalise(o.image.numpy(), o.vector.numpy()) for o in seen))
         self._latest = weakref.ref(gradient := _Gradient(self._vector))
         loss = _WithGradient.apply(sum(losses.values()), gradient, *self.gradients)
         curves = {f"loss/{name}": own for name, own in losses.items()} | metrics
         return Update(loss, 0, curves, torch.from_numpy(errors), (loss, self._vector))
+
+    def states_of(self, observations: Observation) -> np.ndarray:
+        return self._normalise(observations.image.numpy(), observations.vector.numpy())
 
     @abstractmethod
     def find_weights(self) -> None:

@@ -86,12 +86,13 @@ class EmbeddingLoss(HandDerivedLoss[EmbeddingActorCritic]):
         next_values = target.values(next_states, next_embedded, next_actions.numpy())[0].min(0)
         returns = batch.rewards.numpy() + batch.discounts.numpy() * next_values
 
-        embedded = own.embedded(states)
+        successors = own.embedded(self.states_of(batch.after_one_step))
+        embedded = own.embedded(states)  # Last, since the backward pass goes through it.
         values, misses = own.values(states, embedded, batch.actions.numpy())
         errors = values - returns
         for critic, own_errors in zip(own.critics, errors, strict=True):
             critic.backward((own_errors * weights)[:, None] / count)
-        misses -= next_embedded
+        misses -= successors
         losses = {
             "embedding": float(np.vdot(misses, misses)) / misses.size,
             "value": float((np.square(errors) * weights).sum()) / count / 2,

@@ -15,7 +15,7 @@ FINGERPRINTS = {
     "PPO's parts": "a9412071",
     "PPO": "5de5b1ab",
     "PPO's epochs": "c1535215",
-    "TD7": "a6dbc0f8",
+    "TD7": "34022a7b",
     "SAC": "1af14809",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""

@@ -201,13 +201,15 @@ class OffPolicyLearner(ReplayLearner[P]):
         options = self.options
         shape = steps * (1 + options.relabel), self.settings.gamma, options.n_step
         if options.priority_exponent:
-            return PrioritisedBuffer(*shape, options.priority_exponent, options.importance_exponent)
-        return TransitionBuffer(*shape)
+            return PrioritisedBuffer(
+                *shape, options.priority_exponent, options.importance_exponent, options.keeps_successors
+            )
+        return TransitionBuffer(*shape, options.keeps_successors)
 
     def _add_relabelled(self) -> None:
         """The statistics follow what is replayed: a goal that never varies would make all others outliers."""
         for rows, episode in self._relabeller.take():
-            self.buffer.add(rows)
+            self.buffer.add_rows(rows)
             absorb(self.policy, rows.observations, episode)
             self._has_relabelled = True
         if self._relabeller.problem and self._has_relabelled:  # Those rewards may have been wrong.

@@ -222,7 +222,8 @@ _TABLE = [
          num_workers=_one_worker,
          num_envs=lambda run: 1 if run.remotes else math.ceil(4 / run.num_workers),
          replay_ratio=lambda run: float(min(run.num_envs * run.t_max, 1000))),
-    _row(("DQN",), "no image", h_dim=(128,)),
+    # The buffers together hold as much with any -w, so that a short run gets to forget its first, poor episodes.
+    _row(("DQN",), "no image", h_dim=(128,), buffer_size=lambda run: math.ceil(_fitting_buffer(run) / run.num_workers)),
     _row(("DQN",), "an image", num_envs=32),
     _row(("DQN",), "a large image", dim=512, bfloat16=True),
 

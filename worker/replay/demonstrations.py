@@ -25,7 +25,7 @@ class DemonstrationReplay:
             actor.beat()
             self.buffer.add_episode(rollout_of(episode, actor.envs))
             for rows, _ in relabeller.relabelled(episode):
-                self.buffer.add(rows)
+                self.buffer.add_rows(rows)
         if relabeller.problem:
             log.warning("The goals of --demos are not relabelled: %s.", relabeller.problem)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from worker.replay.buffer import ReplayBuffer
-from worker.replay.transitions import COLUMNS, TransitionBuffer
+from worker.replay.transitions import TransitionBuffer
 
 _LEAST_ERROR = 1e-6
 
@@ -42,14 +42,16 @@ class PrioritisedBuffer(TransitionBuffer):
     A new transition gets the highest priority so far.
     """
 
-    def __init__(self, capacity: int, gamma: float, n_step: int, alpha: float, beta: float) -> None:
-        super().__init__(capacity, gamma, n_step)
+    def __init__(
+        self, capacity: int, gamma: float, n_step: int, alpha: float, beta: float, keeps_successors: bool = False
+    ) -> None:
+        super().__init__(capacity, gamma, n_step, keeps_successors)
         self._alpha, self._beta = alpha, beta
         self._tree, self._highest = SumTree(self.capacity), 1.0
 
     def add(self, columns: Sequence[Tensor]) -> Tensor:
         """The priorities are one more column, which is saved with the rest."""
-        if len(columns) == COLUMNS:
+        if len(columns) == self._width:
             columns = [*columns, torch.full((len(columns[0]),), self._highest)]
         indices = super().add(columns)
         self._tree.set(indices.numpy(), self.columns[-1][indices].numpy())

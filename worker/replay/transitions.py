@@ -1,7 +1,7 @@
 """Uniform replay of transitions that span one step or several."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -21,13 +21,15 @@ class Rows(NamedTuple):
     rewards: Tensor
     durations: Tensor
     terminated: Tensor
+    successors: Observation | None = None
+    """After the first step, for a buffer that keeps them."""
 
     @property
     def observations(self) -> Observation:
         return Observation(self.images, self.vectors)
 
 
-COLUMNS = len(Rows._fields)
+COLUMNS = Rows._fields.index("successors")
 
 
 class Transitions(NamedTuple):
@@ -46,21 +48,29 @@ class Transitions(NamedTuple):
     """In the buffer."""
     demonstrated: int = 0
     """How many of the transitions, which are the last ones, come from --demos."""
+    successors: Observation | None = None
+    """The observations after one step, if the buffer keeps them. A model of the dynamics needs those."""
+
+    @property
+    def after_one_step(self) -> Observation:
+        """With --n-step above 1, this needs the `successors`."""
+        return self.next_observations if self.successors is None else self.successors
 
     def with_demonstrations(self, shown: "Transitions") -> "Transitions":
         def joined(own: Any, other: Any) -> Any:
             if isinstance(own, Observation):
                 return Observation(joined(own.image, other.image), joined(own.vector, other.vector))
-            return torch.cat([own, other]) if isinstance(own, Tensor) else len(shown.actions)
+            return torch.cat([own, other]) if isinstance(own, Tensor) else own
 
-        return Transitions(*map(joined, self, shown))
+        return Transitions(*map(joined, self, shown))._replace(demonstrated=len(shown.actions))
 
 
 class TransitionBuffer(ReplayBuffer):
-    def __init__(self, capacity: int, gamma: float, n_step: int = 1) -> None:
+    def __init__(self, capacity: int, gamma: float, n_step: int = 1, keeps_successors: bool = False) -> None:
         """A transition spans `n_step` steps, or fewer at an episode's end."""
         super().__init__(capacity)
-        self._gamma, self._n_step = gamma, n_step
+        self._gamma, self._n_step, self._keeps_successors = gamma, n_step, keeps_successors
+        self._width = COLUMNS + 2 * keeps_successors
         self._waiting: Rollout | None = None
         """The latest steps, whose transitions end in the next rollout."""
 
@@ -75,6 +85,13 @@ class TransitionBuffer(ReplayBuffer):
         """One that no further rollout continues."""
         self._add_steps(episode, len(episode.valid))
 
+    def add_rows(self, rows: Rows) -> None:
+        *columns, _ = rows
+        if self._keeps_successors:
+            assert rows.successors is not None
+            columns += [rows.successors.image, rows.successors.vector]
+        self.add(cast(list[Tensor], columns))
+
     def _add_steps(self, rollout: Rollout, count: int) -> None:
         """The transitions that begin in its first `count` steps."""
         (time, env), starts = rollout.valid[:count].nonzero(as_tuple=True), rollout.starts
@@ -86,18 +103,19 @@ class TransitionBuffer(ReplayBuffer):
             durations = durations + continues * rollout.durations[last, env]
         before, after = rollout.observations[time, env], rollout.observations[last + 1, env]
         outcome = rollout.actions[time, env], rewards, durations, rollout.terminated[last, env]
-        self.add(Rows(before.image, before.vector, after.image, after.vector, *outcome))
+        successors = rollout.observations[time + 1, env] if self._keeps_successors else None
+        self.add_rows(Rows(before.image, before.vector, after.image, after.vector, *outcome, successors))
 
     def sample(self, count: int, device: torch.device) -> Transitions:
         indices, weights = self._draw(count)
-        columns = (moved(column, device) for column in self.rows(indices)[:COLUMNS])
-        image, vector, next_image, next_vector, actions, rewards, durations, terminated = columns
+        columns = (moved(column, device) for column in self.rows(indices)[: self._width])
+        image, vector, next_image, next_vector, actions, rewards, durations, terminated, *rest = columns
         before, after = Observation(image, vector), Observation(next_image, next_vector)
-        discounts = ~terminated * self._gamma**durations
-        return Transitions(before, actions, rewards, discounts, after, moved(weights, device), indices)
+        discounts, successors = ~terminated * self._gamma**durations, Observation(*rest) if rest else None
+        return Transitions(before, actions, rewards, discounts, after, moved(weights, device), indices, 0, successors)
 
     def load(self, columns: Sequence[Tensor], oldest: int) -> None:
-        super().load(columns[:COLUMNS], oldest)  # A resume may do without the priorities that follow.
+        super().load(columns[: self._width], oldest)  # A resume may do without the priorities that follow.
 
     def _draw(self, count: int) -> tuple[Tensor, Tensor]:
         return self.uniform_indices(count), torch.ones(count)

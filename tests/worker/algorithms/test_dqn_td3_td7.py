@@ -99,10 +99,11 @@ def test_td7_losses():
         network.actor = Function(lambda s, z: (z / 2).atanh())
         network.critics[0] = Function(lambda sa, zs, scale=scale: scale * (sa[:, :1] + zs[:, 1:]))
         network.critics[1] = Function(lambda sa, zs, scale=scale: scale * 3 * sa[:, :1])
-    losses = terms(learner.loss(batch_of([[2]], [[0.25]], [1], [0.5], [[-4]], [1])))
+    batch = batch_of([[2]], [[0.25]], [1], [0.5], [[-4]], [1])
+    losses = terms(learner.loss(batch._replace(successors=batch.observations)))
 
     target = 1 + 0.5 * 2 * min(-4 - 1.5, -12)
-    expected = {"embedding": (1.25 + 1) ** 2, "value": ((3.25 - target) ** 2 + (6 - target) ** 2) / 2}
+    expected = {"embedding": (1.25 - 1) ** 2, "value": ((3.25 - target) ** 2 + (6 - target) ** 2) / 2}
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(
         expected | {"policy": -(3.5 + 6) / 2, "saturation": 0}
     )

@@ -70,6 +70,8 @@ def test_a_relabelled_transition_is_what_the_goal_would_have_given(ends, n_step,
     for copy, (rows, _) in enumerate(learner._relabeller.take()):
         moves, goals = rows.actions.tolist(), goals_of(learner, rows.images, rows.vectors)
         assert goals == goals_of(learner, rows.next_images, rows.next_vectors)
+        assert goals == goals_of(learner, rows.successors.image, rows.successors.vector)
+        assert torch.equal(rows.successors.vector[:-1, place], rows.vectors[1:, place])
         for time, goal in enumerate(goals):
             is_reached.add((copy % 2, goal in np.cumsum(moves)[time:]))
             total, *rest = played_again(moves, time, goal, 1 if copy % 2 else n_step, ends, wrappers)

@@ -28,7 +28,7 @@ def test_a_transition_sums_up_to_n_steps_within_its_episode(pieces, n, length):
         while time < start + n and ends[time] != "R":
             reward, discount, time = reward + discount * (time + 1), discount * 0.5 ** (1 + time % 2), time + 1
         expected[start] = (start, reward, discount * (ends[time - 1] != "T"), time)
-    buffer = filled(TransitionBuffer(100, 0.5, n), ends, length)
+    buffer = filled(TransitionBuffer(100, 0.5, n, keeps_successors=True), ends, length)
     assert len(buffer) == 2 * len(expected)
     batch = buffer.sample(500, CPU)
     columns = batch.actions, batch.rewards, batch.discounts, batch.next_observations.vector[:, 0]
@@ -40,6 +40,7 @@ def test_a_transition_sums_up_to_n_steps_within_its_episode(pieces, n, length):
         )
     )
     assert found == expected
+    assert torch.equal(batch.after_one_step.vector, batch.observations.vector + 1)
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=20).filter(any))

@@ -70,7 +70,12 @@ class OffPolicyOptions(ReplayOptions):
             )
 
     def copies_of_an_observation(self, settings: Settings) -> float:
-        return 2 * (1 + self.relabel)
+        return (2 + self.keeps_successors) * (1 + self.relabel)
+
+    @property
+    def keeps_successors(self) -> bool:
+        """Whether a batch has `successors`."""
+        return False
 
 
 def is_off_policy(settings: Settings) -> bool:

@@ -8,13 +8,15 @@ from worker.algorithms.td3.config import TD3
 
 @dataclass(kw_only=True)
 class TD7Options(DeterministicOptions):
-    pass
+    @property
+    def keeps_successors(self) -> bool:
+        return self.n_step > 1
 
 
 TD7 = replace(
     TD3,
     path="worker.algorithms.td7.learner:TD7",
     options=TD7Options,
-    defaults={**TD3.defaults, "dim": 192, "lr": 6e-4, "tau": 0.01, "n_step": 2, "exploration_noise": 0.15}
-    | {"serial_updates": True, "priority_exponent": 0.4, "importance_exponent": 1.0},
+    defaults={**TD3.defaults, "dim": 192, "activation": "elu", "tau": 0.005, "n_step": 2, "exploration_noise": 0.2}
+    | {"serial_updates": True, "priority_exponent": 0.4, "importance_exponent": 1.0, "max_grad_norm": 1e4},
 )

@@ -15,8 +15,8 @@ from worker.nets.precision import low_precision
 from worker.replay import Transitions
 from worker.training.update_rules import ParameterGroup
 
-LEAST_ERROR_FOR_PRIORITY = 0.02
-"""In the unit of scaled rewards, in which returns vary by about 1."""
+LEAST_ERROR_FOR_PRIORITY = 1.0
+"""In the unit of scaled rewards, which vary by about 1."""
 
 
 class TD7(DeterministicLearner[EmbeddingActorCritic]):
@@ -32,7 +32,7 @@ class TD7(DeterministicLearner[EmbeddingActorCritic]):
     def loss(self, batch: Transitions) -> Update:
         """Means over the batch. Each reaches only its own weights: the actor and critics just read the embeddings z.
 
-        embedding:  (z(s, a) − z̄(s′))²
+        embedding:  (z(s, a) − z(s₁))², where s₁ comes one step after s, and s′ --n-step steps
         value:      ½ Σᵢ (Qᵢ(s, a) − r − γ min Q̄ᵢ(s′, π̄(s′) + clipped noise))²
         policy:     −mean Qᵢ(s, π(s)), at every --policy-delay-th update
         """
@@ -44,6 +44,7 @@ class TD7(DeterministicLearner[EmbeddingActorCritic]):
                 next_actions = self.smoothed(target.actor(next_states, next_embedded).tanh())
                 next_values = target.values_of(next_states, next_embedded, next_actions).amin(0)
                 returns = batch.rewards + batch.discounts * next_values
+                successors = policy.embeddings.of_state(features(policy.encoder.perceive(batch.after_one_step)))
 
             states = features(policy.encoder.perceive(batch.observations))
             embedded = policy.embeddings.of_state(states.detach())
@@ -51,7 +52,7 @@ class TD7(DeterministicLearner[EmbeddingActorCritic]):
             values = policy.values(states, batch.actions, embedded.detach(), predicted.detach())
             errors = values - returns
             losses = {
-                "embedding": mse_loss(predicted, next_embedded),
+                "embedding": mse_loss(predicted, successors),
                 "value": (batch.weights * errors.square()).mean(1).sum() / 2,
             }
 

@@ -63,6 +63,10 @@ class EmbeddingActorCritic(Policy):
         self.critics = nn.ModuleList(Head(width + actions, 2, 1, settings) for _ in range(2))
         self.actor = Head(width, 1, actions, settings)
 
+    def horizon_of_rewards(self) -> float:
+        """With returns near 1, what one action changes would be as small as the critics' jitter."""
+        return 0.0
+
     def values(self, states: Tensor, actions: Tensor, embedded: Tensor, embedded_pairs: Tensor) -> Tensor:
         """[2, N]"""
         inputs, embeddings = torch.cat([states, actions], 1), torch.cat([embedded, embedded_pairs], 1)
