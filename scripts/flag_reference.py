@@ -66,7 +66,7 @@ Some defaults follow other flags:
 - **A value that you give holds throughout.** So `--gamma` turns off `--endless-gamma`, `-ld` turns off `--ld-step`, and
   `--eps` turns off `--eps-spread`, also on a resume.
 - **Memory.** `--buffer-size` is lowered so that a buffer's observations take at most 500 MB. Relabelled copies count.
-  DQN, SAC, TD3 and TD7 store each observation twice, and so take up to 1 GB.
+  DQN, SAC and TD3 store each observation twice, and so take up to 1 GB. TD7 stores it three times.
 - **Several agents** have a longer `--max-step`, and [a discount of their own](environments.md#a-policy-for-each-role).
   Where they take turns, PPO has four times as many environments, and in a two-sided game of discrete moves
   `--entropy-coef 0.1`. A two-sided game has `--eval-num 100`, and with a large image `--opponent-pool 4`."""

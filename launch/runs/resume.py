@@ -139,9 +139,11 @@ def _check_something_is_left(folder: RunFolder, settings: Settings) -> None:
 
 def _newest_after_a_deletion(folder: RunFolder) -> Path | None:
     """If the scores go beyond the checkpoints, the run must go back. The tester would otherwise score nothing new."""
-    rows, steps = read_scoreboard(folder).rows, folder.checkpoint_steps()
-    if not rows or rows[-1].step <= max(steps, default=-1):
+    board, steps = read_scoreboard(folder), folder.checkpoint_steps()
+    if not board.rows or board.rows[-1].step <= max(steps, default=-1):
         return None
+    if board.best and board.best.step > max(steps, default=-1) and folder.best_checkpoint.exists():
+        return folder.best_checkpoint
     newest = folder.checkpoint(steps[-1]) if steps else folder.best_checkpoint
     if not newest.exists():
         raise InputError(f"{folder.checkpoints} has no checkpoint left to resume from. Start a new run.")

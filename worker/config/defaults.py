@@ -14,7 +14,7 @@ from worker.envs.task import Task
 
 ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
 VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
-FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio"})
+FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio", "buffer_size"})
 """A resume with another -w or --num-envs works these out again, if they were at their defaults."""
 TURNED_OFF_BY = {"gamma": "endless_gamma", "ld": "ld_step", "eps": "eps_spread"}
 """So that a value which the user gives holds throughout."""

@@ -178,3 +178,10 @@ def test_cmd_sh_aims_at_the_folder_that_it_is_in(old, tmp_path, way):
     moved = old.path.rename(tmp_path / "it's $moved")
     plan = subprocess.check_output(["sh", "-c", way, moved / "cmd.sh"], text=True)
     assert f"They read these settings from {moved}/run.json" in plan
+
+
+def test_after_a_deletion_the_best_checkpoint_may_be_the_newest(command, old, monkeypatch):
+    monkeypatch.setattr(startup, "begin", mock.Mock(side_effect=InputError("about to begin")))
+    old.checkpoint(4028).rename(old.checkpoint(2014))
+    old.checkpoint(4295).unlink()
+    assert "Going back to best.pt" in command("resume", old.path, "-m", "nohup", expect=2)

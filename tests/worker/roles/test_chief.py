@@ -10,6 +10,7 @@ from local_chief import started_chief
 from launch.runs.configure import new_settings
 from ps.messages import Progress, Push
 from worker.roles.chief.base import Chief
+from worker.rollouts import Observation
 from worker.run.folder import RunFolder
 from worker.settings import Settings
 
@@ -40,3 +41,14 @@ def test_only_the_same_optimiser_gets_the_stored_statistics(tmp_path, optimizer,
 def test_the_first_statistics_leave_out_an_agent_who_has_yet_to_come(tmp_path):
     chief = started_chief(RunFolder(tmp_path), new_settings({"env_id": f"{USER_CODE}/teams.py:Shifts"}))
     assert chief.policy.encoder.normalisers.each[1].count == 2
+
+
+def test_two_workers_may_both_be_the_first_to_meet_a_role(tmp_path):
+    settings = new_settings({"env_id": f"{USER_CODE}/teams.py:Shifts", "alg": "A3C", "policies": "role"})
+    chief = started_chief(RunFolder(tmp_path), settings)
+    normalisers, statistics = chief.policy.encoder.normalisers, chief.vectors["statistics"]
+    pulled = statistics.clone()
+    normalisers.absorb(Observation(torch.zeros(1, 0, 0, 0), torch.tensor([[2.0, 100, 100, 100, 100]])))
+    statistics += statistics - pulled
+    late = normalisers.each[-1]
+    assert (late.count, late.mean_and_inverse_std()[0].tolist()) == (2, [100] * 4)

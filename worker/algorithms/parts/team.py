@@ -67,9 +67,10 @@ class TeamNormalisers(Preprocessing):
         self.each = [normaliser for own in self._by_group for normaliser in own.each]
 
     def absorb(self, observation: Observation) -> None:
+        """It sets no origin, since several workers may each be the first to meet a role that comes late."""
         for normalisers, own in self._split(observation):
             if len(own):
-                normalisers.absorb(own)
+                normalisers.add(normalisers.sums(own))
 
     def sums(self, observation: Observation) -> Sums:
         return [part for normalisers, own in self._split(observation) for part in normalisers.sums(own)]

@@ -32,7 +32,7 @@ from worker.run.state import Ending, TrainingProgress
 from worker.training.devices import seed_globals
 from worker.training.schedules import epochs_between, epochs_done, is_at_limit
 from worker.training.servers import connect
-from worker.training.vectors import WEIGHTS, check_shapes, flatten, load_weights, shapes_of
+from worker.training.vectors import WEIGHTS, buffers_in, check_shapes, flatten, load_weights, shapes_of
 
 log = logging.getLogger(__name__)
 
@@ -263,7 +263,8 @@ class Chief:
 
     def _save(self, snapshot: Snapshot, is_epoch: bool) -> str | None:
         """Returns what went wrong with the disk, if anything."""
-        if not all(each.isfinite().all() for name, each in snapshot.vectors.items() if name.startswith(WEIGHTS)):
+        buffers = buffers_in(snapshot.vectors)  # A mask among them may hold infinities.
+        if not all(each.isfinite().all() for name, each in snapshot.vectors.items() if name not in buffers):
             raise RunFailed("The weights overflowed, and were not saved. Lower --lr and resume.")
         step = snapshot.progress.step
         self.progress, self.saved_at, self.saved_seconds = (
