@@ -94,14 +94,16 @@ class Relabeller:
         counts = is_inside & (ends.cumsum(1) == ends)  # Up to and with the first end.
         durations = counts * rollout.durations[:, 0].numpy()[steps]
         returns = (counts * envs.settings.gamma ** (durations.cumsum(1) - durations) * rewards).sum(1)
-        outcome = map(torch.tensor, (returns.astype(np.float32), durations.sum(1), (counts & ends).any(1)))
+        total, duration, ended = map(
+            torch.tensor, (returns.astype(np.float32), durations.sum(1), (counts & ends).any(1))
+        )
         before, part = rollout.observations[:-1, 0], envs.task.goal_parts[1]
         after, successors = (rollout.observations[times + span, 0] for span in (counts.sum(1), 1))
         for later in after, successors:
             source, target = (each.image if part.is_image else each.vector for each in (before, later))
             target[:, part.start : part.stop] = source[:, part.start : part.stop]
         seen = before.image, before.vector, after.image, after.vector
-        rows = Rows(*seen, rollout.actions[:, 0], *outcome)._replace(successors=successors)
+        rows = Rows(*seen, rollout.actions[:, 0], total, duration, ended, successors)
         return rows, rollout._replace(rewards=torch.tensor(rewards[:, :1], dtype=torch.float32))
 
     def _under_true_goals(self, episode: Episode, row: int) -> np.ndarray | None:
