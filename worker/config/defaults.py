@@ -14,7 +14,7 @@ from worker.envs.task import Task
 
 ACTOR_CRITICS, POLICY_GRADIENTS = ("PPO", "IMPALA", "A3C", "ACER"), ("IMPALA", "A3C", "ACER")
 VALUE_LEARNERS, EVOLUTION = ("Q", "PaperVPN"), ("NES", "CMAES")
-FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio", "buffer_size"})
+FOLLOWING_THE_COUNTS = frozenset({"lr", "betas", "num_envs", "replay_ratio"})
 """A resume with another -w or --num-envs works these out again, if they were at their defaults."""
 TURNED_OFF_BY = {"gamma": "endless_gamma", "ld": "ld_step", "eps": "eps_spread"}
 """So that a value which the user gives holds throughout."""
@@ -222,8 +222,7 @@ _TABLE = [
          num_workers=_one_worker,
          num_envs=lambda run: 1 if run.remotes else math.ceil(4 / run.num_workers),
          replay_ratio=lambda run: float(min(run.num_envs * run.t_max, 1000))),
-    # The buffers together hold as much with any -w, so that a short run gets to forget its first, poor episodes.
-    _row(("DQN",), "no image", h_dim=(128,), buffer_size=lambda run: math.ceil(_fitting_buffer(run) / run.num_workers)),
+    _row(("DQN",), "no image", h_dim=(128,), num_workers=_one_worker),
     _row(("DQN",), "an image", num_envs=32),
     _row(("DQN",), "a large image", dim=512, bfloat16=True),
 

@@ -36,8 +36,3 @@ def test_td7_makes_one_update_for_each_step_however_many_environments_there_are(
 def test_a_discount_that_is_given_on_a_resume_holds():
     resumed = resumed_settings(new_settings({"alg": "PPO", "env_id": "Pendulum-v1"}), {"gamma": 0.9, "ld": 0.5})
     assert (resumed.options["endless_gamma"], resumed.options["ld_step"]) == (0, 0)
-
-
-def test_dqns_buffers_hold_as_much_between_them_after_a_resume():
-    old = new_settings({"alg": "DQN", "env_id": "CartPole-v1", "num_workers": 16})
-    assert [each.options["buffer_size"] for each in (old, resumed_settings(old, {"num_workers": 1}))] == [6250, 100_000]
