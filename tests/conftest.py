@@ -22,6 +22,12 @@ def seeded():
 
 
 @pytest.fixture(autouse=True)
+def no_reports_by_the_clock(monkeypatch):
+    """On a busy machine, a replay learner's update would otherwise come back without a loss."""
+    monkeypatch.setattr("worker.algorithms.off_policy._SECONDS_BETWEEN_REPORTS", float("inf"))
+
+
+@pytest.fixture(autouse=True)
 def private_record_of_launches(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
