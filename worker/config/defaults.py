@@ -195,6 +195,10 @@ _TABLE = [
     _row(("Q",), "a vector",
          eps=0.2, eps_step=lambda run: 3 * (_length(run) // 10), centre_advantages=lambda run: not run.task.is_masked,
          lr=_rate(5e-4), betas=(0.9, 0.99)),
+    _row(("Q",), "a large image",
+         dim=128, activation="relu", bfloat16=True, action_gap=0.6,
+         optimizer="muon", lr=_rate_under_staleness(5e-4), weight_decay=_muons_weight_decay(0.02),
+         betas=lambda run: (0.9, 0.99) if run.num_workers <= 2 else _ASYNCHRONOUS["betas"]),
     _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
 
     _row(("VPN",), "any task",
@@ -229,7 +233,7 @@ _TABLE = [
     _row(ALL, "goals", relabel=4),
     # Each step makes five rows to learn from, and a goal's value has far to travel.
     _row(("SAC",), "goals",
-         num_envs=8, n_step=5, tau=0.05, lr=2e-3, lr_schedule=_falling("linear"),
+         num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3, lr_schedule=_falling("linear"),
          buffer_size=lambda run: min(250_000, _MOST_BUFFER_BYTES // ((1 + run.relabel) * run.task.observation_bytes))),
     _row(ALL, "demonstrations", learning_starts=0),
     # Under the 0.1 of TD7's paper, an actor leaves a small dataset for actions that its critics only guess at.
@@ -240,7 +244,9 @@ _TABLE = [
     # The network of Mnih et al. (2015).
     _row(ALL, "a large image, with the usual network",
          f_num=(32, 64, 64), f_size=(8, 4, 3), f_stride=(4, 2, 1), f_pad=("VALID",)),
-    _row(ALL, "a large image, with the usual network", unless=("CMAES",), h_dim=(512,)),
+    _row(ALL, "a large image, with the usual network", unless=("CMAES", "Q"), h_dim=(512,)),
+    # Muon's work grows with the square of this width.
+    _row(("Q",), "a large image, with the usual network", h_dim=(256,)),
     _row(ALL, "several agents", gamma=_gamma_of_agents),
 ]
 # A family's network is made for a policy. Action values need one whose state keeps its planes.

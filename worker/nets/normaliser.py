@@ -111,14 +111,30 @@ class SparseInputNormaliser(Normaliser):
     deviations: Tensor
     """The sum of |x − μ|, with the mean as it was when each sample came."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(shape)
+    def __init__(self, shape: tuple[int, ...], is_bounded: bool = False) -> None:
+        super().__init__(shape, is_bounded)
         self.register_buffer("deviations", torch.zeros(shape, dtype=torch.float64))
 
     def _sums_of(self, distances: Tensor) -> list[Tensor]:
-        deviations = self._summed((distances - self.total / self.count.clamp(min=1)).abs_())
+        offset = (self.total / self.count.clamp(min=1)).to(distances.dtype)
+        deviations = self._summed((distances - offset).abs_())
         return [*super()._sums_of(distances), deviations]
 
     def _inverse_spread(self, variance: Tensor) -> Tensor:
-        size = math.sqrt(2 / math.pi) * variance * self.count / self.deviations.where(self.deviations > 0, 1.0)
-        return size.maximum(variance.sqrt()).reciprocal()
+        return _inverse_size_of_events(variance, self.deviations / self.count.clamp(min=1))
+
+
+class BackgroundNormaliser(SparseInputNormaliser):
+    """For a screen or a camera. Each pixel has its own mean, so a still background vanishes and what moves stands out.
+
+    A plane's pixels share their spread, so an object is as bright where it seldom goes as anywhere else.
+    """
+
+    def _inverse_spread(self, variance: Tensor) -> Tensor:
+        of_pixels = variance, self.deviations / self.count.clamp(min=1)
+        return _inverse_size_of_events(*(each.mean((1, 2), keepdim=True) for each in of_pixels))
+
+
+def _inverse_size_of_events(variance: Tensor, mean_deviation: Tensor) -> Tensor:
+    size = math.sqrt(2 / math.pi) * variance / mean_deviation.where(mean_deviation > 0, math.inf)
+    return size.maximum(variance.sqrt()).reciprocal()

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from worker.envs.task import Task
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape
-from worker.nets.normaliser import Normaliser, SparseInputNormaliser
+from worker.nets.normaliser import BackgroundNormaliser, Normaliser, SparseInputNormaliser
 from worker.rollouts import Observation
 from worker.settings import NetworkConfig
 
@@ -23,22 +23,28 @@ Sums = list[Tensor]
 """What some observations add to the statistics of --normalize. Empty without that flag."""
 
 
+def _of_images(task: Task, config: NetworkConfig, shape: tuple[int, ...]) -> Normaliser:
+    is_bounded = task.image_bytes == 1
+    if task.has_large_image and not config.stored_network.get("by_variance"):
+        return BackgroundNormaliser(shape, is_bounded)
+    # By plane, so that an object looks the same wherever it is, and a rare one still stands out.
+    is_by_plane = task.has_image and not config.stored_network.get("by_pixel")
+    return Normaliser((shape[0], 1, 1) if is_by_plane else shape, is_bounded)
+
+
+def _of_vectors(task: Task, config: NetworkConfig) -> Normaliser:
+    """A one-hot state has no other inputs to drown."""
+    is_plain = task.is_tabular or config.stored_network.get("by_variance")
+    return (Normaliser if is_plain else SparseInputNormaliser)((task.vector_size,))
+
+
 class Preprocessing(nn.Module):
     def __init__(self, task: Task, config: NetworkConfig) -> None:
         super().__init__()
         self.image_scale, self._centres = task.image_scale, config.centred
         self.image_shape = centred_shape(task.image_shape[1]) if config.centred else task.image_shape
         self._features = slice(task.vector_size) if task.is_masked else None
-        # By plane, so that an object looks the same wherever it is, and a rare one still stands out.
-        is_by_plane = task.has_image and not config.stored_network.get("by_pixel")
-        shape = (self.image_shape[0], 1, 1) if is_by_plane else self.image_shape
-        # A one-hot state has no other inputs to drown.
-        of_vectors = (
-            Normaliser if task.is_tabular or config.stored_network.get("by_variance") else SparseInputNormaliser
-        )
-        self.each = (
-            [Normaliser(shape, task.image_bytes == 1), of_vectors((task.vector_size,))] if config.normalize else []
-        )
+        self.each = [_of_images(task, config, self.image_shape), _of_vectors(task, config)] if config.normalize else []
         """The image's normaliser and the vector's, with --normalize."""
         for index, normaliser in enumerate(self.each):
             self.add_module(str(index), normaliser)

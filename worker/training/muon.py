@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ps.rules import Adam
+from worker.nets.precision import training_precision
 
 _NARROWEST_MATRIX = 16
 _ADAM_SHARE_OF_RATE = 0.1
@@ -18,7 +19,7 @@ _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 def orthogonalise(matrix: Tensor) -> Tensor:
     """Brings all singular values near 1 by Newton–Schulz iteration.
 
-    torch.optim.Muon does this in bfloat16, which most CPUs can only emulate.
+    torch.optim.Muon always does this in bfloat16, which most CPUs can only emulate.
     """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
@@ -36,6 +37,8 @@ class Muon:
     shapes: tuple[torch.Size, ...]
     adam: Adam
     weight_decay: float
+    bfloat16: bool = False
+    """Whether to orthogonalise in it, where the processor can."""
     slots: ClassVar[tuple[str, ...]] = Adam.slots
 
     def apply(self, weights: Tensor, gradient: Tensor, slots: Sequence[Tensor], lr: float, count: int) -> None:
@@ -47,5 +50,6 @@ class Muon:
                 self.adam.apply(weight, own_gradient, own_slots, lr * _ADAM_SHARE_OF_RATE, count)
                 continue
             lookahead = own_gradient.lerp(own_slots[0].lerp_(own_gradient, 1 - momentum), momentum)
-            direction = orthogonalise(lookahead.view(rows, columns)).flatten()
+            lookahead = lookahead.to(training_precision(self.bfloat16, weight.device))
+            direction = orthogonalise(lookahead.view(rows, columns)).flatten().to(weight.dtype)
             weight.mul_(1 - lr * self.weight_decay).sub_(direction, alpha=lr * max(1, rows / columns) ** 0.5)

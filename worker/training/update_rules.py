@@ -91,7 +91,9 @@ def _has_any(gradient: Tensor) -> bool:
 def update_rule(settings: Settings, shapes: Sequence[torch.Size] = ()) -> Rule:
     """`shapes` are those of the tensors in the vector, for Muon."""
     if settings.optimizer == "muon":
-        return Muon(tuple(shapes), Adam(settings.betas, settings.optimizer_eps), settings.weight_decay)
+        return Muon(
+            tuple(shapes), Adam(settings.betas, settings.optimizer_eps), settings.weight_decay, settings.bfloat16
+        )
     if settings.optimizer == "rmsprop":
         return RMSprop(settings.alpha, settings.optimizer_eps, settings.momentum, settings.weight_decay)
     if settings.optimizer == "sgd":

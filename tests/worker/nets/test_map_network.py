@@ -82,11 +82,12 @@ def test_reusing_the_bootstraps_plan_gives_the_actions_of_planning_again(model):
             assert not len(states) or torch.equal(learner.policy.greedy(states), rollout.actions[rollout.valid])
 
 
-def test_muon_equals_torchs_and_leaves_the_rest_to_adam():
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_muon_equals_torchs_and_leaves_the_rest_to_adam(bfloat16):
     matrix, bias = torch.zeros(40, 20), torch.zeros(40)
     references = torch.optim.Muon([matrix], 0.1, weight_decay=0.2, momentum=0.9), torch.optim.Adam([bias], 0.01)
     weights = torch.zeros(840)
-    local = LocalOptimiser(Muon((matrix.shape, bias.shape), Adam(), 0.2), weights)
+    local = LocalOptimiser(Muon((matrix.shape, bias.shape), Adam(), 0.2, bfloat16), weights)
     for _ in range(4):
         matrix.grad, bias.grad = torch.randn(40, 20), torch.randn(40)
         weights += local.change(torch.cat([matrix.grad.flatten(), bias.grad]), 0.1)

@@ -1,11 +1,16 @@
 """Running statistics against float64 references."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from parts import make_learner, rollout_of
 
+from launch.runs.configure import new_settings
+from worker.envs.batch import task_of
 from worker.nets.normaliser import Normaliser
+from worker.nets.preprocessing import Preprocessing
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation
 from worker.training.vectors import flatten
@@ -96,6 +101,31 @@ def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
     rare, usual = encoder.perceive(observation[:2])
     torch.testing.assert_close(rare.roll((4, 4), (1, 2)), usual)
     assert not torch.allclose(rare, usual)
+
+
+def screens_normaliser(**stored_network):
+    settings = new_settings({"alg": "Q", "env_id": "ALE/Pong-v5"})
+    return Preprocessing(task_of(settings), replace(settings, stored_network=stored_network))
+
+
+@pytest.mark.parametrize("contrast", [2, 120])
+def test_a_screens_background_vanishes_and_a_small_object_keeps_its_contrast(contrast):
+    """An object of contrast c is in each of two pixels half of the time. There σ² = c²/4 and mean |x − μ| = c/2."""
+    images = torch.randint(128, (4, 84, 84), dtype=torch.uint8).repeat(2, 1, 1, 1)
+    images[0, :3, 2, 3] += contrast
+    images[1, :3, 60, 70] += contrast
+    observation, normalisers = Observation(images, torch.zeros(2, 0)), screens_normaliser()
+    normalisers.absorb(observation)
+    normalisers.add(normalisers.sums(observation))
+    expected = torch.zeros(4, 84, 84)
+    expected[:3, 2, 3], expected[:3, 60, 70] = (np.pi / 2) ** 0.5, -((np.pi / 2) ** 0.5)
+    torch.testing.assert_close(normalisers(observation)[0], torch.stack([expected, -expected]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("by_pixel", "shape"), [(False, (4, 1, 1)), (True, (4, 84, 84))])
+def test_a_screen_keeps_the_statistics_that_format_1_gave_it(by_pixel, shape):
+    normaliser = screens_normaliser(by_pixel=by_pixel, by_variance=True).each[0]
+    assert (type(normaliser), normaliser.origin.shape) == (Normaliser, shape)
 
 
 def test_a_large_reward_counts_in_full_once_one_of_many_workers_has_met_it_twice():

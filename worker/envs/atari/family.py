@@ -31,7 +31,7 @@ class Atari(Family):
         return replace(self.settings, env_arg=assignments(atari.PREPROCESSING | self.arguments()))
 
     def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
-        return {"eval_num": 10, "normalize": False}
+        return {"eval_num": 10}
 
     def make_vector(self, count: int, remote: str | None = None) -> VectorEnv:
         return atari.make_vector(self._game, count, self.settings, self.arguments())
