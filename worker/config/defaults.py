@@ -65,6 +65,10 @@ def _rate_under_staleness(adams: float) -> Callable[[Run], float]:
     return lambda run: _rate(adams)(run) * min(1, 2 / run.num_workers)
 
 
+def _betas_under_staleness(run: Run) -> tuple[float, float]:
+    return (0.9, 0.99) if run.num_workers == 1 else _ASYNCHRONOUS["betas"]
+
+
 def _muons_weight_decay(decay: float) -> Callable[[Run], float]:
     return lambda run: decay if run.optimizer == "muon" else 0.0
 
@@ -198,7 +202,7 @@ _TABLE = [
     _row(("Q",), "a large image",
          dim=128, activation="relu", bfloat16=True, action_gap=0.6,
          optimizer="muon", lr=_rate_under_staleness(5e-4), weight_decay=_muons_weight_decay(0.02),
-         betas=lambda run: (0.9, 0.99) if run.num_workers <= 2 else _ASYNCHRONOUS["betas"]),
+         betas=_betas_under_staleness),
     _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
 
     _row(("VPN",), "any task",
@@ -207,7 +211,7 @@ _TABLE = [
     _row(("VPN",), "no large image",
          num_workers=_one_worker,
          optimizer="muon", lr=_rate_under_staleness(5e-3), weight_decay=_muons_weight_decay(0.05),
-         betas=lambda run: (0.9, 0.99) if run.num_workers == 1 else _ASYNCHRONOUS["betas"]),
+         betas=_betas_under_staleness),
     _row(("VPN",), "no image", h_dim=(64,), lr=_rate_under_staleness(2.5e-3)),
     _row(("VPN",), "a large image", dim=256),
 
