@@ -120,6 +120,7 @@ _KINDS: dict[str, Callable[[Run], Any]] = {
     "a large image, with the usual network": lambda run: run.task.has_large_image and _has_usual_convolutions(run),
     "one Discrete observation": lambda run: run.task.is_tabular,
     "a vector": lambda run: not (run.task.has_image or run.task.is_tabular),
+    "no memory": lambda run: run.model == "MLP" and not run.lstm,
     "discrete actions": lambda run: not run.task.actions.numbers,
     "continuous actions": lambda run: run.task.actions.numbers,
     "goals": lambda run: run.task.goal_parts,
@@ -181,6 +182,8 @@ _TABLE = [
          endless_gamma=lambda run: 0.0 if "gamma" in run.given or run.task.agents > 1 else 0.999,
          ld_step=lambda run: 0 if "ld" in run.given else min(_length(run), 300_000),
          rollout_steps=_ppo_rollout, target_kl=lambda run: 0.02 * _ppo_rollout(run) / 2048),
+    # A table of values soon has no bias, so long returns would only add noise. A memory needs them.
+    _row(("PPO",), "one Discrete observation", "no memory", ld=0.6, ld_step=0),
     _row(("PPO",), "continuous actions", initial_std=0.6, entropy_coef=0.001),
     _row(("PPO",), "a large image", lr=5e-4, clip_range=0.1, bfloat16=True),
     # Self-play soon repeats a few games, and then fails in the positions that other opponents lead to.

@@ -299,6 +299,12 @@ def test_on_a_small_image_a_value_learners_state_keeps_its_planes_unless_asked(a
     assert (new_settings(task).h_dim, new_settings(task | {"h_dim": (32,)}).h_dim) == ((), (32,))
 
 
+@pytest.mark.parametrize(("flags", "is_short"), [({}, True), ({"lstm": True}, False), ({"model": "LSTM"}, False)])
+def test_ppos_returns_on_a_table_of_states_are_short_unless_it_has_a_memory(flags, is_short):
+    settings = new_settings({"alg": "PPO", "env_id": "FrozenLake-v1"} | flags)
+    assert (settings.ld < 0.8, settings.options["ld_step"] == 0) == (is_short, is_short)
+
+
 def test_an_epsilon_that_the_user_gives_holds_for_every_environment():
     task = {"alg": "Q", "env_id": "CartPole-v1"}
     assert new_settings(task).options["eps_spread"] > new_settings(task | {"eps": 0.1}).options["eps_spread"] == 0
