@@ -193,7 +193,7 @@ _TABLE = [
     _row(VALUE_LEARNERS, "any task",
          normalize_rewards=True, lr_schedule=_falling("linear"), num_envs=32, t_max=8, ld=0.8),
     _row(VALUE_LEARNERS, "no large image", **_ASYNCHRONOUS, optimizer="muon", lr=_rate(1e-3)),
-    _row(VALUE_LEARNERS, "a large image", action_gap=0.9, dim=256),
+    _row(("PaperVPN",), "a large image", action_gap=0.9, dim=256),
     # A high ε keeps failures in sight, and a low one finds the rewards that take many right actions in a row.
     _row(VALUE_LEARNERS, "no image",
          eps=0.3, eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0, ld=0.9, h_dim=(64,)),

@@ -130,9 +130,13 @@ class BackgroundNormaliser(SparseInputNormaliser):
     A plane's pixels share their spread, so an object is as bright where it seldom goes as anywhere else.
     """
 
+    def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
+        """The plane's variance also bounds a glitch in a pixel that has never changed."""
+        mean, variance = super()._mean_and_variance()
+        return mean, variance.mean((1, 2), keepdim=True)
+
     def _inverse_spread(self, variance: Tensor) -> Tensor:
-        of_pixels = variance, self.deviations / self.count.clamp(min=1)
-        return _inverse_size_of_events(*(each.mean((1, 2), keepdim=True) for each in of_pixels))
+        return _inverse_size_of_events(variance, self.deviations.mean((1, 2), keepdim=True) / self.count.clamp(min=1))
 
 
 def _inverse_size_of_events(variance: Tensor, mean_deviation: Tensor) -> Tensor:

@@ -61,6 +61,7 @@ OTHERS = {
     "sac": {"alg": "SAC", "env_id": "Pendulum-v1", "dim": 8},
     "image": {"env_id": "MinAtar/Breakout-v1"},
     "planes of a screen": {"alg": "VPN", "env_id": "MinAtar/Breakout-v1", "h_dim": ()},
+    "camera": {"env_id": "units:Cue", "env_arg": {"side": 40}},
     "one-hot": {"env_id": "Taxi-v4", "action_mask": "info"},
 }
 

@@ -9,7 +9,7 @@ from parts import make_learner, rollout_of
 
 from launch.runs.configure import new_settings
 from worker.envs.batch import task_of
-from worker.nets.normaliser import Normaliser
+from worker.nets.normaliser import BackgroundNormaliser, Normaliser
 from worker.nets.preprocessing import Preprocessing
 from worker.nets.reward_normaliser import RewardNormaliser
 from worker.rollouts import Observation
@@ -104,6 +104,7 @@ def test_by_plane_an_object_looks_the_same_wherever_it_is(kernels):
 
 
 def screens_normaliser(**stored_network):
+    pytest.importorskip("ale_py")
     settings = new_settings({"alg": "Q", "env_id": "ALE/Pong-v5"})
     return Preprocessing(task_of(settings), replace(settings, stored_network=stored_network))
 
@@ -120,6 +121,14 @@ def test_a_screens_background_vanishes_and_a_small_object_keeps_its_contrast(con
     expected = torch.zeros(4, 84, 84)
     expected[:3, 2, 3], expected[:3, 60, 70] = (np.pi / 2) ** 0.5, -((np.pi / 2) ** 0.5)
     torch.testing.assert_close(normalisers(observation)[0], torch.stack([expected, -expected]), atol=1e-3, rtol=0)
+
+
+def test_one_wild_pixel_in_a_still_background_flattens_no_other():
+    normaliser, images = BackgroundNormaliser((1, 1, 2)), torch.tensor([[7.0, -1], [7, 1]]).view(2, 1, 1, 2)
+    normaliser.absorb(images.repeat(5000, 1, 1, 1))
+    normaliser.absorb(torch.tensor([[[[1e12, 0]]]]))
+    # It counts as 100 of the plane's standard deviations, so σ² rises from 0.5 to 0.75. Mean |x − μ| stays at 0.5.
+    assert normaliser(images)[1, 0, 0, 1].item() == pytest.approx((np.pi / 2) ** 0.5 * 0.5 / 0.75, abs=0.01)
 
 
 @pytest.mark.parametrize(("by_pixel", "shape"), [(False, (4, 1, 1)), (True, (4, 84, 84))])

@@ -109,7 +109,7 @@ class Statistics:
             return None
         images, vectors = zip(*((seen.image, seen.vector) for seen in self._seen), strict=True)
         latest = Observation(torch.cat(images), torch.cat(vectors))
-        self._sums.append(self._encoder.normalisers.sums(latest))
+        self._sums = [_total([*self._sums, self._encoder.normalisers.sums(latest)])]
         self._seen.clear()
         return latest
 
