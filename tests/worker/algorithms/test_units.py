@@ -67,6 +67,10 @@ def test_the_defaults_learn_the_cue(arguments):
     assert score(with_defaults("Cue", 6000, **arguments)) == 10
 
 
+def test_qs_defaults_for_a_camera_learn_the_cue():
+    assert score(with_defaults("Cue", 30_000, "Q", side=40, scale=255, dtype="uint8")) > MARK
+
+
 def test_vpn_learns_the_cue_within_a_few_updates():
     assert score(with_defaults("Cue", 3000, "VPN")) == 10
 
