@@ -15,7 +15,7 @@ FINGERPRINTS = {
     "PPO's parts": "a9412071",
     "PPO": "5de5b1ab",
     "PPO's epochs": "c1535215",
-    "TD7": "34022a7b",
+    "TD7": "0fe32d61",
     "SAC": "1af14809",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""

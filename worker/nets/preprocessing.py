@@ -38,6 +38,14 @@ def _of_vectors(task: Task, config: NetworkConfig) -> Normaliser:
     return (Normaliser if is_plain else SparseInputNormaliser)((task.vector_size,))
 
 
+def _pieces(observation: Observation) -> list[Observation]:
+    """Few enough rows for their floats to stay in the cache from one operation to the next."""
+    rows = max(16, _NUMBERS_IN_THE_CACHE // (math.prod(observation.image.shape[1:]) + observation.vector.shape[1]))
+    if len(observation) <= 2 * rows:
+        return [observation]
+    return [observation[first : first + rows] for first in range(0, len(observation), rows)]
+
+
 class Preprocessing(nn.Module):
     def __init__(self, task: Task, config: NetworkConfig) -> None:
         super().__init__()
@@ -51,13 +59,15 @@ class Preprocessing(nn.Module):
 
     def forward(self, observation: Observation, precision: torch.dtype = torch.float32) -> list[Tensor]:
         """The image, in that precision, and the vector."""
-        parts = self._scaled(observation)
-        for index, normaliser in enumerate(self.each):
-            parts[index] = normaliser(parts[index])
-        return [parts[0].to(precision), parts[1]]
+        if torch.compiler.is_exporting() or not observation.image.is_cpu or len(pieces := _pieces(observation)) == 1:
+            return self._standardised(observation, precision)
+        with self.held():
+            return list(map(torch.cat, zip(*(self._standardised(piece, precision) for piece in pieces), strict=True)))
 
     def absorb(self, observation: Observation) -> None:
         """Add a batch to the statistics."""
+        if self.each and observation.image.is_cpu and observation.image.numel() and self.each[0].count:
+            return self.add(self.sums(observation))
         for normaliser, part in zip(self.each, self._scaled(observation) if self.each else (), strict=True):
             normaliser.absorb(part)
 
@@ -65,8 +75,7 @@ class Preprocessing(nn.Module):
         """For another process to `add`."""
         if not self.each:
             return []
-        rows = max(16, _NUMBERS_IN_THE_CACHE // (math.prod(observation.image.shape[1:]) + observation.vector.shape[1]))
-        parts = (self._scaled(observation[first : first + rows]) for first in range(0, max(1, len(observation)), rows))
+        parts = map(self._scaled, _pieces(observation))
         sums = [normaliser.sums(part) for normaliser, part in zip(self.each, next(parts), strict=True)]
         for inputs in parts:
             for total, normaliser, part in zip(sums, self.each, inputs, strict=True):
@@ -87,6 +96,12 @@ class Preprocessing(nn.Module):
 
     def without_mask(self, vector: Array) -> Array:
         return vector if self._features is None else vector[:, self._features]
+
+    def _standardised(self, observation: Observation, precision: torch.dtype) -> list[Tensor]:
+        parts = self._scaled(observation)
+        for index, normaliser in enumerate(self.each):
+            parts[index] = normaliser(parts[index])
+        return [parts[0].to(precision), parts[1]]
 
     def _scaled(self, observation: Observation) -> list[Tensor]:
         image = centre(observation.image) if self._centres else observation.image

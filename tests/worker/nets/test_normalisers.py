@@ -123,6 +123,16 @@ def test_a_screens_background_vanishes_and_a_small_object_keeps_its_contrast(con
     torch.testing.assert_close(normalisers(observation)[0], torch.stack([expected, -expected]), atol=1e-3, rtol=0)
 
 
+def test_many_screens_at_once_are_treated_as_each_alone():
+    observation = Observation(torch.randint(256, (70, 4, 84, 84), dtype=torch.uint8), torch.zeros(70, 0))
+    normalisers = screens_normaliser()
+    normalisers.absorb(observation[:5])
+    normalisers.absorb(observation[5:])
+    torch.testing.assert_close(normalisers.each[0].mean_and_inverse_std()[0], (observation.image / 255).mean(0))
+    alone = [normalisers(observation[row : row + 1])[0] for row in range(70)]
+    assert torch.equal(normalisers(observation)[0], torch.cat(alone))
+
+
 def test_one_wild_pixel_in_a_still_background_flattens_no_other():
     normaliser, images = BackgroundNormaliser((1, 1, 2)), torch.tensor([[7.0, -1], [7, 1]]).view(2, 1, 1, 2)
     normaliser.absorb(images.repeat(5000, 1, 1, 1))
