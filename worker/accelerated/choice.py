@@ -159,7 +159,7 @@ def _dense_code(policy: Policy) -> list[Any]:
     encoder = policy.encoder
     inputs = encoder.normalisers
     standardise = next((type(each) for each in inputs.each if type(each) is not Normaliser), Normaliser).forward
-    code: list[Any] = [inputs.forward, inputs._scaled, standardise]
+    code: list[Any] = [inputs.forward, inputs._standardised, inputs._scaled, standardise]
     return [*code, encoder.forward, encoder.perceive, encoder.inputs, encoder.encode, encoder.body.forward]
 
 

@@ -11,12 +11,12 @@ FINGERPRINTS = {
     "paper core": "20ab05f3",
     "general core": "6aa29f5f",
     "convolutions": "50df9405",
-    "sampling": "fd9eccf1",
-    "PPO's parts": "a9412071",
-    "PPO": "5de5b1ab",
-    "PPO's epochs": "c1535215",
-    "TD7": "0fe32d61",
-    "SAC": "1af14809",
+    "sampling": "52e17023",
+    "PPO's parts": "3b2789fd",
+    "PPO": "157a81cd",
+    "PPO's epochs": "f24e0339",
+    "TD7": "755711cc",
+    "SAC": "8249af54",
 }
 """Of the plain code that each path was last tested against. A test says when one is out of date."""
 
