@@ -83,7 +83,7 @@ def report(results: Results) -> str:
         cells = [name + ", held out" * task.get("held_out", False), short(steps)]
         lines.append(f"| {' | '.join([*cells, *(text.replace('-', '−') for text in figures)])} |")
     lowest = min(shares, key=shares.__getitem__)
-    summary = f"The mean share is {fmean(shares.values()):.2f} over {len(shares)} of the {len(TASKS)} tasks"
+    summary = f"The mean share is {fmean(shares.values()):.3f} over {len(shares)} of the {len(TASKS)} tasks"
     if held_out := [value for name, value in shares.items() if TASKS[name].get("held_out")]:
         summary += f", and {fmean(held_out):.2f} over the {len(held_out)} held out"
     return "\n".join([*lines, "", f"{summary}. The lowest is {shares[lowest]:.2f}, on {lowest}."])

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from pathlib import Path
 
 from launch.backends.modes import backend_for
 from launch.backends.placement import home_overrides
@@ -92,6 +93,12 @@ def _keep_pulse(folder: RunFolder, is_done: threading.Event) -> None:
             return
 
 
+def _innermost_calls(log: Path, count: int = 30) -> str:
+    """Of the stack that ends a log. They come first, and faulthandler writes up to 100."""
+    _, heading, stack = last_lines(log, 110).rpartition("(most recent call first):\n")
+    return "\n".join(stack.splitlines()[:count]) if heading else last_lines(log, count)
+
+
 class Monitor:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -139,5 +146,5 @@ class Monitor:
             raise RunFailed(
                 f"No update arrived for {limit:g} s (--stall-timeout). {self.remote_hosts.troubles()}"
                 "Each log now ends with its process's stack. "
-                f"That of w-0:\n{last_lines(self._folder.log(settings.session, 'w-0'), 30)}"
+                f"That of w-0:\n{_innermost_calls(self._folder.log(settings.session, 'w-0'))}"
             )

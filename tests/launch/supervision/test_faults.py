@@ -169,6 +169,7 @@ def test_no_progress_fails_the_run(launcher, faulty):
     assert status["state"] == "failed"
     assert "No update arrived" in status["reason"]
     assert "tasks.py" in status["reason"]
+    assert " in hang\n" in status["reason"]
 
 
 def test_a_round_may_take_longer_than_the_stall_timeout_while_its_steps_come(launcher):

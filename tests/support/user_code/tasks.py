@@ -11,6 +11,15 @@ import numpy as np
 from gymnasium import spaces
 
 
+def call_deep_down(function, depth):
+    return call_deep_down(function, depth - 1) if depth else function()
+
+
+def hang():
+    while Path("hang").exists():
+        time.sleep(0.1)
+
+
 class Counter(gym.Env):
     """Observes its step count and earns it. Action 6 terminates, and action 5 goes on."""
 
@@ -48,8 +57,8 @@ class Faulty(Counter):
         if any(word.startswith("w-") for word in sys.argv):
             if Path("raise").exists():
                 raise ZeroDivisionError("the simulator broke")
-            while Path("hang").exists():
-                time.sleep(0.1)
+            if Path("hang").exists():
+                call_deep_down(hang, 40)
             while Path("spin").exists():
                 pass
             if Path("nan").exists():
