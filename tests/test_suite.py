@@ -26,7 +26,7 @@ def test_random_play_has_a_share_of_0_and_the_reference_one_of_1(suite):
         "ant": {"random": -60, "steps": 1000, "scores": {"1": 3258}},
     }
     assert suite.report(results).splitlines()[-1] == (
-        "The mean share is 0.75 over 2 of the 14 tasks, and 0.50 over the 1 held out. The lowest is 0.50, on reacher."
+        "The mean share is 0.750 over 2 of the 14 tasks, and 0.50 over the 1 held out. The lowest is 0.50, on reacher."
     )
 
 
