@@ -1,6 +1,7 @@
 """A policy's tensors as the flat vectors that the servers hold."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -140,8 +141,18 @@ def copy_of_buffers(vectors: Vectors, names: Iterable[str] | None = None) -> Vec
 
 
 def changes_since(before: Vectors, vectors: Vectors) -> Vectors:
+    return {name: _change(old, vectors[name]) for name, old in before.items()}
+
+
+def _change(old: Tensor, new: Tensor) -> Tensor:
     """A mask may hold infinities, whose difference would be NaN."""
-    return {name: (vectors[name] - old).masked_fill_(vectors[name] == old, 0) for name, old in before.items()}
+    change = (new - old).masked_fill_(new == old, 0)
+    if not math.isfinite(change.sum()) and (old.isinf() & new.isfinite()).any():
+        raise InputError(
+            "a buffer of the network went from an infinite value to a finite one. Workers share a buffer by adding "
+            "up its changes, so start it at a finite value, or register it with persistent=False."
+        )
+    return change
 
 
 def mean_of(parts: Sequence[Vectors]) -> Vectors:

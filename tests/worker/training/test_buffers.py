@@ -106,6 +106,16 @@ def test_a_checkpoint_with_only_floats_gets_the_other_buffers_from_the_chief(set
     assert torch.equal(old.body.order, chief.policy.encoder.body.order)
 
 
+@pytest.mark.parametrize("infinity", [torch.inf, -torch.inf])
+def test_a_buffer_cannot_leave_infinity_since_no_sum_would_follow_it(infinity):
+    before = {"buffers": torch.tensor([infinity, 1.0])}
+    assert changes_since(before, {"buffers": torch.tensor([infinity, 3.0])})["buffers"].tolist() == [0, 2]
+    overflowed = changes_since(before, {"buffers": torch.tensor([infinity, infinity])})
+    assert overflowed["buffers"].tolist() == [0, infinity]
+    with pytest.raises(InputError, match="start it at a finite value"):
+        changes_since(before, {"buffers": torch.tensor([5.0, 1.0])})
+
+
 def test_a_buffer_that_is_assigned_anew_stays_in_its_vector():
     layer = torch.nn.Linear(2, 2)
     layer.register_buffer("mean", torch.ones(2))
