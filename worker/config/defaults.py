@@ -95,9 +95,9 @@ def _ppo_environments(run: Run) -> int:
     return math.ceil(environments / (run.num_workers * run.task.movers))
 
 
-def _fitting_buffer(run: Run) -> int:
+def _fitting_buffer(run: Run, steps: int | None = None) -> int:
     copies = 1 + run.relabel if hasattr(run.spec.options, "relabel") else 1
-    return min(run.spec.default_of("buffer_size"), _MOST_BUFFER_BYTES // (copies * run.task.observation_bytes))
+    return min(steps or run.spec.default_of("buffer_size"), _MOST_BUFFER_BYTES // (copies * run.task.observation_bytes))
 
 
 def _has_usual_convolutions(run: Run) -> bool:
@@ -211,11 +211,12 @@ _TABLE = [
     _row(("VPN",), "any task",
          normalize_rewards=True, lr_schedule=_falling("linear"), num_workers=_ASYNCHRONOUS["num_workers"],
          eps_spread=lambda run: 0.0 if "eps" in run.given else 3.0),
-    _row(("VPN",), "no large image",
-         num_workers=_one_worker,
-         optimizer="muon", lr=_rate_under_staleness(5e-3), weight_decay=_muons_weight_decay(0.05),
-         betas=_betas_under_staleness),
-    _row(("VPN",), "no image", h_dim=(64,), lr=_rate_under_staleness(2.5e-3)),
+    _row(("VPN",), "no large image", num_workers=_one_worker, optimizer="muon", betas=_betas_under_staleness),
+    _row(("VPN",), "no image", h_dim=(64,), lr=_rate_under_staleness(2.5e-3), weight_decay=_muons_weight_decay(0.05)),
+    # Weights forget in 1 / (lr · decay) updates. At 1,000, a long run soon stops improving.
+    _row(("VPN",), "a small image",
+         lr=_rate_under_staleness(3e-3), weight_decay=_muons_weight_decay(0.04),
+         buffer_size=lambda run: _fitting_buffer(run, 250_000)),
     _row(("VPN",), "a large image", dim=256),
 
     _row(("SAC",), "any task",
@@ -241,7 +242,7 @@ _TABLE = [
     # Each step makes five rows to learn from, and a goal's value has far to travel.
     _row(("SAC",), "goals",
          num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3, lr_schedule=_falling("linear"),
-         buffer_size=lambda run: min(250_000, _MOST_BUFFER_BYTES // ((1 + run.relabel) * run.task.observation_bytes))),
+         buffer_size=lambda run: _fitting_buffer(run, 250_000)),
     _row(ALL, "demonstrations", learning_starts=0),
     # Under the 0.1 of TD7's paper, an actor leaves a small dataset for actions that its critics only guess at.
     _row(ALL, "demonstrations", "continuous actions", cloning_weight=2.0),
