@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from launch.views.plan import as_text, plan_lines
 from ps.messages import Progress
+from worker.algorithms.vpn.learner import tempered
 from worker.algorithms.vpn.planner import WeighedAction, best_line
 from worker.algorithms.vpn.search import Nodes, search
 from worker.algorithms.vpn.unrolling import prediction_errors
@@ -127,6 +128,13 @@ def test_the_loss():
     assert losses["loss/next_value"] == pytest.approx((0.125**2 + 1**2) / 2)
     assert losses["loss/next_q"] == pytest.approx(1 / 2)
     assert losses["loss/consistency"] == 0
+
+
+@pytest.mark.parametrize(("error", "loss", "slope"), [(0, 0, 1), (2, 2, 1), (8, 2 + 2 * np.log(4), 1 / 4)])
+def test_a_large_error_of_the_state_weighs_in_inverse_proportion(error, loss, slope):
+    error = torch.tensor(float(error), requires_grad=True)
+    result = tempered(error, knee=2)
+    assert (result.item(), torch.autograd.grad(result, error)[0].item()) == pytest.approx((loss, slope))
 
 
 def test_no_unroll_crosses_an_episodes_end():

@@ -22,6 +22,7 @@ from worker.rollouts import Rollout
 from worker.settings import Settings
 
 _SEARCH_WEIGHT = 8.0
+_STATE_ERROR_OF_AN_EXACT_MODEL = 0.05
 
 
 class Targets(NamedTuple):
@@ -107,7 +108,8 @@ class VPN(ReplayLearner[GeneralNetwork]):
         goes_on = ~batch.terminated[time, env]
         time, env, before, after = time[goes_on] + 1, env[goes_on], before[goes_on], predicted.states[goes_on]
         # It trains the change. Through the state itself, it would teach the encoder to ignore whatever moves.
-        losses["consistency"] = policy.consistency(after + (before.detach() - before), states.detach()[time, env])
+        state_errors = policy.consistency(after + (before.detach() - before), states.detach()[time, env])
+        losses["consistency"] = tempered(state_errors, _STATE_ERROR_OF_AN_EXACT_MODEL * len(after))
         nodes, legal_logits = policy.nodes_and_legal_logits(after)
         losses["next_value"] = policy.error(nodes.values, targets.values[time, env])
         if (legal := policy.task.legal(batch.vectors[time, env])) is not None:
@@ -120,6 +122,14 @@ class VPN(ReplayLearner[GeneralNetwork]):
         q_values = nodes.q_values[is_step].gather(1, batch.actions[time, env][:, None])[:, 0]
         losses["next_q"] = policy.error(q_values, targets.returns[time, env])
         return losses
+
+
+def tempered(error: Tensor, knee: float) -> Tensor:
+    """The `error` up to the `knee`, and beyond it only its logarithm, as in a likelihood with a fitted variance.
+
+    Where transitions are random, a state's error stays large, and its noise would drown what the values teach.
+    """
+    return knee * (1 + (error / knee).log()) if error > knee else error
 
 
 def _disagreement(nodes: Nodes, plan: Plan) -> Tensor:
