@@ -63,11 +63,8 @@ def open_agent(
     if branch or beam is not None:
         if "branch" not in settings.options:
             raise InputError(f"{'--branch' if branch else '--beam'}: {settings.alg} does not plan")
-        if changes.get("beam") and "beam" not in settings.options:
-            raise InputError("--beam: only the paper's network and the map network plan by beam search")
         tree = changes.get("branch") or settings.options["eval_branch"] or settings.options["branch"]
-        settings = settings.changed(branch=tree, eval_branch=None)
-        settings = settings.changed(beam=changes.get("beam", 0)) if "beam" in settings.options else settings
+        settings = settings.changed(branch=tree, eval_branch=None, beam=changes.get("beam", 0))
         built_in_options(settings).check(settings, open_environment(settings))
     best_of = RunFolder(path) if real_path(path).is_dir() and not last else None
     with seeded(settings.seed):  # Building the network draws numbers.

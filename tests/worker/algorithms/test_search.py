@@ -1,5 +1,7 @@
 """The general VPN's search, its loss, and the plan that it shows."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from launch.views.plan import as_text, plan_lines
 from ps.messages import Progress
+from worker.algorithms.vpn.beam import search_in_beam, weighed_in_beam
 from worker.algorithms.vpn.learner import tempered
 from worker.algorithms.vpn.planner import WeighedAction, best_line
 from worker.algorithms.vpn.search import Nodes, search
@@ -72,6 +75,53 @@ def test_it_equals_a_naive_search_that_tries_only_legal_actions_at_every_depth(b
         assert {each.action for each in weighed[0].deeper} == (
             model.naive(after, branch[1:]).keys() if branch[1:] else set()
         )
+
+
+def naive_beam(model, state, branch, width):
+    """The best estimate for each first action. A line is (first action, earned, discount, state)."""
+
+    def offers(state):
+        legal = [a for a in range(model.q_values.shape[1]) if model.legal is None or model.legal[state, a]]
+        return sorted(((model.q_values[state, a].item(), a) for a in legal), reverse=True)
+
+    lines = [(None, 0, 1, state)]
+    for kept in branch:
+        offered = []
+        for first, earned, discount, state in lines:
+            for q_value, action in offers(state)[: kept if discount else 1]:
+                later = discount * model.discounts[state, action].item()
+                total = earned + discount * model.rewards[state, action].item()
+                line = action if first is None else first, total, later * (later >= 0.02), model.next[state, action]
+                offered.append((earned + discount * q_value, line))
+        lines = [line for _, line in sorted(offered, key=lambda each: -each[0])[:width]]
+    found = {}
+    for first, earned, discount, state in lines:
+        found[first] = max(found.get(first, -math.inf), earned + discount * offers(state)[0][0])
+    return found
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize(("branch", "width"), [((5, 5), 1), ((3, 2, 9), 4), ((5,) * 12, 7), ((5, 5, 5), 999)])
+def test_the_beam_equals_a_naive_one(branch, width, is_masked):
+    model = Tables(width, is_masked)
+    estimates = search_in_beam(model, model.nodes(torch.arange(30)), branch, width)
+    for state in range(30):
+        expected = naive_beam(model, state, branch, width)
+        assert estimates[state].tolist() == pytest.approx([expected.get(a, -math.inf) for a in range(5)], abs=1e-5)
+        weighed = weighed_in_beam(model, model.nodes(torch.tensor([state])), branch, width)
+        assert [each.action for each in weighed] == sorted(expected, key=expected.get, reverse=True)
+        assert weighed[0].reward == model.rewards[state, weighed[0].action]
+
+
+def test_a_beam_finds_a_late_reward_and_steps_only_the_lines_that_go_on():
+    """Action 0 ends the episode, and pays 1 at the start. Action 1 goes on, and its third step ends it and pays 5."""
+    model, stepped = Tables(0, False, states=3, actions=2), []
+    model.next, model.discounts = torch.tensor([[0, 1], [0, 2], [0, 0]]), torch.tensor([[0, 1.0], [0, 1], [0, 0]])
+    model.rewards, model.q_values = torch.tensor([[1.0, 0], [0, 0], [0, 5]]), torch.tensor([[1, 0.1], [0, 0.1], [0, 2]])
+    assert best_line(weighed_in_beam(model, model.nodes(torch.tensor([0])), (2,) * 50, 2)) == [1, 1, 1]
+    model.expand = lambda states, actions: stepped.append(len(states)) or Tables.expand(model, states, actions)
+    assert search_in_beam(model, model.nodes(torch.tensor([0])), (2,) * 50, 2).tolist() == [[1, 5]]
+    assert stepped == [2, 1, 1]
 
 
 def test_depth_does_not_count_against_an_outcome_that_will_be_seen_before_the_next_choice():

@@ -58,6 +58,7 @@ OTHERS = {
     "q": masked("observation", "binary") | {"alg": "Q"},
     "vpn": {"alg": "VPN", "env_id": "maze", "f_num": (2, 2, 2), "h_dim": (), "branch": (2, 1)},
     "vpn in a beam": {"alg": "VPN", "env_id": "maze", "f_num": (2, 2, 2), "h_dim": (), "branch": (4, 4, 4), "beam": 2},
+    "general vpn in a beam": {"alg": "VPN", "env_id": "Taxi-v4", "action_mask": "info", "branch": (4, 3, 2), "beam": 3},
     "sac": {"alg": "SAC", "env_id": "Pendulum-v1", "dim": 8},
     "image": {"env_id": "MinAtar/Breakout-v1"},
     "planes of a screen": {"alg": "VPN", "env_id": "MinAtar/Breakout-v1", "h_dim": ()},

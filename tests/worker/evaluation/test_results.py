@@ -100,8 +100,9 @@ def test_an_exported_policy_acts_the_same_without_this_package(saved, tmp_path, 
     np.testing.assert_allclose(exported, [agent(observation) for observation in observations], atol=1e-5)
 
 
-def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved):
-    path = saved(model="MAP", eval_branch=(4,) * 12, beam=8)
+@pytest.mark.parametrize("network", [{"model": "MAP"}, {"core": "general"}])
+def test_eval_takes_a_beam_and_another_branch_drops_that_of_the_run(saved, network):
+    path = saved(eval_branch=(4,) * 12, beam=8, **network)
     for given, planned in (({"beam": 2}, (12, 2)), ({"branch": (4, 4)}, (2, 0)), ({}, (12, 8))):
         network = evaluate.open_agent(path, **given).network
         assert (len(network.branch), network.options.beam) == planned

@@ -28,7 +28,8 @@ class VPNOptions(PlanOptions, ReplayOptions, CoreOptions, ExplorationOptions):
             raise InputError(f"--core: for the paper's, {settings.alg} must extend PaperVPN, and not VPN")
 
     def expansions(self, branch: tuple[int, ...], task: Task) -> int:
-        return sum(itertools.accumulate((min(kept, task.action_size) for kept in branch), operator.mul))
+        lines = itertools.accumulate((min(kept, task.action_size) for kept in branch), operator.mul)
+        return sum(min(each, self.beam or each) for each in lines)
 
 
 def _variant(given: Mapping[str, Any], has_original_defaults: bool) -> str:

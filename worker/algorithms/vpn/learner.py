@@ -23,6 +23,7 @@ from worker.settings import Settings
 
 _SEARCH_WEIGHT = 8.0
 _STATE_ERROR_OF_AN_EXACT_MODEL = 0.05
+_ROLLOUTS_BETWEEN_CURVES = 8
 
 
 class Targets(NamedTuple):
@@ -36,6 +37,7 @@ class VPN(ReplayLearner[GeneralNetwork]):
     options: VPNOptions
     buffer: SegmentBuffer
     _curves: Mapping[str, Tensor] = {}
+    _rollouts = 0
 
     @staticmethod
     def target_rule(settings: Settings) -> Follower | None:
@@ -56,8 +58,10 @@ class VPN(ReplayLearner[GeneralNetwork]):
         rollout = self.actor.rollout(self.settings.t_max, lambda states, _: self.explore(states, progress))
         policy.absorb_rewards(rollout)
         self.buffer.add_rollout(rollout)
-        depth = max(options.prediction_step, len(options.branch))
-        self._curves = prediction_errors(policy, policy.with_scaled_rewards(rollout), depth)
+        if self._rollouts % _ROLLOUTS_BETWEEN_CURVES == 0:
+            depth = max(options.prediction_step, len(options.branch))
+            self._curves = prediction_errors(policy, policy.with_scaled_rewards(rollout), depth)
+        self._rollouts += 1
         return Update(None, int(rollout.valid.sum()), {})
 
     def replay(self) -> Update:

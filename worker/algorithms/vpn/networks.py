@@ -4,6 +4,7 @@ import math
 
 from torch import Tensor
 
+from worker.algorithms.vpn.beam import search_in_beam, weighed_in_beam
 from worker.algorithms.vpn.config import VPNOptions
 from worker.algorithms.vpn.passes import in_passes
 from worker.algorithms.vpn.planner import Planner, WeighedAction
@@ -42,13 +43,19 @@ class GeneralNetwork(Planner):
 
     def action_values(self, states: Tensor, legal: Tensor | None = None) -> Tensor:
         def planned(states: Tensor, legal: Tensor | None) -> Tensor:
-            return search(self, self.nodes(states)._replace(legal=legal), self.branch).q_values
+            roots = self.nodes(states)._replace(legal=legal)
+            if self.beam:
+                return search_in_beam(self, roots, self.branch, self.beam)
+            return search(self, roots, self.branch).q_values
 
-        leaves = math.prod(min(kept, self.task.action_size) for kept in self.branch)
+        leaves = self.beam or math.prod(min(kept, self.task.action_size) for kept in self.branch)
         return in_passes(planned, self.embed(states), legal, leaves, _FLOATS_PER_PASS)
 
     def weighed_actions(self, state: Tensor, legal: Tensor | None) -> list[WeighedAction]:
-        return search(self, self.nodes(self.embed(state))._replace(legal=legal), self.branch).weighed_at(0)
+        root = self.nodes(self.embed(state))._replace(legal=legal)
+        if self.beam:
+            return weighed_in_beam(self, root, self.branch, self.beam)
+        return search(self, root, self.branch).weighed_at(0)
 
     def embed(self, encoded: Tensor) -> Tensor:
         with self.precision(encoded):

@@ -27,6 +27,9 @@ class PlanOptions(BaseOptions, ABC):
     prediction_step: Annotated[int, between(1, 64)] = option(2, "Model steps that are unrolled in training.")
     branch: Branch = option((4,), "Actions kept at each level of a plan. The length is the depth.", affects_score=True)
     eval_branch: Branch | None = option(None, "The plan in evaluation, if not --branch.", affects_score=True)
+    beam: Annotated[int, between(0, 4096)] = option(
+        0, "Plan by beam search, with this many lines. 0 searches the whole tree.", affects_score=True
+    )
     outcome_coef: NotNegative = option(1.0, "Weight of all losses but those of the values.")
     consistency_coef: NotNegative = option(
         1.0, "A further weight on the error of the next state, in the general core and in MAP."

@@ -8,6 +8,9 @@ from torch import Tensor
 from worker.algorithms.parts.action_values import ActionValuePolicy
 from worker.algorithms.vpn.plan_options import PlanOptions
 
+NEGLIGIBLE_DISCOUNT = 0.02
+"""Below it, a line counts as ended."""
+
 
 class WeighedAction(NamedTuple):
     """An action that a search tried, and what the model predicted of it."""
@@ -36,6 +39,11 @@ class Planner(ActionValuePolicy):
     @property
     def branch(self) -> tuple[int, ...]:
         return self.options.branch if self.training else self.options.eval_branch or self.options.branch
+
+    @property
+    def beam(self) -> int:
+        """A plan of one level has no use for a beam."""
+        return self.options.beam if len(self.branch) > 1 else 0
 
     @abstractmethod
     def weighed_actions(self, state: Tensor, legal: Tensor | None) -> list[WeighedAction]:

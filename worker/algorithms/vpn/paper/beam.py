@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from worker.algorithms.vpn.paper.planning import NEGLIGIBLE_DISCOUNT, Expansion
+from worker.algorithms.vpn.paper.planning import Expansion
 from worker.algorithms.vpn.passes import FLOATS_PER_PASS, in_passes
+from worker.algorithms.vpn.planner import NEGLIGIBLE_DISCOUNT
 from worker.nets.distributions import among
 
 

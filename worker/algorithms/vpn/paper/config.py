@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from worker.algorithms.parts.value_options import ActionValueOptions
 from worker.algorithms.spec import AlgorithmSpec
 from worker.algorithms.vpn.plan_options import MOST_EXPANSIONS, PlanOptions
 from worker.common.action_kinds import Actions
-from worker.common.conversion import Count, between
+from worker.common.conversion import Count
 from worker.common.errors import InputError
 from worker.common.flags import option
 from worker.settings import Settings
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class PaperVPNOptions(PlanOptions, ActionValueOptions):
-    beam: Annotated[int, between(0, 4096)] = option(
-        0, "Plan by beam search, with this many lines. 0 is the paper's search.", affects_score=True
-    )
     buf: Count = option(0, "Random-policy steps, over all workers, for the outcome model.")
     overlap: bool = option(False, "Unroll from every observed state. Without it, a step is in one unroll only.")
     chance_nodes: bool = option(

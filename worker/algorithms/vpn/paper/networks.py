@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from worker.algorithms.parts.action_values import huber
 from worker.algorithms.vpn.paper.beam import plan_in_beam
 from worker.algorithms.vpn.paper.config import PaperVPNOptions
-from worker.algorithms.vpn.paper.planning import NEGLIGIBLE_DISCOUNT, Expansion, plan
+from worker.algorithms.vpn.paper.planning import Expansion, plan
 from worker.algorithms.vpn.passes import FLOATS_PER_PASS
-from worker.algorithms.vpn.planner import Planner, WeighedAction
+from worker.algorithms.vpn.planner import NEGLIGIBLE_DISCOUNT, Planner, WeighedAction
 from worker.envs.task import Task
 from worker.nets.distributions import EXCLUDED
 from worker.nets.layers import Head
@@ -43,7 +43,7 @@ class PlanningNetwork(Planner):
         return weighed
 
     def _planned(self, states: Tensor, branch: Sequence[int], legal: Tensor | None = None) -> Tensor:
-        search = partial(plan_in_beam, width=self.options.beam) if self.options.beam and len(branch) > 1 else plan
+        search = partial(plan_in_beam, width=self.beam) if self.beam and len(branch) > 1 else plan
         return search(self.expand, states, branch, self.task.action_size, legal, self.floats_per_pass)
 
     def embed(self, encoded: Tensor) -> Tensor:

@@ -10,9 +10,6 @@ from torch import Tensor
 from worker.algorithms.vpn.passes import FLOATS_PER_PASS, in_passes
 from worker.nets.distributions import among
 
-NEGLIGIBLE_DISCOUNT = 0.02
-"""Below it, a line counts as ended."""
-
 
 class Expansion(NamedTuple):
     """What each option would do in each state."""
