@@ -27,6 +27,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 STORE, PAGE, PICTURE = (DOCS / f"scores.{suffix}" for suffix in ("json", "md", "png"))
 SEEDS, EPISODES, POINTS = [1, 2, 3], 100, 40
 _FIRST_LINE_OF_THE_TABLE = "| Flags |"
+_LITTLE_TESTING = ["--eval-num", "3", "--eval-freq", "1e12"]
 
 Results = dict[str, list[Row]]
 
@@ -49,7 +50,7 @@ def train(name: str, seeds: list[int], folder: Path) -> None:
     """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
     grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 --trial-cpus 0 -m child --wait"
     # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
-    spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else ["--eval-num", "3"]
+    spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else _LITTLE_TESTING
     subprocess.run(
         [*LAUNCH, "sweep", *shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, "-l", folder], check=True
     )

@@ -28,7 +28,7 @@ PEERS = list(STEPPING)[1:]
 
 def ours(race: Race, steps: int, seed: int, more_flags: str = "") -> tuple[float, float]:
     """Seconds and score."""
-    flags = f"-a {race.alg} -e {race.env_id} -w 2 -ps 0 -ms {steps} --seed {seed} {race.flags} {more_flags}"
+    flags = f"-a {race.alg} -e {race.env_id} -ps 0 -ms {steps} --seed {seed} {race.flags} {more_flags}"
     flags += " --eval-freq 1e12 --eval-num 1"
     with temporary_folder() as folder:
         started = time.monotonic()

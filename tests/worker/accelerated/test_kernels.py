@@ -96,7 +96,8 @@ def results(widths, activation, rows, order, bfloat16=False):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
-    ("widths", "rows"), [((11, 64, 64, 3), 64), ((1, 1), 1), ((5, 83, 1, 17), 7), ((70, 130, 67, 2), 131)]
+    ("widths", "rows"),
+    [((11, 64, 64, 3), 64), ((1, 1), 1), ((5, 83, 1, 17), 7), ((70, 130, 67, 2), 131), ((9, 300, 200, 131), 70)],
 )
 def test_a_stack_and_its_gradients_in_either_order_of_memory(compiled, widths, rows, activation):
     for order in "CF":
@@ -118,6 +119,18 @@ def test_bfloat16_is_near_and_is_used_only_where_the_processor_has_it(compiled):
 def test_a_number_that_is_not_finite_is_not_hidden(compiled, activation):
     network = CompiledNetwork(dense_layers(nn.Linear(2, 8), nn.Linear(8, 1)), activation)
     assert np.isnan(network.forward(np.array([[1, 2], [np.nan, 0], [1e30, 0]]))[:, 0]).tolist() == [False, True, False]
+
+
+def test_a_product_skips_zeros_where_they_are_many_and_that_changes_no_result(compiled):
+    layer = nn.Linear(200, 256)
+    network, sparse, dense = CompiledNetwork(dense_layers(layer), "relu"), *torch.randn(2, 64, 200).numpy()
+    sparse[sparse < 0], sparse[:, 0], sparse[5, 199] = 0, 0, np.nan
+    among_dense_rows = np.concatenate([sparse, dense])
+    np.testing.assert_array_equal(network.forward(sparse), network.forward(among_dense_rows)[:64])
+
+    layer.weight.data[:, 0] = np.inf  # Only a product that reads it meets 0 · ∞.
+    assert np.isnan(network.forward(among_dense_rows)[:64]).all()
+    assert np.isnan(network.forward(sparse)).any(1).nonzero()[0].tolist() == [5]
 
 
 @pytest.mark.parametrize(

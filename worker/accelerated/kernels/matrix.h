@@ -11,6 +11,7 @@ typedef struct {
 
 INLINE Matrix rows_of(const float *data, int64_t width) { return (Matrix){data, width, 1}; }
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.data, m.column, m.row}; }
+INLINE Matrix from_row(Matrix m, int64_t first) { return (Matrix){m.data + first * m.row, m.row, m.column}; }
 INLINE Matrix from_column(Matrix m, int64_t first) { return (Matrix){m.data + first * m.column, m.row, m.column}; }
 
 /* Interleaving the two halves of the rows, log₂ LANES times over, transposes a square. */

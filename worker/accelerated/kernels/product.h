@@ -1,6 +1,6 @@
 /* The product of two matrices, in float32 or bfloat16. */
 
-#include "matrix.h"
+#include "sparse.h"
 
 #ifdef __AVX512BF16__
 #define HAS_BFLOAT16 1
@@ -89,7 +89,8 @@ static void product(int64_t height, int64_t depth, int64_t width, Matrix a, Matr
         lay_out(a, height, depth, panel + of_panel, padded(depth));
         a = rows_of(panel + of_panel, padded(depth));
     }
-    for (int64_t left = 0, own; left < width; left += own) {
+    int64_t done = is_large && !is_paired ? sparse_columns(height, depth, width, a, b, bias, c) : 0;
+    for (int64_t left = done, own; left < width; left += own) {
         int64_t rest = width - left, vectors = rest > PANEL - LANES ? VECTORS : rest > LANES ? 2 : 1;
         own = rest < vectors * LANES ? rest : vectors * LANES;
         lay_out(from_column(b, left), depth, own, panel, vectors * LANES);
