@@ -17,9 +17,8 @@ class Race(NamedTuple):
 def _ppo(env_id: str, steps: int, workers: int, lr: float, gamma: float, ld: float, entropy: float) -> Race:
     """With normalised observations and rewards, and a learning rate that falls to 0."""
     flags = f"-w {workers} --num-envs {8 // workers} --h-dim 64,64 --rollout-steps 2048 --update-epochs 10"
-    flags += (
-        f" --batch-size 64 --initial-std 1 --target-kl 0 --lr {lr} --gamma {gamma} -ld {ld} --entropy-coef {entropy}"
-    )
+    flags += " --batch-size 64 --initial-std 1 --target-kl 0"
+    flags += f" --lr {lr} --gamma {gamma} -ld {ld} --entropy-coef {entropy}"
     sizes = {"n_steps": 256, "batch_size": 64, "n_epochs": 10, "policy_kwargs": {"net_arch": [64, 64]}}
     rates = {"learning_rate": lambda left: lr * left, "gamma": gamma, "gae_lambda": ld, "ent_coef": entropy}
     return Race("PPO", env_id, steps, flags, 8, sizes | rates)
