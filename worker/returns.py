@@ -2,15 +2,15 @@
 
 from torch import Tensor
 
-from worker.rollouts import Rollout
+from worker.rollouts import Array, Rollout
 
 
-def discounted_sums(terms: Tensor, factors: Tensor) -> Tensor:
+def discounted_sums(terms: Array, factors: Array) -> Array:
     """Sₜ = termₜ + factorₜ Sₜ₊₁ along the first axis, with nothing after the end.
 
     Each pass doubles the number of terms in every sum, so T steps take log₂ T passes.
     """
-    sums, reach = terms.clone(), 1
+    sums, reach = 1 * terms, 1  # A copy, of either kind of array.
     while reach < len(sums):
         factors = factors[: len(sums) - reach]
         sums[:-reach] += factors * sums[reach:]
@@ -19,7 +19,7 @@ def discounted_sums(terms: Tensor, factors: Tensor) -> Tensor:
     return sums
 
 
-def lambda_returns(rewards: Tensor, discounts: Tensor, traces: Tensor, next_values: Tensor) -> tuple[Tensor, Tensor]:
+def lambda_returns(rewards: Array, discounts: Array, traces: Array, next_values: Array) -> tuple[Array, Array]:
     """The return G from each step's start, and the return G′ from where it leads. All are [T, N].
 
         G′ₜ = (1 − λₜ) Vₜ₊₁ + λₜ Gₜ₊₁

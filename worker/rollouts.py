@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ps.wire import sendable
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def moved(tensor: Tensor, device: torch.device) -> Tensor:

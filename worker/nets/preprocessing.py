@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,12 +11,11 @@ from worker.envs.task import Task
 from worker.nets.centred import centre
 from worker.nets.geometry import centred_shape
 from worker.nets.normaliser import BackgroundNormaliser, Normaliser, SparseInputNormaliser
-from worker.rollouts import Observation
+from worker.rollouts import Array, Observation
 from worker.settings import NetworkConfig
 
 _NUMBERS_IN_THE_CACHE = 2**18
 
-Array = TypeVar("Array", Tensor, np.ndarray)
 Sums = list[Tensor]
 """What some observations add to the statistics of --normalize. Empty without that flag."""
 

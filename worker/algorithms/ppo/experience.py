@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,11 +14,9 @@ from worker.algorithms.base import Update
 from worker.algorithms.parts.actor_critic import ActorCritic
 from worker.algorithms.rounds import summed_gradient
 from worker.returns import lambda_returns
-from worker.rollouts import Observation, Rollout, moved
+from worker.rollouts import Array, Observation, Rollout, moved
 
 _NUMBERS_AT_ONCE = 2**22
-
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 class Minibatch(NamedTuple):
@@ -117,25 +115,31 @@ class Experience:
         self.places = self.times * self.rollout.valid.shape[1] + self.envs
         """Where each row starts among the rollout's steps, [T · N]."""
         self.old_log_probabilities: Tensor | None = None
-        self.returns = self.advantages = self.columns = torch.zeros(0)
+        self.columns = torch.zeros(0)
+        """[3, T · N]: log π_old, the advantages and the returns."""
 
     @torch.no_grad()
+    @np.errstate(all="ignore")  # Weights that have blown up get a message of their own.
     def estimate(self) -> Estimate:
-        """GAE from the current critic. The first call must come before the weights change, as it records π_old."""
-        values, (rewards, discounts, traces, is_needed, valid) = self._values(), self._same_in_each_epoch
-        self.returns, _ = lambda_returns(rewards, discounts, traces, values[1:].where(is_needed, 0))
-        self.advantages = self.returns - values[:-1]
+        """GAE from the current critic. The first call must come before the weights change, as it records π_old.
+
+        It is in NumPy, since torch takes longer to dispatch these small operations than to make them.
+        """
+        values, (rewards, discounts, traces, is_needed, valid) = self._values().cpu().numpy(), self._same_in_each_epoch
+        returns, _ = lambda_returns(rewards, discounts, traces, np.where(is_needed, values[1:], 0))
         assert self.old_log_probabilities is not None
-        self.columns = torch.stack([self.old_log_probabilities, self.advantages, self.returns]).flatten(1)
-        both = self.columns[1:].index_select(1, valid).double()
-        return Estimate(len(valid), *torch.stack([both.sum(1), both.square().sum(1)], 1).flatten().tolist())
+        columns = np.stack([self.old_log_probabilities.cpu().numpy(), returns - values[:-1], returns]).reshape(3, -1)
+        self.columns = moved(torch.from_numpy(columns), self.times.device)
+        both = columns[1:].take(valid, 1).astype(float)
+        return Estimate(len(valid), *np.stack([both.sum(1), np.square(both).sum(1)], 1).ravel().tolist())
 
     @cached_property
-    def _same_in_each_epoch(self) -> tuple[Tensor, ...]:
+    def _same_in_each_epoch(self) -> list[np.ndarray]:
         """As `rollout_returns` finds them, and the places of the valid steps."""
         rollout = self.policy.with_scaled_rewards(self.rollout)
         discounts, valid = self.gamma**rollout.durations, rollout.valid.flatten().nonzero()[:, 0]
-        return rollout.rewards, discounts, rollout.traces(self.ld), rollout.bootstraps(self.ld)[1:], valid
+        parts = rollout.rewards, discounts, rollout.traces(self.ld), rollout.bootstraps(self.ld)[1:], valid
+        return [part.cpu().numpy() for part in parts]
 
     def gradient(self, rows: np.ndarray, standardise: Standardiser) -> Gradient:
         batch = self._minibatch(moved(torch.from_numpy(rows), self.times.device), standardise)
