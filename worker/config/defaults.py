@@ -203,7 +203,7 @@ _TABLE = [
          eps=0.2, eps_step=lambda run: 3 * (_length(run) // 10), centre_advantages=lambda run: not run.task.is_masked,
          lr=_rate(5e-4), betas=(0.9, 0.99)),
     _row(("Q",), "a large image",
-         dim=128, bfloat16=True, action_gap=0.6,
+         dim=128, bfloat16=True, action_gap=0.6, eps=0.01,
          optimizer="muon", lr=_rate_under_staleness(1e-3), weight_decay=_muons_weight_decay(0.02),
          betas=_betas_under_staleness),
     _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
@@ -220,7 +220,8 @@ _TABLE = [
     _row(("VPN",), "a large image", dim=256),
 
     _row(("SAC",), "any task",
-         num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True),
+         num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True,
+         lr_schedule=_falling("linear")),
     _row(("SAC", "TD3"), "no image", separate_critic=lambda run: run.model == "MLP", h_dim=(256,)),
     _row(("SAC", "VPN"), "any task", learning_starts=lambda run: min(_length(run) // 4, 1000)),
     _row(("DQN", "TD3", "TD7"), "any task",
@@ -241,7 +242,7 @@ _TABLE = [
     _row(ALL, "goals", relabel=4),
     # Each step makes five rows to learn from, and a goal's value has far to travel.
     _row(("SAC",), "goals",
-         num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3, lr_schedule=_falling("linear"),
+         num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3,
          buffer_size=lambda run: _fitting_buffer(run, 250_000)),
     _row(ALL, "demonstrations", learning_starts=0),
     # Under the 0.1 of TD7's paper, an actor leaves a small dataset for actions that its critics only guess at.

@@ -13,6 +13,7 @@ from worker.envs import extras
 from worker.envs.batch import EnvBatch
 from worker.envs.families import family_of
 from worker.envs.task import Task
+from worker.training.schedules import learning_rate
 
 
 def batch_of(env_id, **flags):
@@ -78,6 +79,13 @@ def test_collect_keeps_its_defaults(alg):
     assert (settings.num_workers, settings.num_ps, settings.activation, settings.ld) == (16, 4, "elu", 1)
     assert not (settings.normalize or settings.normalize_rewards or settings.bfloat16)
     assert not settings.options.get("separate_critic")
+
+
+@pytest.mark.parametrize("alg", ["PPO", "A3C", "IMPALA", "ACER", "Q", "VPN", "DQN", "SAC", "TD7"])
+@pytest.mark.parametrize("limit", [{"max_step": 30_000}, {"max_time": 60}])
+def test_the_weights_come_to_rest_before_the_last_checkpoint(alg, limit):
+    settings = new_settings({"alg": alg, "env_id": "Pendulum-v1" if alg in ("SAC", "TD7") else "CartPole-v1"} | limit)
+    assert learning_rate(settings, 29_700, 59.4) < 0.011 * learning_rate(settings, 0, 0)
 
 
 def test_defaults_give_way_to_what_was_typed():
