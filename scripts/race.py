@@ -6,7 +6,6 @@ All get the same cores, networks, batch sizes and updates per step. Scores are o
 import argparse
 import importlib.util
 import json
-import math
 import subprocess
 import sys
 import tempfile
@@ -37,31 +36,28 @@ def ours(race: Race, steps: int, seed: int, more_flags: str = "") -> tuple[float
         return seconds, json.loads(launch("eval", folder.path, "--last", "--episodes", EPISODES, "--json"))["mean"]
 
 
-def theirs(package: str, name: str, steps: int, seed: int, share: float) -> tuple[float, float]:
-    """A peer that does only a `share` of the steps has an estimate for its seconds, and no score."""
+def theirs(package: str, name: str, steps: int, seed: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory(prefix="launch-script-") as directory:
         if package == "rltools":  # The first run compiles and scores. The second, with the same seed, is timed.
             command = [sys.executable, HERE / "race_rltools.py", name, f"--steps={steps}", f"--seed={seed}"]
             score = _timed([*command, "--score"])[1]
             return _timed(command)[0], float(score)
         command = [sys.executable, HERE / "race_peer.py", package, name, f"{directory}/model"]
-        seconds, for_the_rest = _timed([*command, f"--steps={steps}", f"--seed={seed}", f"--share={share}"])
-        return seconds + float(for_the_rest), float(_timed(command)[1]) if share == 1 else math.nan
+        return _timed([*command, f"--steps={steps}", f"--seed={seed}"])[0], float(_timed(command)[1])
 
 
 def _timed(command: list) -> tuple[float, str]:
-    """Seconds, and the last word that it prints."""
+    """Seconds, and the last line that it prints."""
     started = time.monotonic()
     output = subprocess.check_output(command, text=True)
-    return time.monotonic() - started, output.split()[-1]
+    return time.monotonic() - started, output.strip().rpartition("\n")[2]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--races", nargs="+", choices=list(RACES), default=list(RACES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[21, 22, 23])
     parser.add_argument("--share", type=float, default=1.0, help="of the full number of steps, for a quick look")
-    parser.add_argument("--peer-share", type=float, default=1.0, help="of those, after which their time is estimated")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--flags", default="", help="more for launch, such as '-a examples/calmer.py:Calmer'")
     options = parser.parse_args()
@@ -76,7 +72,7 @@ def main() -> None:
         for seed in options.seeds:
             own = ours(race, steps, seed, options.flags)
             for tool in ("launch", *peers):
-                seconds, score = own if tool == "launch" else theirs(tool, name, steps, seed, options.peer_share)
+                seconds, score = own if tool == "launch" else theirs(tool, name, steps, seed)
                 figures = f"{seconds:.1f}", f"{seconds / own[0]:.2f}", f"{score:,.0f}"
                 print("|", " | ".join([name, f"{steps:,}", str(seed), tool, STEPPING[tool], *figures]), "|", flush=True)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import time
 
 import torch
 from race_work import EPISODES, RACES
@@ -18,7 +17,6 @@ def main() -> None:
     parser.add_argument("file")
     parser.add_argument("--steps", type=int, default=0, help="without any, it scores the file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--share", type=float, default=1.0, help="stop there, and print how long the rest would take")
     options = parser.parse_args()
     race = RACES[options.race]
     if race.alg == "PPO":
@@ -29,14 +27,7 @@ def main() -> None:
         if race.alg == "PPO":
             envs = VecNormalize(envs, gamma=race.arguments["gamma"])
         model = kind("MlpPolicy", envs, seed=options.seed, device="cpu", **race.arguments)
-        if options.share == 1:
-            model.learn(options.steps)
-            print(0)
-        else:  # The second half of the share sets the pace, since the first includes compiling and warming up.
-            half = model.learn(round(options.share * options.steps / 2)).num_timesteps
-            started = time.monotonic()
-            done = model.learn(half, reset_num_timesteps=False).num_timesteps
-            print((time.monotonic() - started) / (done - half) * (options.steps - done))
+        model.learn(options.steps)
         model.save(options.file)
         if isinstance(envs, VecNormalize):
             envs.save(f"{options.file}.statistics")

@@ -31,9 +31,10 @@ RACES = {
         "Hopper-v5",
         30_000,
         "-w 2 --num-envs 4 --replay-ratio 4 --h-dim 256 --dim 256 --batch-size 256 --learning-starts 1000"
-        " --no-bfloat16",
+        " --no-bfloat16 --lr 1e-3 --lr-schedule linear",
         1,
-        {"learning_starts": 1000, "batch_size": 256, "learning_rate": 1e-3, "policy_kwargs": {"net_arch": [256, 256]}},
+        {"learning_starts": 1000, "batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}
+        | {"learning_rate": lambda left: 1e-3 * left},
     ),
     # A step of 8 pendulums takes hardly longer than one of 4, so a second worker would only add messages.
     "ppo-pendulum": _ppo("Pendulum-v1", 300_000, 1, 1e-3, 0.9, 0.95, 0.0),
