@@ -25,7 +25,7 @@ from launch.comparison.tables import digits_for, with_interval
 ENTRIES = tomllib.loads(Path(__file__).with_name("figures.toml").read_text())
 DOCS = Path(__file__).parents[1] / "docs"
 STORE, PAGE, PICTURE = (DOCS / f"scores.{suffix}" for suffix in ("json", "md", "png"))
-SEEDS, EPISODES, POINTS = [1, 2, 3], 100, 40
+SEEDS, EPISODES, POINTS = [21, 22, 23], 100, 40
 _FIRST_LINE_OF_THE_TABLE = "| Flags |"
 _LITTLE_TESTING = ["--eval-num", "3", "--eval-freq", "1e12"]
 
