@@ -27,7 +27,7 @@ def trained(seed: int, stops: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[21, 22, 23])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[24, 25, 26])
     for seed in parser.parse_args().seeds:
         for stops in (0, STOPS):
             score, loss = trained(seed, stops)

@@ -98,8 +98,9 @@ class OptimiserConfig:
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd", "muon"] = _optimiser(
         "adam", "adam, adamw, rmsprop, sgd, or muon, whose statistics are always per worker.", metavar="NAME")
     lr: Positive = _optimiser(1e-3, "Learning rate at the start.", short="-lr")
-    lr_schedule: Literal["exponential", "step", "linear", "cosine", "constant"] = _optimiser(
-        "exponential", "exponential and step follow --decay. linear and cosine reach 0 as the run ends. Or constant.",
+    lr_schedule: Literal["exponential", "step", "linear", "cooldown", "cosine", "constant"] = _optimiser(
+        "exponential", "exponential and step follow --decay. linear and cosine reach 0 as the run ends, and so does"
+        " cooldown, which falls only in the last quarter. Or constant.",
         metavar="NAME")
     decay: Annotated[float, Interval(gt=0, le=1)] = _optimiser(0.95, "Factor on the learning rate per --decay-step.")
     decay_step: PositiveCount = _optimiser(1_000_000, "Global steps in which the learning rate falls by --decay.")

@@ -25,7 +25,7 @@ def check_settings(settings: Settings, task: Task) -> None:
         raise InputError(
             f"--remotes: {settings.num_workers} workers need as many addresses, not {len(settings.remotes)}"
         )
-    if settings.lr_schedule in ("linear", "cosine") and not (settings.max_step or settings.max_time):
+    if settings.lr_schedule in ("linear", "cooldown", "cosine") and not (settings.max_step or settings.max_time):
         raise InputError(f"--lr-schedule: {settings.lr_schedule} needs --max-step or --max-time")
     for tracker in settings.track:
         require_extra(tracker, f"--track {tracker}")

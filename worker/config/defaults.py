@@ -221,7 +221,7 @@ _TABLE = [
 
     _row(("SAC",), "any task",
          num_workers=_ASYNCHRONOUS["num_workers"], dim=256, activation="relu", bfloat16=True, normalize_rewards=True,
-         lr_schedule=_falling("linear")),
+         lr_schedule=_falling("cooldown")),
     _row(("SAC", "TD3"), "no image", separate_critic=lambda run: run.model == "MLP", h_dim=(256,)),
     _row(("SAC", "VPN"), "any task", learning_starts=lambda run: min(_length(run) // 4, 1000)),
     _row(("DQN", "TD3", "TD7"), "any task",
@@ -242,7 +242,7 @@ _TABLE = [
     _row(ALL, "goals", relabel=4),
     # Each step makes five rows to learn from, and a goal's value has far to travel.
     _row(("SAC",), "goals",
-         num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3,
+         num_envs=8, replay_ratio=2.0, n_step=5, tau=0.05, lr=2e-3, lr_schedule=_falling("linear"),
          buffer_size=lambda run: _fitting_buffer(run, 250_000)),
     _row(ALL, "demonstrations", learning_starts=0),
     # Under the 0.1 of TD7's paper, an actor leaves a small dataset for actions that its critics only guess at.

@@ -5,6 +5,7 @@ import math
 from worker.settings import Settings
 
 _EPOCHS_OF_A_RUN = 20
+_COOLDOWN_SHARE = 0.25
 
 
 def fraction_done(settings: Settings, step: int, seconds: float) -> float:
@@ -40,6 +41,7 @@ def learning_rate(settings: Settings, step: int, seconds: float) -> float:
         "exponential": settings.decay ** (step / settings.decay_step),
         "step": settings.decay ** (step // settings.decay_step),
         "linear": 1 - done,
+        "cooldown": min(1.0, (1 - done) / _COOLDOWN_SHARE),
         "cosine": (1 + math.cos(math.pi * done)) / 2,
         "constant": 1.0,
     }

@@ -88,6 +88,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("--branch 4,4,4,4,4,4,4,4,4", "349,524 nodes"),
         ("--buf 1e14", "--buf: that needs over"),
         ("-ms 0 --lr-schedule linear", "needs --max-step or --max-time"),
+        ("-ms 0 --lr-schedule cooldown", "needs --max-step or --max-time"),
         ("--preset vpn4", "Did you mean vpn"),
         ("-e CartPol-v1", "Did you mean CartPole-v1?"),
         ("-e nowhere:Task-v0", "cannot import 'nowhere'"),
@@ -278,6 +279,8 @@ def test_schedules():
     assert schedules.learning_rate(settings, 2_000_000, 0) == 0.25
     linear = Settings(**vars(settings) | {"lr_schedule": "linear"})
     assert [schedules.learning_rate(linear, 2_000_000, seconds) for seconds in (0, 50, 200)] == [0.75, 0.5, 0]
+    cooldown = Settings(**vars(settings) | {"lr_schedule": "cooldown"})
+    assert [schedules.learning_rate(cooldown, 0, seconds) for seconds in (0, 75, 87.5, 100)] == [1, 1, 0.5, 0]
     options = ActionValueOptions(eps=0.2, eps_step=100)
     assert [options.epsilon(step) for step in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
 

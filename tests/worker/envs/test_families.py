@@ -85,7 +85,12 @@ def test_collect_keeps_its_defaults(alg):
 @pytest.mark.parametrize("limit", [{"max_step": 30_000}, {"max_time": 60}])
 def test_the_weights_come_to_rest_before_the_last_checkpoint(alg, limit):
     settings = new_settings({"alg": alg, "env_id": "Pendulum-v1" if alg in ("SAC", "TD7") else "CartPole-v1"} | limit)
-    assert learning_rate(settings, 29_700, 59.4) < 0.011 * learning_rate(settings, 0, 0)
+    assert learning_rate(settings, 29_940, 59.88) < 0.011 * learning_rate(settings, 0, 0)
+
+
+def test_sac_learns_at_its_full_rate_for_most_of_a_short_run():
+    settings = new_settings({"alg": "SAC", "env_id": "Pendulum-v1", "max_step": 16_000})
+    assert learning_rate(settings, 12_000, 0) == settings.lr
 
 
 def test_defaults_give_way_to_what_was_typed():
