@@ -203,7 +203,7 @@ _TABLE = [
          eps=0.2, eps_step=lambda run: 3 * (_length(run) // 10), centre_advantages=lambda run: not run.task.is_masked,
          lr=_rate(5e-4), betas=(0.9, 0.99)),
     _row(("Q",), "a large image",
-         dim=128, bfloat16=True, action_gap=0.6, eps=0.01,
+         dim=128, bfloat16=True, action_gap=0.6,
          optimizer="muon", lr=_rate_under_staleness(1e-3), weight_decay=_muons_weight_decay(0.02),
          betas=_betas_under_staleness),
     _row(("Q",), "one Discrete observation", ld=0.7),  # Long returns lock in the first route that is found.
