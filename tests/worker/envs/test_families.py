@@ -81,16 +81,18 @@ def test_collect_keeps_its_defaults(alg):
     assert not settings.options.get("separate_critic")
 
 
-@pytest.mark.parametrize("alg", ["PPO", "A3C", "IMPALA", "ACER", "Q", "VPN", "DQN", "SAC", "TD7"])
+@pytest.mark.parametrize("alg", ["PPO", "A3C", "IMPALA", "ACER", "Q", "VPN", "DQN", "TD7"])
 @pytest.mark.parametrize("limit", [{"max_step": 30_000}, {"max_time": 60}])
 def test_the_weights_come_to_rest_before_the_last_checkpoint(alg, limit):
-    settings = new_settings({"alg": alg, "env_id": "Pendulum-v1" if alg in ("SAC", "TD7") else "CartPole-v1"} | limit)
-    assert learning_rate(settings, 29_940, 59.88) < 0.011 * learning_rate(settings, 0, 0)
+    settings = new_settings({"alg": alg, "env_id": "Pendulum-v1" if alg == "TD7" else "CartPole-v1"} | limit)
+    assert learning_rate(settings, 29_700, 59.4) < 0.011 * learning_rate(settings, 0, 0)
 
 
-def test_sac_learns_at_its_full_rate_for_most_of_a_short_run():
-    settings = new_settings({"alg": "SAC", "env_id": "Pendulum-v1", "max_step": 16_000})
-    assert learning_rate(settings, 12_000, 0) == settings.lr
+@pytest.mark.parametrize("limit", [{"max_step": 30_000}, {"max_time": 60}])
+def test_sac_keeps_its_full_rate_until_the_last_quarter_and_then_comes_to_rest(limit):
+    settings = new_settings({"alg": "SAC", "env_id": "Pendulum-v1"} | limit)
+    rates = [learning_rate(settings, int(30_000 * done), 60 * done) / settings.lr for done in (0.75, 0.99, 1)]
+    assert rates == pytest.approx([1, 0.04, 0])
 
 
 def test_defaults_give_way_to_what_was_typed():
