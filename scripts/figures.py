@@ -72,8 +72,11 @@ def collect(name: str, folder: Path) -> None:
 
 
 def _curve(run: launch.Run, length: int) -> list[float]:
-    """The mean training return in each of `POINTS` equal parts of the run."""
-    steps, values = np.array([(point["step"], point["value"]) for point in run.curves("train/return")]).T
+    """The mean training return in each of `POINTS` equal parts of the run. Self-play has none."""
+    returns = [(point["step"], point["value"]) for point in run.curves() if point["tag"] == "train/return"]
+    if not returns:
+        return []
+    steps, values = np.array(returns).T
     fine = np.interp(np.linspace(0, length, 20 * POINTS), steps, values)
     return [float(f"{mean:.4g}") for mean in fine.reshape(POINTS, -1).mean(1)]
 
@@ -95,7 +98,7 @@ def table(results: Results) -> str:
 
 
 def draw(results: Results) -> None:
-    names = list(filter(results.get, ENTRIES))
+    names = [name for name in filter(results.get, ENTRIES) if results[name][0]["curve"]]
     columns = min(4, len(names))
     rows = math.ceil(len(names) / columns)
     figure = Figure(figsize=(2.8 * columns, 2.2 * rows + 0.3), dpi=100, layout="constrained")
