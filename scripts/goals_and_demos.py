@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["maze", "lander"])
     parser.add_argument("--alg", default="PPO", help="the one that learns from the demonstrations")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[21, 22, 23])
     parser.add_argument("--folder", type=Path, default=Path("runs/goals-and-demos"))
     options = parser.parse_args()
     for seed in options.seeds:

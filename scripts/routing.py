@@ -1,4 +1,4 @@
-"""An mtsp run's greedy tours beside OR-Tools', on the same instances. Needs the benchmark extra."""
+"""The greedy tours of an mtsp run's last checkpoint, beside OR-Tools'. Needs the benchmark extra."""
 
 import argparse
 
@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--instances", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=1, help="OR-Tools' time for each")
     options = parser.parse_args()
-    policy = load_policy(options.run)
+    policy = load_policy(options.run, last=True)
     env, tours = MtspEnv(**env_arguments(policy.network.settings)), []
     for seed in range(options.instances):
         observation, is_over = env.reset(seed=seed)[0], False
