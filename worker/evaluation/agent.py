@@ -26,6 +26,7 @@ from worker.evaluation.portable import PortablePolicy
 from worker.evaluation.scoring import restore_policy
 from worker.rollouts import Observation
 from worker.run.checkpoints import Checkpoint
+from worker.training.devices import threads_as_asked
 
 
 class Agent:
@@ -37,6 +38,7 @@ class Agent:
     takes_batches = True
     """Without that, a stray axis of length 1 is forgiven, as it is in training."""
 
+    @threads_as_asked()
     def __init__(self, checkpoint: Checkpoint, warning: str | None = None) -> None:
         """`warning` says why this is not the checkpoint that was asked for."""
         self.warning = warning
@@ -72,6 +74,7 @@ class Agent:
                 raise InputError(f"reset takes one boolean for each of the batch's {self._rows:,} rows")
             self.memory = self.memory.masked_fill(torch.tensor(flags).view(*self.memory.shape[:-1], 1), 0)
 
+    @threads_as_asked()
     def __call__(self, observation: Any, action_mask: Any = None, *, sample: bool = False) -> Any:
         """A policy that was trained with masks needs each one, unless it is part of the observation."""
         seen, memory, is_batch = self._observed(observation, action_mask)
@@ -80,20 +83,24 @@ class Agent:
             self.memory, self._rows = memory if is_batch else memory[0], len(memory)
         return map_parts(Tensor.numpy, actions) if is_batch else _first(self.action_space, actions)
 
+    @threads_as_asked()
     def probabilities(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """Of each discrete action, or of each choice's options in turn."""
         seen, memory, is_batch = self._observed(observation, action_mask)
         return _in_numpy(self.module.probabilities(seen, memory), is_batch)
 
+    @threads_as_asked()
     def distribution(self, observation: Any, action_mask: Any = None) -> Distribution:
         """That of its samples. One observation gives a batch of one."""
         return self.module.distribution(*self._observed(observation, action_mask)[:2])
 
+    @threads_as_asked()
     def value(self, observation: Any, action_mask: Any = None) -> Any:
         """The discounted return that it expects, in the environment's own unit."""
         seen, memory, is_batch = self._observed(observation, action_mask)
         return _in_numpy(self.module.value(seen, memory), is_batch)
 
+    @threads_as_asked()
     def q_values(self, observation: Any, action_mask: Any = None, *, action: Any = None) -> Any:
         """Of each discrete action, or of one continuous `action` for each observation, by default the greedy one."""
         seen, memory, is_batch = self._observed(observation, action_mask)
@@ -109,6 +116,7 @@ class Agent:
         inputs = observations, *[memory] * self.module.is_recurrent, *[masks] * self.module.needs_mask
         return inputs if is_batch else map_parts(lambda part: part[0], inputs)
 
+    @threads_as_asked()
     def intentions(self, observation: Any, action_mask: Any = None) -> tuple[list[float], list[WeighedAction]]:
         """Each action's value and the actions that a search weighs, where the policy has them, in the environment's
         own unit. The memory stays as it is."""
@@ -147,7 +155,7 @@ class Agent:
         layout = self.network.task.actions
         if masks is None:
             warnings.warn(
-                "Without policy(observation, action_mask), this policy may take illegal actions.", stacklevel=5
+                "Without policy(observation, action_mask), this policy may take illegal actions.", stacklevel=6
             )
             return torch.ones(count, sum(layout.sizes), dtype=torch.bool)
         try:

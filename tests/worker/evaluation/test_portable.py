@@ -175,8 +175,9 @@ def test_a_file_for_one_observation_refuses_a_batch(saved, command):
 
 
 def test_a_policy_without_its_mask_warns(saved):
-    with pytest.warns(UserWarning, match="may take illegal actions"):
+    with pytest.warns(UserWarning, match="may take illegal actions") as caught:
         launch.load_policy(saved(**masked("info")))(np.eye(4)[0])
+    assert caught.pop(UserWarning).filename == __file__
 
 
 def test_evaluation_takes_a_variant_a_limit_and_samples_and_gives_rows(saved, command):

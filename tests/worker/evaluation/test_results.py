@@ -183,3 +183,23 @@ def test_an_evaluation_takes_one_thread_unless_asked_and_leaves_the_callers_coun
         assert (seen, torch.get_num_threads()) == ({expected}, 3)
     finally:
         torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize(("variable", "expected"), [("", 1), ("3", 3)])
+@pytest.mark.parametrize(
+    ("alg", "method"),
+    [("PPO", "__call__"), ("PPO", "probabilities"), ("PPO", "distribution"), ("PPO", "value"), ("DQN", "q_values")],
+)
+def test_a_loaded_policy_takes_one_thread_unless_asked_and_leaves_the_callers_count(
+    saved, monkeypatch, alg, method, variable, expected
+):
+    policy, seen = evaluate.open_agent(saved(env_id="CartPole-v1", alg=alg)), set()
+    for layer in policy.network.modules():
+        layer.register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    torch.set_num_threads(3)
+    try:
+        getattr(policy, method)([0.0] * 4)
+        assert (seen, torch.get_num_threads()) == ({expected}, 3)
+    finally:
+        torch.set_num_threads(1)
