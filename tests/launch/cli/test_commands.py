@@ -89,7 +89,7 @@ def test_every_setting_survives_being_written_as_flags(given):
         ("--buf 1e14", "--buf: that needs over"),
         ("-ms 0 --lr-schedule linear", "needs --max-step or --max-time"),
         ("-ms 0 --lr-schedule cooldown", "needs --max-step or --max-time"),
-        ("--preset vpn4", "Did you mean vpn"),
+        ("--preset hoper-ppo", "Did you mean hopper-ppo"),
         ("-e CartPol-v1", "Did you mean CartPole-v1?"),
         ("-e nowhere:Task-v0", "cannot import 'nowhere'"),
         ("-e mine/tasks.py:Counter-v0", "there is no such file"),
