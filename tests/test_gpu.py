@@ -114,6 +114,15 @@ def test_eval_takes_one_gpu_that_exists(command, gpu, cause):
     assert "--gpu: " in error and cause in error
 
 
+def test_a_simulator_that_lives_on_the_gpu_is_trained_on_and_scored(launcher):
+    task = "-e", f"{USER_CODE}/batches.py:InTorch", "--env-arg", "device=cuda", "--rollout-steps", 64, "--eval-num", 4
+    where, mask = ("-l", launcher.run, "-m", "nohup", "--no-tensorboard", "-w", 1), {"CUDA_VISIBLE_DEVICES": "0"}
+    launcher(*task, *where, "-ps", 1, "--gpu", 0, "-ms", 300, "--wait", env=mask)
+    result = json.loads(launcher("eval", launcher.run, "--last", "--json", env=mask))
+    # An episode that is ended at its first, second, third or fourth step, or never.
+    assert result["mean"] in (11, 13, 16, 20, 10)
+
+
 def test_a_gpu_that_does_not_exist_is_refused(launcher):
     assert "there is no GPU 99" in launcher.start("--gpu", "0,99", expect=2)
     assert not launcher.run.exists()

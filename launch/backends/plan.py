@@ -101,7 +101,9 @@ def gpu_of(name: str, settings: Settings, overrides: Mapping[str, Any]) -> int |
 
 def _environment(name: str, settings: Settings, overrides: Mapping[str, Any]) -> dict[str, str]:
     """Supervisors keep the caller's GPUs, to hand them out."""
-    mask = {} if is_supervisor(name) else {MASK: mask_for(gpu_of(name, settings, overrides))}
+    # The chief computes nothing, but it makes the environment once, and a user's simulator may live on the GPU.
+    gpu = next(iter(settings.gpu), None) if name == "chief" else gpu_of(name, settings, overrides)
+    mask = {} if is_supervisor(name) else {MASK: mask_for(gpu)}
     own = _own_overrides(name, settings, overrides)
     return mask | _ONE_THREAD | ({OVERRIDES: json.dumps(own)} if own else {})
 

@@ -74,7 +74,7 @@ class SimulatedGpu(TorchFunctionMode):
             self._note_wait()
         if on_gpu and _needs_the_values(name, args):
             self._note_wait()
-        if on_gpu and name in ("numpy", "__array__"):
+        if on_gpu and name in ("numpy", "__array__") and not kwargs.get("force"):
             raise TypeError("can't convert a tensor on the simulated GPU to numpy")
         if name == "linear" and on_gpu and len(args) > 2 and args[2] is not None:
             self.biases += [] if torch._C._functorch.is_functorch_wrapped_tensor(args[2]) else [args[2].data_ptr()]

@@ -163,7 +163,8 @@ def test_a_dry_run_prints_the_plan_without_torch_and_changes_nothing(tmp_path):
     lines = [line.split() for line in result.stdout.splitlines() if not line.startswith("#")]
     gpus = {line[line.index("launch.process") + 1]: line[0].removeprefix("CUDA_VISIBLE_DEVICES=") for line in lines}
     assert "CUDA" not in gpus.pop("monitor"), "it keeps the caller's, to hand them out"
-    assert gpus == dict.fromkeys(["chief", "ps-0", "ps-1", "tb"], "''") | {
+    assert gpus == dict.fromkeys(["ps-0", "ps-1", "tb"], "''") | {
+        "chief": "4",
         "w-0": "4",
         "w-1": "7",
         "w-2": "4",

@@ -39,14 +39,14 @@ class InTorch(VectorEnv):
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
-    def __init__(self, num_envs):
-        self.num_envs = num_envs
+    def __init__(self, num_envs, device="cpu"):
+        self.num_envs, self.counts = num_envs, torch.zeros(num_envs, 1, device=device)
         self.single_observation_space, self.single_action_space = Climb.observation_space, Climb.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     def reset(self, *, seed=None, options=None):
-        self.counts = torch.zeros(self.num_envs, 1)
+        self.counts = torch.zeros_like(self.counts)
         return self.counts, {}
 
     def step(self, actions):

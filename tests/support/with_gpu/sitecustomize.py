@@ -17,6 +17,6 @@ def plug_in_as_the_role_starts(event, arguments):
         plug_in()
 
 
-if "launch.commands.gpu_probe" in sys.orig_argv:
+if {"launch.commands.gpu_probe", "launch.commands.probe", "eval"} & set(sys.orig_argv):
     plug_in()
 sys.addaudithook(plug_in_as_the_role_starts)
