@@ -46,24 +46,25 @@ def missing_seeds(name: str) -> list[int]:
     return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in stored().get(name, [])})
 
 
-def train(name: str, seeds: list[int], folder: Path) -> None:
+def train(name: str, seeds: list[int], folder: Path, gpu: int | None) -> None:
     """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
     grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 --trial-cpus 0 -m child --wait"
     # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
     spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else _LITTLE_TESTING
-    subprocess.run(
-        [*LAUNCH, "sweep", *shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, "-l", folder], check=True
-    )
+    flags = [*shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, *([] if gpu is None else ["--gpu", str(gpu)])]
+    subprocess.run([*LAUNCH, "sweep", *flags, "-l", folder], check=True)
 
 
-def collect(name: str, folder: Path) -> None:
+def collect(name: str, folder: Path, gpu: int | None) -> None:
     """Scores the finished trials whose seeds are missing."""
     for sweep in launch.list_runs(folder) if folder.is_dir() else ():
         for run in sweep.runs() if isinstance(sweep, launch.Sweep) else ():
             status = run.status()
             if status.state == "finished" and status.settings.seed in missing_seeds(name):
-                (row,) = launch.compare(run, episodes=ENTRIES[name].get("episodes", EPISODES)).runs
-                kept = {key: row[key] for key in ("seed", "step", "score")} | {"curve": _curve(run, row["step"])}
+                episodes, metric = ENTRIES[name].get("episodes", EPISODES), status.settings.metric
+                result = run.evaluate(episodes, last=True, baselines=False, metric=metric, gpu=gpu)
+                kept: Row = {"seed": status.settings.seed, "step": result.step, "score": result.mean}
+                kept["curve"] = _curve(run, result.step)
                 if ENTRIES[name].get("holds"):
                     kept["last_evaluations"] = [
                         round(point["value"], 1) for point in run.curves("eval/greedy_score")[-5:]
@@ -122,16 +123,17 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("runs/figures"), help="for the sweeps")
     parser.add_argument("--again", action="store_true", help="forget these entries' results; use a new --folder too")
     parser.add_argument("--no-training", action="store_true", help="only score what has finished in the folder")
+    parser.add_argument("--gpu", type=int, metavar="N", help="train and score on this GPU")
     options = parser.parse_args()
     if unknown := set(options.names) - ENTRIES.keys():
         parser.error(f"there is no entry {min(unknown)}")
     for name in options.names or ENTRIES:
         if options.again:
             store(name, [])
-        collect(name, options.folder / name)
+        collect(name, options.folder / name, options.gpu)
         if (seeds := missing_seeds(name)) and not options.no_training:
-            train(name, seeds, options.folder / name / "-".join(map(str, seeds)))
-            collect(name, options.folder / name)
+            train(name, seeds, options.folder / name / "-".join(map(str, seeds)), options.gpu)
+            collect(name, options.folder / name, options.gpu)
     if results := stored():
         PAGE.write_text(PAGE.read_text().partition(_FIRST_LINE_OF_THE_TABLE)[0] + table(results))
         draw(results)
