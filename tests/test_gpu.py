@@ -15,6 +15,9 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from launch.backends.plan import process_names
 from launch.runs.configure import new_settings
 from launch.runs.gpu_checks import crowding
+from launch.runs.listener import Listener
+from launch.sweeps.checks import check_networks, new_sweep
+from launch.sweeps.flags import Limits, Search
 from ps.messages import Progress
 from worker.common.errors import InputError
 from worker.config.flags import as_arguments
@@ -121,6 +124,27 @@ def test_a_simulator_that_lives_on_the_gpu_is_trained_on_and_scored(launcher):
     result = json.loads(launcher("eval", launcher.run, "--last", "--json", env=mask))
     # An episode that is ended at its first, second, third or fourth step, or never.
     assert result["mean"] in (11, 13, 16, 20, 10)
+
+
+@pytest.mark.parametrize("flags", [(), ("-a", "IMPALA", "--gpu", 0)])
+def test_such_a_simulator_is_refused_if_the_workers_would_see_no_gpu(launcher, flags):
+    task = "-e", f"{USER_CODE}/batches.py:InTorch", "--env-arg", "device=cuda"
+    error = launcher(*task, *flags, "-l", launcher.run, "-m", "nohup", env={"CUDA_VISIBLE_DEVICES": "0"}, expect=2)
+    assert "only if --gpu gives it one" in error
+    assert not launcher.run.exists()
+
+
+def test_a_sweep_tries_such_a_simulator_on_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    flags = {"env_id": f"{USER_CODE}/batches.py:InTorch", "env_arg": ["device=cuda"]}
+    with a_gpu():
+        on_gpu, on_cpu = (
+            new_sweep(None, flags | place, Search(grid=("seed=1,2",)), Limits(), Listener())
+            for place in ({"gpu": (0,)}, {})
+        )
+        check_networks(on_gpu, tmp_path)
+        with pytest.raises(InputError, match="only if --gpu gives it one"):
+            check_networks(on_cpu, tmp_path)
 
 
 def test_a_gpu_that_does_not_exist_is_refused(launcher):

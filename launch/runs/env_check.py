@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import re
 import signal
 import subprocess
 import tempfile
@@ -10,7 +11,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from launch.backends.plan import PYTHON
+from launch.backends.gpus import MASK, mask_for
+from launch.backends.plan import PYTHON, gpu_of
 from launch.backends.signalling import OWNER, kill_left_behind
 from launch.runs.configure import Configured, bare_settings, configure
 from launch.runs.inheritance import TASK, explaining, source_of
@@ -34,7 +36,7 @@ _MOST_ENV_PROCESSES = 64
 
 def check_environment(given: dict[str, Any], effort: Effort | None = THOROUGH) -> tuple[Report, Task]:
     settings = bare_settings(parse_values(given), None)
-    return _tried(settings, set(given), effort)
+    return _tried(settings, set(given), effort, {})
 
 
 def checked_configuration(given: dict[str, Any], listener: Listener) -> Configured:
@@ -43,7 +45,7 @@ def checked_configuration(given: dict[str, Any], listener: Listener) -> Configur
     if (settings := configured.settings).train_wrapper and settings.check_env:
         known = settings.values.keys() - _PACING.keys() | given.keys()
         report, _ = parse_as(
-            "--train-wrapper", lambda training: _tried(training, known, BRIEF), settings.for_training()
+            "--train-wrapper", lambda training: _tried_as_a_worker(training, known, BRIEF), settings.for_training()
         )
         return _paced(configured, report, listener) if settings.lockstep else configured
     return configured
@@ -68,7 +70,7 @@ def _with_environment_checked(given: dict[str, Any], listener: Listener) -> Conf
         return configure(given)
     known = {*given, *(TASK if source and "env_id" not in given else ())}
     with explaining(given, "env_id", "environment"):
-        report, task = _tried(settings, known, BRIEF if settings.check_env else None)
+        report, task = _tried_as_a_worker(settings, known, BRIEF if settings.check_env else None)
     found = {name: value for name, value in report.found.items() if name not in _PACING}
     settings, sources = configure(found | given, task)
     for warning in report.warnings:
@@ -81,18 +83,32 @@ def _with_environment_checked(given: dict[str, Any], listener: Listener) -> Conf
     return _paced(Configured(settings, sources | dict.fromkeys(found, "the environment")), report, listener)
 
 
-def _tried(settings: Settings, given: set[str], effort: Effort | None) -> tuple[Report, Task]:
-    finds_mask = "action_mask" not in given
-    return (_in_own_process if family_of(settings).runs_users_code else probe)(settings, finds_mask, effort, given)
+def _tried_as_a_worker(settings: Settings, given: set[str], effort: Effort | None) -> tuple[Report, Task]:
+    mask = mask_for(gpu_of("w-0", settings, {}))
+    try:
+        return _tried(settings, given, effort, {MASK: mask})
+    except InputError as error:
+        if mask or not re.search(r"\b(CUDA|GPUs?)\b", str(error)):
+            raise
+        hint = "A worker sees a GPU only if --gpu gives it one, and IMPALA's learner takes the first."
+        raise InputError(f"{error}\n{hint}") from None
+
+
+def _tried(
+    settings: Settings, given: set[str], effort: Effort | None, variables: dict[str, str]
+) -> tuple[Report, Task]:
+    request = settings, "action_mask" not in given, effort, given
+    return _in_own_process(request, variables) if family_of(settings).runs_users_code else probe(*request)
 
 
 def _in_own_process(
-    settings: Settings, finds_mask: bool, effort: Effort | None, given: set[str]
+    request: tuple[Settings, bool, Effort | None, set[str]], variables: dict[str, str]
 ) -> tuple[Report, Task]:
+    settings = request[0]
     with tempfile.TemporaryDirectory(prefix="launch-check-") as directory:
         exchange, log = Path(directory, "exchange"), Path(directory, "log")
-        exchange.write_bytes(pickle.dumps((settings, finds_mask, effort, given)))
-        outcome = _run([*PYTHON, "-m", "launch.commands.probe", str(exchange)], log, settings.stall_timeout)
+        exchange.write_bytes(pickle.dumps(request))
+        outcome = _run([*PYTHON, "-m", "launch.commands.probe", str(exchange)], variables, log, settings.stall_timeout)
         if outcome:
             raise InputError(f"{settings.env_id} {outcome} as it was tried out:\n{last_lines(log, 20)}".strip())
         answer = pickle.loads(exchange.read_bytes())
@@ -101,12 +117,12 @@ def _in_own_process(
     return answer
 
 
-def _run(command: list[str], log: Path, seconds: float) -> str | None:
+def _run(command: list[str], variables: dict[str, str], log: Path, seconds: float) -> str | None:
     """Returns what went wrong. Nothing that the process has started is left."""
     owner = uuid.uuid4().hex
     with log.open("wb") as output:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = subprocess.Popen(command, env=os.environ | {OWNER: owner}, process_group=0, **streams)
+        process = subprocess.Popen(command, env=os.environ | variables | {OWNER: owner}, process_group=0, **streams)
     try:
         status = process.wait(seconds)
     except subprocess.TimeoutExpired:

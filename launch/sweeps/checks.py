@@ -95,7 +95,7 @@ def check_networks(sweep: SweepDefinition, folder: Path) -> None:
         if source and real_path(source).is_relative_to(folder):
             raise InputError(f"--init-from: the new sweep would overwrite {source}. Choose another folder with -l.")
         if (env := str([given.get(name) for name in _OF_THE_ENVIRONMENT])) not in tried and len(tried) < _MOST_TRIED:
-            check_demos(checked_configuration(given, Listener()).settings)
+            check_demos(checked_configuration(given | {"gpu": sweep.gpus[:1]}, Listener()).settings)
             tried.add(env)
         start = source or given.get("init_encoder")
         if (start or ":" in alg + model) and (alg, model, start) not in rehearsed:

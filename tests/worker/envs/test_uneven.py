@@ -141,7 +141,7 @@ def test_evaluation_waits_for_every_episode():
     ],
 )
 def test_a_launch_overlaps_the_waits_of_a_simulator_where_it_can(monkeypatch, flags, expected):
-    monkeypatch.setattr(env_check, "_in_own_process", probe)
+    monkeypatch.setattr(env_check, "_in_own_process", lambda request, _: probe(*request))
     monkeypatch.setattr(env_check, "BRIEF", env_check.BRIEF._replace(episodes=5))
     given, listener = {"env_id": "batches:Uneven", "env_arg": ("pause=0.004",)} | flags, Listener()
     settings = env_check.checked_configuration(given, listener).settings
