@@ -8,6 +8,7 @@ from gymnasium import spaces
 from worker.envs.atari.stuck import Idleness
 from worker.envs.batch import EnvBatch
 from worker.envs.episodes import play_episodes
+from worker.envs.minatar.stuck import Unrewarded
 from worker.envs.stuck import ExactLoop
 from worker.evaluation.scoring import waves
 from worker.settings import Settings
@@ -108,6 +109,29 @@ def test_breakout_without_fire_is_soon_given_up():
     scores, capped = play(Settings(env_id="ALE/Breakout-v5"), 1, choose)
     assert (len(scores), capped, set(steps)) == (1, 1, {1})
     assert len(steps) < 1500
+
+
+@pytest.mark.parametrize(
+    ("game", "flags", "length", "is_capped"),
+    [
+        ("Seaquest", {}, 3100, True),
+        ("Freeway", {}, 2501, False),
+        ("Seaquest", {"max_episode_length": 3200}, 3200, True),
+        ("Seaquest", {"wrapper": ("gymnasium.wrappers:TimeLimit(max_episode_steps=3200)",)}, 3200, False),
+    ],
+)
+def test_a_minatar_player_that_idles_is_given_up_unless_something_else_may_end_the_game(game, flags, length, is_capped):
+    pytest.importorskip("minatar")
+    (played,) = [
+        play_episodes(envs, counted, lambda playing: np.full(len(playing), NOOP), is_greedy=True)
+        for envs, counted in waves(Settings(env_id=f"MinAtar/{game}-v1", **flags), 1, 0)
+    ]
+    assert (played.lengths.tolist(), played.capped.tolist()) == ([length], [is_capped])
+
+
+def test_a_reward_renews_the_patience_with_a_minatar_player():
+    unrewarded = Unrewarded()
+    assert next(step for step in range(1, 9000) if unrewarded.is_stuck(None, None, step in (2000, 4500))) == 7500
 
 
 def test_separate_games_play_as_a_batch_does():

@@ -9,6 +9,8 @@ from gymnasium.envs.registration import EnvSpec
 from worker.envs.extras import require_extra
 from worker.envs.family import Family
 from worker.envs.minatar.env import Planes
+from worker.envs.minatar.stuck import Unrewarded
+from worker.envs.stuck import LoopDetector
 from worker.envs.task import Task
 
 _NETWORK = {"f_num": (16,), "f_size": (3,), "f_stride": (1,), "f_pad": ("VALID",), "h_dim": (128,)}
@@ -28,6 +30,10 @@ class MinAtar(Family):
     def defaults(self, task: Task, given: Collection[str]) -> dict[str, Any]:
         has_own_network = set(given) & {"f_num", "f_size", "f_stride", "f_pad"}
         return _AS_IT_IS | ({} if has_own_network else _NETWORK)
+
+    def loop_detector(self, task: Task) -> LoopDetector | None:
+        """A user's wrapper may hold all rewards back until the end."""
+        return super().loop_detector(task) if self.settings.wrapper or task.time_limit else Unrewarded()
 
     def spec(self) -> EnvSpec:
         require_extra("minatar", self.settings.env_id)
