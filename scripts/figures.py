@@ -46,9 +46,9 @@ def missing_seeds(name: str) -> list[int]:
     return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in stored().get(name, [])})
 
 
-def train(name: str, seeds: list[int], folder: Path, gpu: int | None) -> None:
-    """One at a time, since some presets end by the clock. Repeating the command resumes the sweep."""
-    grid = f"--grid seed={','.join(map(str, seeds))} --no-prune --max-parallel 1 --trial-cpus 0 -m child --wait"
+def train(name: str, seed: int, folder: Path, gpu: int | None) -> None:
+    """A sweep of one trial, since repeating a sweep's command resumes it."""
+    grid = f"--grid seed={seed} --no-prune --trial-cpus 0 -m child --wait"
     # The tester's episodes take time and do not touch training, unless its scores end the run or are reported.
     spared = [] if ENTRIES[name].keys() & {"needs_the_tester", "holds"} else _LITTLE_TESTING
     flags = [*shlex.split(f"{ENTRIES[name]['flags']} {grid}"), *spared, *([] if gpu is None else ["--gpu", str(gpu)])]
@@ -131,8 +131,9 @@ def main() -> None:
         if options.again:
             store(name, [])
         collect(name, options.folder / name, options.gpu)
-        if (seeds := missing_seeds(name)) and not options.no_training:
-            train(name, seeds, options.folder / name / "-".join(map(str, seeds)), options.gpu)
+        # One at a time, since some presets end by the clock.
+        for seed in () if options.no_training else missing_seeds(name):
+            train(name, seed, options.folder / name / str(seed), options.gpu)
             collect(name, options.folder / name, options.gpu)
     if results := stored():
         PAGE.write_text(PAGE.read_text().partition(_FIRST_LINE_OF_THE_TABLE)[0] + table(results))
