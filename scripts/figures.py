@@ -43,7 +43,7 @@ def store(name: str, runs: list[Row]) -> None:
 
 
 def missing_seeds(name: str) -> list[int]:
-    return sorted(set(ENTRIES[name].get("seeds", SEEDS)) - {run["seed"] for run in stored().get(name, [])})
+    return sorted(set(SEEDS) - {run["seed"] for run in stored().get(name, [])})
 
 
 def train(name: str, seed: int, folder: Path, gpu: int | None) -> None:
@@ -131,7 +131,6 @@ def main() -> None:
         if options.again:
             store(name, [])
         collect(name, options.folder / name, options.gpu)
-        # One at a time, since some presets end by the clock.
         for seed in () if options.no_training else missing_seeds(name):
             train(name, seed, options.folder / name / str(seed), options.gpu)
             collect(name, options.folder / name, options.gpu)
