@@ -41,8 +41,8 @@ def train(options: argparse.Namespace) -> Iterator[tuple[str, int, Path]]:
         trials = launch.open_run(folder)
         assert isinstance(trials, launch.Sweep)
         for run in trials.runs():
-            depth = run.status().settings.options["prediction_step"]
-            yield (f"VPN({depth})", depth, run.path) if alg == "VPN" else (alg, 0, run.path)
+            depth = run.status().settings.options.get("prediction_step", 0)
+            yield f"{alg}({depth})" if depth else alg, depth, run.path
 
 
 def conditions(own_depth: int) -> list[tuple[str, int]]:
